@@ -1,0 +1,1 @@
+"""The search for schedules: candidates, measurement and the schedule database."""
