@@ -1,0 +1,41 @@
+"""The errors that jtvm raises.
+
+Each is a `RuntimeError`, which programs written for Jittor catch, and also the built-in error
+that a NumPy user would expect.
+"""
+
+
+class JtvmError(RuntimeError):
+    """Base class of every error of jtvm's own."""
+
+
+class ArgumentError(JtvmError, ValueError):
+    """An argument has a value that the call cannot use."""
+
+
+class ShapeError(ArgumentError):
+    """Shapes, sizes or axes do not fit the operator."""
+
+
+class DTypeError(JtvmError, TypeError):
+    """A dtype, or the type of an argument, does not fit the operator."""
+
+
+class IndexingError(JtvmError, IndexError):
+    """An index is out of range or cannot be used as an index."""
+
+
+class IntegerOverflowError(JtvmError, OverflowError):
+    """An integer does not fit the dtype that would have to hold it."""
+
+
+class GradientError(JtvmError):
+    """A gradient cannot be taken."""
+
+
+class DeviceError(JtvmError):
+    """A device is missing or cannot do what was asked."""
+
+
+class CompileError(JtvmError):
+    """A kernel could not be scheduled or built."""

@@ -1,0 +1,1 @@
+"""The lazy graph: nodes, the meta-operators, gradients and liveness."""

@@ -1,0 +1,136 @@
+"""Which nodes the user holds, and which history a gradient could still cross.
+
+Reference counting frees what no held node is computed from. It cannot see the other direction:
+history is useless as well once no held node lies *upstream* of it. So a tape that outlives a sync
+is linked, weakly, from its parents, and forgets its operator when the last live one dies.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
+
+from jtvm.errors import GradientError
+from jtvm.graph.node import Node, Op, Tape
+
+# The nodes of all Vars, by id. No two Vars hold the same node.
+held: dict[int, Node] = {}
+# Those that were pending when they were taken, and that no sync has looked at since.
+unswept: dict[int, Node] = {}
+
+# Guards the links between tapes, and the pending graph while a sync reads it.
+lock = threading.RLock()
+
+
+class Spent(Op):
+    """Takes the place of an operator that was differentiated without `retain_graph`."""
+
+    def gradient(self, tape: Tape, dout: Node, position: int) -> Node:
+        raise GradientError(
+            "this part of the graph was already differentiated, and its history was dropped; "
+            "pass retain_graph=True to the earlier grad, backward or step, or detach the value"
+        )
+
+
+SPENT = Spent()
+
+
+def hold(node: Node) -> None:
+    held[node.id] = node
+    if node.buffer is None:
+        unswept[node.id] = node
+
+
+def release(node: Node) -> None:
+    """The node's Var is gone, or holds another node."""
+    held.pop(node.id, None)
+    unswept.pop(node.id, None)
+    tape = node.tape
+    if tape is not None and tape.children and not tape.live_parents:
+        _died(tape)
+
+
+def stop(node: Node) -> None:
+    """Let no gradient pass the node, in expressions that were built earlier too."""
+    tape = node.tape
+    if tape is not None and not tape.stopped:
+        tape.stopped = True
+        _forget(tape)
+        _died(tape)
+
+
+def spend(crossed: Sequence[Tape], history: Sequence[Tape]) -> None:
+    """Drop what the crossed tapes saved. Their parents stay, to tell a later `grad` from a zero."""
+    if any(tape.op is SPENT for tape in history):
+        _shorten_spent(history)
+    for tape in crossed:
+        tape.op, tape.saved = SPENT, ()
+
+
+def _shorten_spent(history: Sequence[Tape]) -> None:
+    """Point spent tapes straight at their held ancestors, lest carried state chain all steps."""
+    ancestors: dict[Tape | None, frozenset[Tape]] = {}
+    for tape in history:
+        above = frozenset().union(*(ancestors.get(parent, ()) for parent in tape.parents))
+        if tape.op is SPENT:
+            tape.parents = list(above)
+        ancestors[tape] = frozenset({tape}) if tape.id in held else above
+
+
+def _is_live(tape: Tape) -> bool:
+    """Whether a gradient that gets here could be of use."""
+    return not tape.stopped and (tape.id in held or tape.live_parents > 0)
+
+
+def settle(tapes: Iterable[Tape]) -> None:
+    """Link the tapes and their ancestors, and cut those that have nothing held upstream."""
+    fresh = [tape for tape in tapes if tape.children is None and tape.op is not SPENT]
+    for tape in fresh:
+        tape.children = []
+    for tape in fresh:
+        for parent in tape.parents:
+            if parent is not None and parent.children is None and parent.op is not SPENT:
+                parent.children = []
+                fresh.append(parent)
+    fresh.sort(key=lambda tape: tape.id)
+    for tape in fresh:
+        for parent in tape.parents:
+            if parent is not None and parent.children is not None and _is_live(parent):
+                tape.live_parents += 1
+                _link(parent.children, tape)
+        if not tape.live_parents:
+            _forget(tape)
+
+
+def _link(children: list[weakref.ref[Tape]], tape: Tape) -> None:
+    count = len(children)
+    if count >= 8 and count & (count - 1) == 0:
+        alive = [child for child in children if child() is not None]
+        if len(alive) <= count // 2:
+            children[:] = alive
+    children.append(weakref.ref(tape))
+
+
+def _forget(tape: Tape) -> None:
+    spent = [parent for parent in tape.parents if parent and parent.op is SPENT]
+    tape.op = SPENT if spent and not tape.stopped else None
+    tape.parents = spent if tape.op else ()
+    tape.saved = ()
+    tape.live_parents = 0
+
+
+def _died(first: Tape) -> None:
+    with lock:
+        dead = [first]
+        while dead:
+            tape = dead.pop()
+            if not tape.children:
+                continue
+            links, tape.children = tape.children, []
+            for child in filter(None, [link() for link in links]):
+                child.live_parents -= 1
+                if child.live_parents == 0:
+                    _forget(child)
+                    if child.id not in held:
+                        dead.append(child)

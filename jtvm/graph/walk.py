@@ -1,0 +1,73 @@
+"""One pass over the pending graph, which yields its nodes and a key for its structure."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from operator import attrgetter
+from typing import NamedTuple
+
+from jtvm.graph.elementwise import Elementwise
+from jtvm.graph.node import Node
+from jtvm.graph.shapes import Reshape
+
+_by_age = attrgetter("id")
+
+
+class Walk(NamedTuple):
+    """`pending` is in order of creation, and `leaves`, the stored inputs, in order of use.
+
+    A node's place is its index in `pending`, or the complement of its index in `leaves`.
+    Two walks with equal `structure` differ only in their leaves' values and in their arguments.
+    """
+
+    pending: list[Node]
+    leaves: list[Node]
+    structure: tuple[Hashable, ...]
+    marked: tuple[int | None, ...]
+
+
+def walk(roots: Iterable[Node], marked: Iterable[Node]) -> Walk:
+    """Walk what the pending `roots` need, and report the places of the `marked` nodes."""
+    pending = list(dict.fromkeys(roots))
+    seen = set(pending)
+    for node in pending:
+        for source in node.inputs:
+            if source.buffer is None and source not in seen:
+                seen.add(source)
+                pending.append(source)
+    pending.sort(key=_by_age)
+
+    places = dict(zip(pending, range(len(pending)), strict=True))
+    leaves: list[Node] = []
+    structure: list[Hashable] = []
+    note = structure.append
+    for node in pending:
+        note(node.op)
+        if node.hints is not None:
+            note(node.hints)
+        for source in node.inputs:
+            place = places.get(source)
+            if place is None:
+                place = places[source] = ~len(leaves)
+                leaves.append(source)
+                note((source.shape, source.dtype, source.buffer.layout))
+            note(place)
+    return Walk(pending, leaves, tuple(structure), tuple(map(places.get, marked)))
+
+
+def is_virtual(node: Node) -> bool:
+    """Whether the pending node is a broadcast, a reindex or a constant, or only combines those.
+
+    Such a node can be far larger than anything stored: the product inside a contraction is one.
+    """
+    stack, budget = [node], 16
+    while stack and budget:
+        budget -= 1
+        op = (current := stack.pop()).op
+        if op is None or current.buffer is not None:
+            return False
+        if isinstance(op, Elementwise | Reshape):
+            stack += current.inputs
+        elif not op.is_view:
+            return False
+    return not stack

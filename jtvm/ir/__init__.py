@@ -1,0 +1,1 @@
+"""The vocabulary that all layers share: dtypes, index expressions, layouts and kernels."""

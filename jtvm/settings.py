@@ -1,0 +1,163 @@
+"""`jt.flags`, and the scopes that change flags for one thread."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, ParamSpec, TypeVar
+
+from jtvm.errors import ArgumentError, DeviceError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_UNSET = object()
+_MISSING_DEVICES = {"use_cuda": "CUDA", "use_acl": "Ascend"}
+_watchers: dict[str, Callable[[Any], None]] = {}
+
+
+class AllocatorCounters:
+    """What the memory pools counted since `use_stat_allocator` was last set."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.alloc_call = self.alloc_byte = self.free_call = self.free_byte = 0
+
+
+allocator_counters = AllocatorCounters()
+
+
+def _default_cache_path() -> str:
+    if home := os.environ.get("JTVM_HOME"):
+        return str(Path(home).expanduser().absolute())
+    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return str(Path(user_cache) / "jtvm")
+
+
+class Flags(threading.local):
+    """The switches of jtvm. An environment variable of the same name gives the start value.
+
+    Setting a flag changes it for every thread. Inside a `flag_scope` that names the flag, and
+    always for `no_grad`, the change is the calling thread's alone.
+    """
+
+    # Process-wide values are the class's attributes and a thread's own are the instance's, so
+    # that reading a flag runs no Python code.
+    auto_convert_64_to_32: int = 1
+    cache_path: str = _default_cache_path()
+    compile_options: Mapping[str, int] = MappingProxyType({})
+    enable_tuner: int = 1
+    lazy_execution: int = 1
+    log_silent: int = 0
+    log_v: int = 0
+    log_vprefix: str = ""
+    no_grad: int = 0
+    use_acl: int = 0
+    use_cuda: int = 0
+    use_stat_allocator: int = 0
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        value = _checked(name, value)
+        if name in self.__dict__ or name == "no_grad":
+            self.__dict__[name] = value
+        else:
+            setattr(Flags, name, value)
+        _notify(name)
+
+    @property
+    def stat_allocator_total_alloc_call(self) -> int:
+        return allocator_counters.alloc_call
+
+    @property
+    def stat_allocator_total_alloc_byte(self) -> int:
+        return allocator_counters.alloc_byte
+
+    @property
+    def stat_allocator_total_free_call(self) -> int:
+        return allocator_counters.free_call
+
+    @property
+    def stat_allocator_total_free_byte(self) -> int:
+        return allocator_counters.free_byte
+
+
+flags = Flags()
+_NAMES = frozenset(Flags.__annotations__)
+
+
+def watch_flag(name: str, watcher: Callable[[Any], None]) -> None:
+    """Call `watcher` with the new value whenever the flag is set."""
+    _watchers[name] = watcher
+
+
+def _notify(name: str) -> None:
+    if name in _watchers:
+        _watchers[name](getattr(flags, name))
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name not in _NAMES:
+        problem = "is read-only" if hasattr(Flags, name) else "does not exist"
+        raise AttributeError(f"the flag {name!r} {problem}; the flags are {sorted(_NAMES)}")
+    current = getattr(Flags, name)
+    try:
+        if isinstance(current, str):
+            return str(os.fspath(value))
+        if isinstance(current, Mapping):
+            return MappingProxyType({str(key): operator.index(n) for key, n in value.items()})
+        number = int(value)
+    except (TypeError, ValueError, AttributeError):
+        kind = {str: "a string", int: "an integer"}.get(type(current), "a dict of integers")
+        raise ArgumentError(f"the flag {name} takes {kind}, not {value!r}") from None
+    if number and name in _MISSING_DEVICES:
+        raise DeviceError(f"{name}={number}: jtvm has no {_MISSING_DEVICES[name]} back end")
+    return number
+
+
+class flag_scope:
+    """Set flags for this thread, as a `with` block or a decorator. `compile_options` merge."""
+
+    def __init__(self, **values: Any) -> None:
+        self._values = {name: _checked(name, value) for name, value in values.items()}
+        self._outer: list[dict[str, Any]] = []
+
+    def __enter__(self) -> None:
+        own = flags.__dict__
+        self._outer.append({name: own.get(name, _UNSET) for name in self._values})
+        for name, value in self._values.items():
+            merges = name == "compile_options"
+            own[name] = MappingProxyType({**flags.compile_options, **value}) if merges else value
+            _notify(name)
+
+    def __exit__(self, *exception: object) -> None:
+        own = flags.__dict__
+        for name, value in self._outer.pop().items():
+            if value is _UNSET:
+                del own[name]
+            else:
+                own[name] = value
+            _notify(name)
+
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def scoped(*args: P.args, **kwargs: P.kwargs) -> R:
+            with flag_scope(**self._values):
+                return function(*args, **kwargs)
+
+        return scoped
+
+
+def _read_environment() -> None:
+    for name in _NAMES - {"compile_options"}:
+        if os.environ.get(name):
+            setattr(Flags, name, _checked(name, os.environ[name]))
+
+
+_read_environment()
