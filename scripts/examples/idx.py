@@ -1,0 +1,107 @@
+"""Reads a data set in MNIST's format: four IDX files in a folder, gzipped or not.
+
+An IDX file is two zero bytes, a type code, the rank, a big-endian 32-bit size for each axis, and
+then the values in row-major order.
+"""
+
+import gzip
+import math
+import re
+import struct
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+GZIP_MAGIC = b"\x1f\x8b"
+UNSIGNED_BYTE = 0x08
+
+
+class IdxError(Exception):
+    """The data cannot be used. The message is one line, and names the file and the cause."""
+
+
+@dataclass(frozen=True)
+class Split:
+    images: NDArray[np.uint8]  # [count, height, width]
+    labels: NDArray[np.uint8]  # [count]
+
+
+def read_folder(folder: Path) -> tuple[Split, Split]:
+    """The training set and the test set."""
+    try:
+        files = sorted(path for path in folder.iterdir() if path.is_file())
+    except OSError as error:
+        raise IdxError(f"{folder}: {error.strerror}") from error
+
+    def find(prefixes: tuple[str, ...], kind: str, rank: int) -> Path:
+        # Mirrors disagree on the case and on the separators.
+        pattern = rf"({'|'.join(prefixes)})[-_.]{kind}[-_.]idx{rank}[-_.]ubyte(\.gz)?"
+        for path in files:
+            if re.fullmatch(pattern, path.name, re.IGNORECASE):
+                return path
+        raise IdxError(f"{folder}: has no {prefixes[0]}-{kind}-idx{rank}-ubyte, gzipped or not")
+
+    train_files = find(("train",), "images", 3), find(("train",), "labels", 1)
+    test_files = find(("t10k", "test"), "images", 3), find(("t10k", "test"), "labels", 1)
+    train, test = _read_split(*train_files), _read_split(*test_files)
+    if test.images.shape[1:] != train.images.shape[1:]:
+        raise IdxError(
+            f"{test_files[0]}: its images are {_size(test.images.shape[1:])}, but those of "
+            f"{train_files[0].name} are {_size(train.images.shape[1:])}"
+        )
+    return train, test
+
+
+def read_array(path: Path, rank: int) -> NDArray[np.uint8]:
+    """The contents of one file, which must hold unsigned bytes along `rank` axes."""
+    content = _read_bytes(path)
+    header = struct.Struct(f">HBB{rank}I")
+    if any(content[:2]):
+        raise IdxError(f"{path}: not an IDX file; it starts with {content[:4]!r}")
+    if len(content) >= 4 and content[3] != rank:
+        raise IdxError(f"{path}: holds an array of rank {content[3]}, but rank {rank} is needed")
+    if len(content) < header.size:
+        raise IdxError(f"{path}: truncated; it ends after {len(content)} bytes, inside the header")
+    _, type_code, _, *shape = header.unpack_from(content)
+    if type_code != UNSIGNED_BYTE:
+        raise IdxError(f"{path}: its type code is {type_code:#04x}, not 0x08 (unsigned bytes)")
+
+    promised, present = math.prod(shape), len(content) - header.size
+    if promised == 0:
+        raise IdxError(f"{path}: empty; its header gives the size {_size(tuple(shape))}")
+    if present != promised:
+        raise IdxError(
+            f"{path}: {'truncated' if present < promised else 'too long'}; its header gives the "
+            f"size {_size(tuple(shape))}, or {promised} bytes, but {present} follow"
+        )
+    return np.frombuffer(content, np.uint8, offset=header.size).reshape(shape)
+
+
+def _read_split(images_path: Path, labels_path: Path) -> Split:
+    images, labels = read_array(images_path, rank=3), read_array(labels_path, rank=1)
+    if len(images) != len(labels):
+        raise IdxError(
+            f"{labels_path}: has {len(labels)} labels, but {images_path.name} has "
+            f"{len(images)} images"
+        )
+    return Split(images, labels)
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        content = path.read_bytes()
+        # By content and not by name: browsers unpack downloads and keep the ".gz".
+        return gzip.decompress(content) if content.startswith(GZIP_MAGIC) else content
+    except EOFError as error:
+        raise IdxError(f"{path}: truncated; its gzip stream ends early") from error
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise IdxError(f"{path}: damaged gzip stream ({error})") from error
+    except OSError as error:
+        raise IdxError(f"{path}: {error.strerror}") from error
+
+
+def _size(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))
