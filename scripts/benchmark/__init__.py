@@ -1,0 +1,1 @@
+"""jtvm beside its peers on five training workloads. Run `python -m scripts.benchmark --help`."""

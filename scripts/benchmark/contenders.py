@@ -1,0 +1,79 @@
+"""The ways to run a workload. A framework is imported only when its trainer is made."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any, Protocol
+
+from scripts.benchmark.workloads import WORKLOADS, Array, Batch, Workload
+
+JTVM = "jtvm"
+# Each framework, and the package that it needs.
+PACKAGES = {JTVM: "jtvm", "torch": "torch", "torch.compile": "torch", "jax": "jax"}
+
+# Timed steps cycle through as many batches as fit in this, so that data does not dominate memory.
+TIMED_BATCH_BYTES = 32 * 2**20
+MAX_TIMED_BATCHES = 64
+
+
+class Trainer(Protocol):
+    def upload(self, batch: Batch) -> tuple[Any, ...]:
+        """Copy a batch into the framework's own arrays, still row-major. This is not timed."""
+
+    def step(self, inputs: Any, targets: Any) -> float:
+        """Change the layout if need be, run forward, backward and update, and read the loss."""
+
+    def weights(self) -> Iterator[tuple[str, Array]]:
+        """The parameters and running statistics, named and shaped as the workload's."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    framework: str
+    channels_last: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.framework} channels-last" if self.channels_last else self.framework
+
+    def trainer(self, workload: Workload) -> Trainer:
+        if self.framework == JTVM:
+            from scripts.benchmark.in_jtvm import JtvmTrainer
+
+            return JtvmTrainer(workload)
+        if self.framework == "jax":
+            from scripts.benchmark.in_jax import JaxTrainer
+
+            return JaxTrainer(workload, channels_last=self.channels_last)
+        from scripts.benchmark.in_torch import TorchTrainer
+
+        compiled = self.framework == "torch.compile"
+        return TorchTrainer(workload, compiled=compiled, channels_last=self.channels_last)
+
+
+def is_installed(framework: str) -> bool:
+    return find_spec(PACKAGES[framework]) is not None
+
+
+def contenders_for(workload: Workload, frameworks: list[str]) -> list[Contender]:
+    """Peers run image workloads in both layouts. In jtvm the layout is the compiler's choice."""
+    contenders = []
+    for framework in frameworks:
+        contenders.append(Contender(framework))
+        if workload.has_images and framework != JTVM:
+            contenders.append(Contender(framework, channels_last=True))
+    return contenders
+
+
+def endless_steps(trainer: Trainer, workload: Workload) -> Callable[[], float]:
+    """A function that trains on the next of some uploaded batches, and returns the loss."""
+    batch_bytes = sum(values.nbytes for values in workload.batch(0))
+    count = min(max(TIMED_BATCH_BYTES // batch_bytes, 2), MAX_TIMED_BATCHES)
+    batches = itertools.cycle([trainer.upload(workload.batch(number)) for number in range(count)])
+    return lambda: trainer.step(*next(batches))
+
+
+def make_step(workload_name: str, framework: str = JTVM) -> Callable[[], float]:
+    """The timed step of one workload, in this process: for use under a profiler."""
+    workload = WORKLOADS[workload_name]
+    return endless_steps(Contender(framework).trainer(workload), workload)

@@ -1,0 +1,71 @@
+"""A square float32 matmul in jtvm and in NumPy's BLAS. As a program, this is the worker."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scripts.benchmark.process import Worker, serve
+from scripts.benchmark.timing import Schedule, Timing, take_turns, time_round
+from scripts.benchmark.workloads import noise
+
+NUMPY = "numpy"
+SIZE = 1024
+TOLERANCE = 1e-5  # of the largest element, against a float64 product
+# These override OpenBLAS's own detection of the CPU, and can hold it to slower kernels.
+OPENBLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+@dataclass(frozen=True)
+class MatmulResult:
+    library: str
+    step: Timing
+    gflops: float
+    error: float
+    agrees: bool
+
+
+class MatmulWorker:
+    multiply: Callable[[], Any]
+
+    def start(self, library: str) -> float:
+        """Prepare the product, and return its error."""
+        rng = np.random.default_rng(0)
+        a, b = noise(rng, SIZE, SIZE), noise(rng, SIZE, SIZE)
+        if library == NUMPY:
+            out = np.empty_like(a)
+            self.multiply = lambda: np.matmul(a, b, out=out)
+            product = self.multiply()
+        else:
+            import jtvm as jt
+
+            left, right = jt.array(a).sync(), jt.array(b).sync()
+            self.multiply = lambda: (left @ right).sync()  # noqa: PLW0108 (a new product each time)
+            product = self.multiply().numpy()
+        expected = a.astype(np.float64) @ b.astype(np.float64)
+        return float(np.abs(product - expected).max() / np.abs(expected).max())
+
+    def time_round(self, seconds: float) -> list[float]:
+        return time_round(self.multiply, seconds)
+
+
+def measure_matmul(libraries: list[str], schedule: Schedule) -> list[MatmulResult]:
+    environment = {key: value for key, value in os.environ.items() if key not in OPENBLAS_OVERRIDES}
+    with ExitStack() as stack:
+        workers = [
+            stack.enter_context(closing(Worker(library, "scripts.benchmark.matmul", environment)))
+            for library in libraries
+        ]
+        errors = [worker.call("start", worker.name) for worker in workers]
+        timings = take_turns(workers, schedule)
+    return [
+        MatmulResult(library, step, 2 * SIZE**3 / step.median / 1e9, error, error <= TOLERANCE)
+        for library, step, error in zip(libraries, timings, errors, strict=True)
+    ]
+
+
+if __name__ == "__main__":
+    serve(MatmulWorker())

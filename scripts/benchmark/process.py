@@ -1,0 +1,53 @@
+"""A worker process that stays alive and answers calls, so that frameworks can take turns."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+class WorkerError(Exception):
+    """A worker died. Its own traceback has gone to standard error."""
+
+
+class Worker:
+    """The calling side: runs `module`, which must `serve` an object."""
+
+    def __init__(self, name: str, module: str, environment: dict[str, str]) -> None:
+        self.name = name
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", module],
+            cwd=REPOSITORY,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        assert self.process.stdin is not None
+        assert self.process.stdout is not None
+        with suppress(BrokenPipeError):
+            print(json.dumps([method, *arguments]), file=self.process.stdin, flush=True)
+        reply = self.process.stdout.readline()
+        if not reply:
+            raise WorkerError(f"{self.name} ended with status {self.process.wait()} in {method}")
+        return json.loads(reply)
+
+    def close(self) -> None:
+        """End its input and wait, so that it finishes writing its caches."""
+        self.process.communicate()
+
+
+def serve(server: object) -> None:
+    """The worker's side: call the methods of `server` that standard input names."""
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a framework prints is not a reply
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        print(json.dumps(getattr(server, method)(*arguments)), file=replies, flush=True)

@@ -1,0 +1,97 @@
+"""The results as text."""
+
+from scripts.benchmark import matmul
+from scripts.benchmark.agreement import CHECKED_STEPS, TOLERANCES
+from scripts.benchmark.contenders import JTVM
+from scripts.benchmark.matmul import MatmulResult
+from scripts.benchmark.timing import Timing
+from scripts.benchmark.training import TrainingResult
+
+LEGEND = f"""\
+(2.00x) is a peer's figure over jtvm's, so above 1 jtvm is faster or smaller.
+A first step is counted from the start of the process, with empty and with full caches.
+Errors are relative, over {CHECKED_STEPS} steps: the worst loss, and the worst tensor's change.
+"""
+
+
+def training_report(workload_name: str, results: list[TrainingResult]) -> str:
+    own = next((result for result in results if result.contender.framework == JTVM), None)
+    own_figures = _figures(own) if own else {}
+    tolerance = TOLERANCES[workload_name]
+    errors = [f"loss error <= {tolerance.loss:.0e}", f"weight error <= {tolerance.weight:.0e}"]
+    rows = [[workload_name, "step quartiles ms", *_figures(results[0]), *errors]]
+    for result in results:
+        figures = [
+            _with_ratio(value, None if result is own else own_figures.get(heading))
+            for heading, value in _figures(result).items()
+        ]
+        rows.append([str(result.contender), _quartiles(result.step), *figures, *_errors(result)])
+
+    notes = [
+        f"{result.contender} DISAGREES; its worst weight is {result.agreement.worst_weight}"
+        for result in results
+        if result.agreement and not result.agreement.agrees
+    ]
+    if len(results) == 1:
+        notes.append("not checked: there is no peer to compare with")
+    elif own:
+        notes.append(_speed_summary(own, results))
+    return "\n".join([*_table(rows), *notes, ""])
+
+
+def matmul_report(results: list[MatmulResult]) -> str:
+    own = next((result for result in results if result.library == JTVM), None)
+    error_heading = f"error <= {matmul.TOLERANCE:.0e}"
+    rows = [[f"matmul {matmul.SIZE}^3", "quartiles ms", "median ms", "GFLOP/s", error_heading]]
+    for result in results:
+        own_ms = own.step.median * 1e3 if own and result is not own else None
+        median = _with_ratio(result.step.median * 1e3, own_ms)
+        error = f"{result.error:.1e}" + ("" if result.agrees else " DISAGREES")
+        rows.append(
+            [result.library, _quartiles(result.step), median, _number(result.gflops), error]
+        )
+    return "\n".join([*_table(rows), ""])
+
+
+def _figures(result: TrainingResult) -> dict[str, float]:
+    figures = {"median ms": result.step.median * 1e3}
+    if result.first_step:
+        figures["first s, empty"] = result.first_step.empty_cache
+        figures["first s, full"] = result.first_step.full_cache
+    return figures | {"peak MiB": result.peak_bytes / 2**20}
+
+
+def _errors(result: TrainingResult) -> list[str]:
+    if result.agreement is None:
+        return ["reference", "reference"]
+    return [f"{result.agreement.loss_error:.1e}", f"{result.agreement.weight_error:.1e}"]
+
+
+def _speed_summary(own: TrainingResult, results: list[TrainingResult]) -> str:
+    fastest: dict[str, float] = {}
+    for result in results:
+        if result is not own:
+            framework, seconds = result.contender.framework, result.step.median
+            fastest[framework] = min(seconds, fastest.get(framework, seconds))
+    ratios = (f"{seconds / own.step.median:.2f}x {name}" for name, seconds in fastest.items())
+    return f"jtvm's speed, against each peer's fastest: {', '.join(ratios)}"
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _with_ratio(value: float, own: float | None) -> str:
+    return _number(value) if own is None else f"{_number(value)} ({value / own:.2f}x)"
+
+
+def _quartiles(timing: Timing) -> str:
+    return f"{_number(timing.lower_quartile * 1e3)}-{_number(timing.upper_quartile * 1e3)}"
+
+
+def _table(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        for row in rows
+    ]
