@@ -1,0 +1,214 @@
+"""`Module`, the base of layers and models, and `make_module`."""
+
+from __future__ import annotations
+
+import inspect
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
+
+from jtvm.errors import ArgumentError, DTypeError
+from jtvm.nn.loading import load_into
+from jtvm.var import Var
+
+
+class Module:
+    """A tree of Vars and modules, held as plain attributes. Calling it runs `execute`.
+
+    A subclass need not call `super().__init__()`. Vars whose name starts with `_`, and anything
+    inside a plain list or dict, are not part of the tree.
+    """
+
+    is_train = True
+    _stopped_by_eval: tuple[Var, ...] = ()
+    _unsaved_buffers: frozenset[str] = frozenset()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.execute(*args, **kwargs)
+
+    def _execute_is_missing(self, *args: Any, **kwargs: Any) -> Any:
+        hint = "; rename its forward" if hasattr(self, "forward") else ""
+        raise NotImplementedError(f"{type(self).__name__} has no execute method{hint}")
+
+    # An attribute and no method, so that type checkers let each subclass choose its arguments.
+    execute: Callable[..., Any] = _execute_is_missing
+
+    def _members(self) -> Iterable[tuple[str, Any]]:
+        return vars(self).items()
+
+    def _walk(self, recurse: bool = True) -> Iterator[tuple[str, Module]]:
+        """Every path to a module, parents first, as a prefix that is empty or ends in a dot."""
+        stack: list[tuple[str, Module, tuple[int, ...]]] = [("", self, ())]
+        while stack:
+            prefix, module, above = stack.pop()
+            yield prefix, module
+            above = (*above, id(module))
+            for name, member in reversed(list(module._members())) if recurse else ():
+                if isinstance(member, Module) and id(member) not in above:
+                    stack.append((f"{prefix}{name}.", member, above))
+
+    def _own_vars(self) -> list[tuple[str, Var]]:
+        members = self._members()
+        return [(name, v) for name, v in members if isinstance(v, Var) and not name.startswith("_")]
+
+    def _paths(self, recurse: bool = True, saved_only: bool = False) -> list[tuple[str, Var]]:
+        """Every path to a Var. One that is shared has several."""
+        return [
+            (prefix + name, var)
+            for prefix, module in self._walk(recurse)
+            for name, var in module._own_vars()
+            if not (saved_only and name in module._unsaved_buffers)
+        ]
+
+    def named_modules(self) -> list[tuple[str, Module]]:
+        """The module itself, named "", and all below it, each once."""
+        return _first_paths((prefix[:-1], module) for prefix, module in self._walk())
+
+    def modules(self) -> list[Module]:
+        return [module for _, module in self.named_modules()]
+
+    def named_children(self) -> list[tuple[str, Module]]:
+        return _first_paths(pair for pair in self._members() if isinstance(pair[1], Module))
+
+    def children(self) -> list[Module]:
+        return [module for _, module in self.named_children()]
+
+    def add_module(self, name: str, module: Module) -> None:
+        setattr(self, name, module)
+
+    def apply(self, func: Callable[[Module], object]) -> Self:
+        """Call `func` on each of `modules()`."""
+        for module in self.modules():
+            func(module)
+        return self
+
+    def named_parameters(self, recurse: bool = True) -> list[tuple[str, Var]]:
+        """Every Var of the tree once, stopped ones included. Each is named after its path."""
+        pairs = _first_paths(self._paths(recurse))
+        for path, var in pairs:
+            # Asking a sub-module must not take away the name that the whole model gave.
+            if not var.name().endswith(f".{path}"):
+                var.name(path)
+        return pairs
+
+    def parameters(self, recurse: bool = True) -> list[Var]:
+        return [var for _, var in self.named_parameters(recurse)]
+
+    def register_buffer(self, key: str, value: Var | None, persistent: bool = True) -> Var | None:
+        """Add a Var that is not trained. It is in `state_dict()` if it is `persistent`."""
+        if not isinstance(value, Var | None):
+            raise DTypeError(f"the buffer {key!r} must be a Var, not a {type(value).__name__}")
+        setattr(self, key, None if value is None else value.stop_grad())
+        others = self._unsaved_buffers - {key}
+        self._unsaved_buffers = others if persistent else others | {key}
+        return value
+
+    def state_dict(self, to: str | None = None, recurse: bool = True) -> dict[str, Any]:
+        """The live Vars by path, or with `to="numpy"` copies of their values."""
+        if to not in (None, "numpy"):
+            raise ArgumentError(f"state_dict: to is None or 'numpy', not {to!r}")
+        pairs = _first_paths(self._paths(recurse, saved_only=True))
+        return {path: var.numpy() if to else var for path, var in pairs}
+
+    def load_state_dict(self, params: Mapping[str, Any], strict: bool = False) -> None:
+        """Copy Vars or arrays into the Vars at their paths, which keep their dtypes.
+
+        An unknown key or a wrong shape is skipped with a warning. With `strict` those, and a
+        missing key, are an error, and nothing is loaded.
+        """
+        required = self.state_dict() if strict else None
+        load_into(type(self).__name__, dict(self._paths()), params, required)
+
+    load_parameters = load_state_dict
+
+    def train(self, mode: bool = True) -> Self:
+        """Set the whole tree to training, and start the gradients that `eval` stopped."""
+        if not mode:
+            return self.eval()
+        for module in self.modules():
+            module.is_train = True
+            for var in vars(module).pop("_stopped_by_eval", ()):
+                var.start_grad()
+        return self
+
+    def eval(self) -> Self:
+        """Set the whole tree to inference, and stop the gradient of every parameter."""
+        for module in self.modules():
+            module.is_train = False
+            live = [var for _, var in module._own_vars() if not var.is_stop_grad()]
+            module._stopped_by_eval += tuple(var.stop_grad() for var in live)
+        return self
+
+    def is_training(self) -> bool:
+        return self.is_train
+
+    @property
+    def training(self) -> bool:
+        return self.is_train
+
+    @training.setter
+    def training(self, value: bool) -> None:
+        self.is_train = value
+
+    def extra_repr(self) -> str:
+        """What `repr` shows of the module itself: the attributes named like its arguments."""
+        words = []
+        for name, argument in inspect.signature(type(self).__init__).parameters.items():
+            value = vars(self).get(name, self)
+            if name == "bias" and isinstance(value, Var | None):
+                value = value is not None
+            if not isinstance(value, Module | Var) and name != "is_train":
+                words.append(
+                    f"{value}" if argument.default is argument.empty else f"{name}={value}"
+                )
+        return ", ".join(words)
+
+    def __repr__(self) -> str:
+        own = self.extra_repr()
+        # A module that holds one of its ancestors would otherwise print for ever.
+        lines = [
+            f"{name}: {type(m).__name__}(...)" if self in m.modules() else f"{name}: {m!r}"
+            for name, m in self._members()
+            if isinstance(m, Module)
+        ]
+        if not lines:
+            return f"{type(self).__name__}({own})"
+        body = textwrap.indent("\n".join([own, *lines] if own else lines), "    ")
+        return f"{type(self).__name__}(\n{body}\n)"
+
+
+def _first_paths(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    first: dict[int, tuple[str, Any]] = {}
+    for pair in pairs:
+        first.setdefault(id(pair[1]), pair)
+    return list(first.values())
+
+
+class FunctionModule(Module):
+    """Calls `function` on its inputs, followed by the arguments that it was constructed with."""
+
+    function: Callable[..., Any]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.args = args
+        self.kwargs = kwargs
+
+    def execute(self, *inputs: Any) -> Any:
+        return self.function(*inputs, *self.args, **self.kwargs)
+
+    def extra_repr(self) -> str:
+        return ", ".join([*map(repr, self.args), *(f"{k}={v!r}" for k, v in self.kwargs.items())])
+
+
+def make_module(func: Callable[..., Any], exec_n_args: int = 1) -> type[FunctionModule]:
+    """A module class for which `cls(*args, **kwargs)(x)` is `func(x, *args, **kwargs)`.
+
+    A call passes on however many inputs it gets, so `exec_n_args` has no effect.
+    """
+    if not callable(func):
+        raise DTypeError(f"make_module takes a function, not {func!r}")
+    name = getattr(func, "__name__", type(func).__name__)
+    return type(name, (FunctionModule,), {"function": staticmethod(func), "__doc__": func.__doc__})

@@ -1,0 +1,56 @@
+"""ReLU, GELU and SiLU. Their gradients keep nothing but the input."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from jtvm.graph import elementwise as ew
+from jtvm.graph.autodiff import Gradients, composite
+from jtvm.graph.node import Node
+from jtvm.graph.sources import literal_like
+from jtvm.ops.fused.precision import float_operands
+from jtvm.var import Var, wrap
+from jtvm.var.operands import as_node
+
+
+def relu(x: Var, inplace: bool = False) -> Var:
+    """`max(x, 0)`. Values are immutable, so `inplace` changes nothing."""
+    return wrap(ew.unary("relu", as_node(x)))
+
+
+def gelu(x: Var) -> Var:
+    """`x * (1 + erf(x / sqrt(2))) / 2`, the exact form."""
+    (node,), dtype = float_operands(x)
+    return wrap(ew.cast(composite(_gelu, _gelu_gradient, node), dtype))
+
+
+def silu(x: Var, inplace: bool = False) -> Var:
+    """`x * sigmoid(x)`. Values are immutable, so `inplace` changes nothing."""
+    (node,), dtype = float_operands(x)
+    return wrap(ew.cast(composite(_silu, _silu_gradient, node), dtype))
+
+
+def _normal_cdf(x: Node) -> Node:
+    half = literal_like(0.5, x)
+    return ew.add(ew.mul(ew.unary("erf", ew.scale(x, math.sqrt(0.5))), half), half)
+
+
+def _gelu(x: Node) -> tuple[Node, tuple[Node, ...]]:
+    return ew.mul(x, _normal_cdf(x)), (x,)
+
+
+def _gelu_gradient(dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]) -> Gradients:
+    (x,) = kept
+    density = ew.scale(ew.unary("exp", ew.scale(ew.mul(x, x), -0.5)), 1 / math.sqrt(math.tau))
+    return (ew.mul(dout, ew.add(_normal_cdf(x), ew.mul(x, density))),)
+
+
+def _silu(x: Node) -> tuple[Node, tuple[Node, ...]]:
+    return ew.mul(x, ew.unary("sigmoid", x)), (x,)
+
+
+def _silu_gradient(dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]) -> Gradients:
+    (x,) = kept
+    gate, one = ew.unary("sigmoid", x), literal_like(1, x)
+    return (ew.mul(dout, ew.mul(gate, ew.add(one, ew.mul(x, ew.sub(one, gate))))),)

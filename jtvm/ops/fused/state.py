@@ -1,0 +1,47 @@
+"""The Vars that training keeps from step to step: gradients, moments and loaded values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from jtvm import ops
+from jtvm.errors import DTypeError
+from jtvm.graph import autodiff
+from jtvm.graph.shapes import broadcast
+from jtvm.graph.sources import literal
+from jtvm.ir.dtypes import FLOATS
+from jtvm.ops.gradients import own_node
+from jtvm.var import Var, node_of, wrap
+from jtvm.var.promotion import working_float
+
+
+def reached_gradients(loss: Var, parameters: Sequence[Var], retain_graph: bool) -> list[Var | None]:
+    """As `grad`, but silently None for a parameter that the loss does not depend on."""
+    if not isinstance(loss, Var) or node_of(loss).dtype not in FLOATS:
+        given = loss.peek() if isinstance(loss, Var) else type(loss).__name__
+        raise DTypeError(f"the loss must be a float Var, not {given}")
+    found = autodiff.gradients(node_of(loss), list(map(node_of, parameters)), retain_graph)
+    return [None if gradient is None else wrap(own_node(gradient)) for gradient in found]
+
+
+def zeros_view(like: Var, working: bool = False) -> Var:
+    """Zeros that take no memory until they are asked for: no sync computes them by the way."""
+    node = node_of(like)
+    zero = literal(0, (1,), working_float(node.dtype) if working else node.dtype)
+    return wrap(broadcast(zero, node.shape, tuple(range(len(node.shape))))).stop_grad()
+
+
+def copied(value: Any, dtype: str) -> Var:
+    """A Var or an array as a Var with a buffer of its own, and no history."""
+    return ops.array(value, dtype).detach().stop_grad()
+
+
+def is_stored(var: Var) -> bool:
+    return node_of(var).buffer is not None
+
+
+def store(state: Sequence[Var]) -> None:
+    """Compute what is still pending, so that the first step has the graph of all the others."""
+    if pending := [var for var in state if node_of(var).buffer is None]:
+        ops.sync(pending, weak_sync=False)

@@ -1,0 +1,63 @@
+"""An optimizer's groups as a saved state, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jtvm.errors import ArgumentError, ShapeError
+from jtvm.ops.fused.state import copied, store
+from jtvm.var import Var
+
+# The lists of a group that have one Var for each parameter, and outlast a step.
+_MOMENTS = ("values", "m")
+
+
+def snapshot(group: Mapping[str, Any]) -> dict[str, Any]:
+    """Gradients are left out: no later step reads them."""
+    kept = {name: value for name, value in group.items() if name != "grads"}
+    return {name: list(value) if isinstance(value, list) else value for name, value in kept.items()}
+
+
+def restored(
+    state: Mapping[str, Any], groups: Sequence[Mapping[str, Any]]
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The optimizer's settings and its groups, with their own parameters and the saved rest."""
+    settings = dict(state.get("defaults", {})) if isinstance(state, Mapping) else {}
+    saved = settings.pop("param_groups", None)
+    if saved is None:
+        raise ArgumentError('an optimizer\'s state is {"defaults": {"param_groups": [...], ...}}')
+    if len(saved) != len(groups):
+        raise ArgumentError(f"the state has {len(saved)} groups, and the optimizer {len(groups)}")
+    steps = settings.get("n_step", 0)
+    pairs = zip(saved, groups, strict=True)
+    return settings, [_restored_group(old, group["params"], steps) for old, group in pairs]
+
+
+def _restored_group(saved: Mapping[str, Any], parameters: list[Var], steps: int) -> dict[str, Any]:
+    group = {**snapshot(saved), "params": parameters}
+    group["step"] = copied(saved.get("step", [steps]), "float64")
+    state = [group["step"]]
+    for name in _MOMENTS:
+        if name in saved:
+            group[name] = _moments(name, saved[name], parameters)
+            state += group[name]
+    store(state)
+    return group
+
+
+def _moments(name: str, saved: Sequence[Any], parameters: list[Var]) -> list[Var]:
+    if len(saved) != len(parameters):
+        raise ArgumentError(
+            f"the state has {name!r} for {len(saved)} parameters, and the group {len(parameters)}"
+        )
+    moments = []
+    for value, parameter in zip(saved, parameters, strict=True):
+        moment = copied(value, "float64" if parameter.dtype == "float64" else "float32")
+        if moment.shape != parameter.shape:
+            raise ShapeError(
+                f"the state has {name!r} of shape {list(moment.shape)} for a parameter of shape "
+                f"{list(parameter.shape)}"
+            )
+        moments.append(moment)
+    return moments

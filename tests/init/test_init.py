@@ -1,0 +1,76 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import jtvm as jt
+from jtvm import init, nn
+
+SHAPE = (40, 30, 3, 3)
+FAN_IN, FAN_OUT = 270, 360
+
+
+@pytest.mark.parametrize(
+    ("fill", "mean", "std", "is_uniform"),
+    [
+        (init.random_, 0.5, math.sqrt(1 / 12), True),
+        (lambda v: init.uniform_(v, -1, 5), 2, math.sqrt(3), True),
+        (lambda v: init.gauss_(v, 2, 3), 2, 3, False),
+        (init.invariant_uniform_, 0, math.sqrt(1 / 3 / FAN_IN), True),
+        (lambda v: init.relu_invariant_gauss_(v, "fan_out"), 0, math.sqrt(2 / FAN_OUT), False),
+        (lambda v: init.xavier_uniform_(v, 2), 0, 2 * math.sqrt(2 / (FAN_IN + FAN_OUT)), True),
+        (init.xavier_gauss_, 0, math.sqrt(2 / (FAN_IN + FAN_OUT)), False),
+        (lambda v: init.kaiming_uniform_(v, a=1), 0, math.sqrt(1 / FAN_IN), True),
+        (init.kaiming_normal_, 0, math.sqrt(2 / FAN_IN), False),
+    ],
+)
+def test_distributions(fill, mean, std, is_uniform):
+    jt.set_seed(0)
+    var = jt.zeros(SHAPE)
+    assert fill(var) is var
+    standard = (var.numpy().astype("float64") - mean) / std
+    assert standard.shape == SHAPE
+    assert standard.mean() == pytest.approx(0, abs=0.04)
+    assert standard.std() == pytest.approx(1, abs=0.03)
+    assert (np.abs(standard).max() < math.sqrt(3) + 1e-4) == is_uniform
+
+
+def test_fixed_values():
+    np.testing.assert_array_equal(init.constant((2,), "int32", 7).numpy(), [7, 7])
+    np.testing.assert_array_equal(init.eye(2).numpy(), np.eye(2))
+    var = jt.zeros((2, 3))
+    np.testing.assert_array_equal(init.eye_(var).numpy(), np.eye(2, 3))
+    assert (init.one_(var).numpy() == 1).all()
+    assert (init.fill(var, 2.5).numpy() == 2.5).all()
+    assert (init.zero_(var).numpy() == 0).all()
+
+
+def test_a_var_keeps_its_dtype_and_marks():
+    frozen, live = jt.zeros((2, 3), "float64").stop_grad(), jt.zeros((2, 3), "float16")
+    with jt.no_grad():
+        nn.init.gauss_(frozen)
+        nn.init.xavier_uniform_(live)
+    assert (frozen.dtype, frozen.is_stop_grad()) == ("float64", True)
+    assert (live.dtype, live.is_stop_grad()) == ("float16", False)
+
+
+@pytest.mark.parametrize("name", ["linear", "conv2d", "sigmoid", "tanh", "relu", "leaky_relu"])
+def test_gains(name):
+    assert init.calculate_gain(name) == pytest.approx(torch.nn.init.calculate_gain(name))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: init.xavier_uniform((5,)), r"\[out, in, ...\]"),
+        (lambda: init.invariant_uniform((2, 2), mode="in"), "not 'in'"),
+        (lambda: init.calculate_gain("swish"), "not 'swish'"),
+        (lambda: init.uniform((2,), low=1, high=0), "low=1"),
+        (lambda: init.gauss((2,), std=-1), "not -1"),
+        (lambda: init.eye((2, 2, 2)), "two axes"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()

@@ -1,0 +1,82 @@
+"""The optimizers follow torch.optim over several steps."""
+
+import numpy as np
+import pytest
+import torch
+
+import jtvm as jt
+from jtvm import nn
+from tests.ops.fused.oracle import assert_close, normal
+
+
+def distance(parameters, targets):
+    pairs = zip(parameters, targets, strict=True)
+    return sum(((parameter - target) ** 2).mean() for parameter, target in pairs)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "dtype"),
+    [
+        ("SGD", {}, "float32"),
+        ("SGD", {"momentum": 0.9}, "float32"),
+        ("SGD", {"momentum": 0.9}, "float64"),
+        ("SGD", {"momentum": 0.8, "weight_decay": 0.1, "nesterov": True}, "float32"),
+        ("SGD", {"momentum": 0.8, "dampening": 0.3}, "float32"),
+        ("Adam", {}, "float32"),
+        ("Adam", {}, "float64"),
+        ("Adam", {}, "float16"),
+        ("Adam", {"eps": 0.5, "betas": (0.5, 0.9), "weight_decay": 0.1}, "float32"),
+    ],
+)
+def test_two_groups_and_changing_rates(name, options, dtype):
+    shapes = (3, 5), (3, 5), (7,)
+    arrays = normal(*shapes, *shapes)
+    parameters, targets = ([jt.array(a, dtype=dtype) for a in arrays[n : n + 3]] for n in (0, 3))
+    twins, twin_targets = (
+        [torch.tensor(var.numpy().astype("float64"), requires_grad=True) for var in group]
+        for group in (parameters, targets)
+    )
+    ours, theirs = (
+        getattr(package, name)([{"params": p[:2]}, {"params": p[2:], "lr": 0.01}], 0.02, **options)
+        for package, p in ((jt.optim, parameters), (torch.optim, twins))
+    )
+    for step in range(6):
+        if step >= 3:
+            ours.lr = theirs.param_groups[0]["lr"] = 0.1 / step
+            ours.param_groups[1]["lr"] = theirs.param_groups[1]["lr"] = 0.02 / step
+        ours.step(distance(parameters, targets))
+        theirs.zero_grad()
+        distance(twins, twin_targets).backward()
+        theirs.step()
+    for parameter, twin in zip(parameters, twins, strict=True):
+        assert_close(parameter, twin, dtype)
+
+
+def test_a_convolutional_network_trains_as_in_torch():
+    jt.set_seed(0)
+    ours, theirs = (
+        layers.Sequential(
+            layers.Conv2d(2, 4, 3, padding=1),
+            layers.BatchNorm2d(4),
+            layers.ReLU(),
+            layers.MaxPool2d(2),
+            layers.Flatten(),
+            layers.Linear(36, 3),
+        )
+        for layers in (nn, torch.nn)
+    )
+    start = {path: torch.tensor(value) for path, value in ours.state_dict("numpy").items()}
+    theirs.double().load_state_dict(start, strict=False)
+    optimizer = nn.SGD(ours.parameters(), 0.05, momentum=0.9)
+    reference = torch.optim.SGD(theirs.parameters(), 0.05, momentum=0.9)
+    labels = np.array([0, 2, 1, 1, 0])
+    for batch in normal(*[(5, 2, 6, 7)] * 4):
+        loss = nn.cross_entropy_loss(ours(jt.array(batch)), jt.array(labels))
+        optimizer.step(loss)
+        reference.zero_grad()
+        expected = torch.nn.CrossEntropyLoss()(theirs(torch.tensor(batch)), torch.tensor(labels))
+        expected.backward()
+        reference.step()
+        assert_close(loss, expected)
+    for path, var in ours.state_dict().items():
+        assert_close(var, theirs.state_dict()[path])
