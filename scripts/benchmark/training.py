@@ -18,6 +18,10 @@ from scripts.benchmark.timing import Schedule, Timing, take_turns
 from scripts.benchmark.workloads import Workload
 
 FULL_CACHE_STARTS = 3
+# For the peers, glibc keeps freed memory, as jemalloc or tcmalloc would.
+# Otherwise every step faults its large tensors in again, which slows `norm` by a quarter. It can
+# add as much to their peak memory. jtvm runs as its users get it.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,11 @@ class Entry:
         self.workload = workload
         self.contender = contender
         self.folder = folder
-        self.environment = dict(os.environ) | ({} if quick else cache_environment(folder))
+        self.environment = dict(os.environ)
+        if contender.framework != JTVM:
+            self.environment = KEEP_FREED_MEMORY | self.environment
+        if not quick:
+            self.environment |= cache_environment(folder)
 
     def start(self, stack: ExitStack) -> Worker:
         worker = Worker(str(self.contender), "scripts.benchmark.training_worker", self.environment)
