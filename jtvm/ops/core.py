@@ -1,0 +1,51 @@
+"""`jt.core`: what the graph holds, and the memory behind it."""
+
+from __future__ import annotations
+
+import gc as cycle_collector
+
+from jtvm.graph.inspect import (
+    dump_all_graphs,
+    graph_check,
+    liveness_info,
+    number_of_hold_vars,
+    number_of_lived_ops,
+    number_of_lived_vars,
+)
+from jtvm.log import log
+from jtvm.runtime.memory import memory_in_use, release_idle_memory
+
+__all__ = [
+    "clean",
+    "display_memory_info",
+    "dump_all_graphs",
+    "gc",
+    "graph_check",
+    "liveness_info",
+    "number_of_hold_vars",
+    "number_of_lived_ops",
+    "number_of_lived_vars",
+]
+
+
+def gc() -> None:
+    """Hand the memory that no Var uses back to the system."""
+    release_idle_memory()
+
+
+def clean() -> None:
+    """Free the Vars that only the program's own reference cycles keep, and then do `gc`."""
+    cycle_collector.collect()
+    gc()
+
+
+def display_memory_info() -> None:
+    """Log the liveness counts, and how much memory the pool and the kernels' work space take."""
+    counts = ", ".join(f"{name}: {count}" for name, count in liveness_info().items())
+    memory = {name: f"{size / 2**20:.2f} MiB" for name, size in memory_in_use().items()}
+    log(
+        "i",
+        f"{counts}; memory pool: {memory['pool']}, of which {memory['free']} free; "
+        f"work space: {memory['arena']}",
+        depth=2,
+    )

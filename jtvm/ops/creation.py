@@ -1,0 +1,154 @@
+"""New Vars: from data, from one value, from a range, and from other Vars."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from jtvm.errors import ArgumentError, DTypeError, ShapeError
+from jtvm.graph import elementwise as ew
+from jtvm.graph import shapes, sources
+from jtvm.graph.autodiff import alias
+from jtvm.graph.node import Node
+from jtvm.ir import expr
+from jtvm.ir.dtypes import INTEGERS, Number, Shape
+from jtvm.var.arguments import Ints, as_shape, broadcast_shapes, checked_shape, spread_integers
+from jtvm.var.handle import Handle, wrap
+from jtvm.var.operands import Operand, array_node, as_node, as_number, as_value, conform, fitted
+from jtvm.var.promotion import DTypeLike, dtype_name, find_dtype, index_dtype
+
+if TYPE_CHECKING:
+    from jtvm.var.variable import Var
+
+
+def copied_node(data: Operand, dtype: DTypeLike, narrow: bool = True) -> Node:
+    """A node with the value of `data` and a buffer of its own."""
+    name = None if dtype is None else dtype_name(dtype)
+    if not isinstance(data, Handle):
+        return array_node(data, name, narrow)
+    node = data._node
+    return ew.unary("copy", node) if name is None or name == node.dtype else ew.cast(node, name)
+
+
+def array(data: Operand, dtype: DTypeLike = None) -> Var:
+    """A copy of `data`. Without a `dtype`, float64 becomes float32 and int64 becomes int32."""
+    node = copied_node(data, dtype)
+    return wrap(node, math.prod(node.shape) == 1)
+
+
+def array64(data: Operand, dtype: DTypeLike = None) -> Var:
+    """As `array`, but data of 64 bits keeps them."""
+    node = copied_node(data, dtype, narrow=False)
+    return wrap(node, math.prod(node.shape) == 1)
+
+
+def cast(x: Operand, dtype: DTypeLike) -> Var:
+    """`x` as `dtype`. Floats are truncated to integers."""
+    if isinstance(x, Handle):
+        return wrap(ew.cast(x._node, dtype_name(dtype)), x._is_scalar)
+    return array(x, dtype_name(dtype))
+
+
+def clone(x: Operand) -> Var:
+    """A new Var with the value, buffer and history of `x`."""
+    return wrap(alias(as_node(x)))
+
+
+def copy(x: Operand) -> Var:
+    """A new Var with the value and history of `x`, and a buffer of its own."""
+    return wrap(ew.unary("copy", as_node(x)))
+
+
+def detach(x: Operand) -> Var:
+    """A new Var with the value and buffer of `x`, and no history."""
+    return wrap(shapes.detach(as_node(x)))
+
+
+def is_var(x: object) -> bool:
+    return isinstance(x, Handle)
+
+
+def shape_and_dtype(name: str, sizes: tuple[Any, ...], dtype: DTypeLike) -> tuple[Shape, str]:
+    """The arguments of `f(2, 3)`, `f([2, 3], "int8")` and `f(2, 3, dtype="int8")`."""
+    if dtype is None and sizes and (isinstance(sizes[-1], str) or find_dtype(sizes[-1])):
+        sizes, dtype = sizes[:-1], sizes[-1]
+    shape = checked_shape(name, spread_integers(sizes, f"{name}: the sizes of a shape"))
+    return shape, "float32" if dtype is None else dtype_name(dtype)
+
+
+def shape_and_dtype_of(x: Operand, dtype: DTypeLike) -> tuple[Shape, str]:
+    node = as_node(x)
+    return node.shape, node.dtype if dtype is None else dtype_name(dtype)
+
+
+def _filled(value: Operand, shape: Shape, dtype: str) -> Var:
+    filling = as_value(value, dtype)
+    if isinstance(filling, Node):
+        if broadcast_shapes("full", filling.shape, shape) != shape:
+            raise ShapeError(f"full: cannot fill {list(shape)} with {list(filling.shape)}")
+        filling = ew.unary("copy", filling)
+    return wrap(conform(filling, shape, dtype))
+
+
+def zeros(*shape: Any, dtype: DTypeLike = None) -> Var:
+    return _filled(0, *shape_and_dtype("zeros", shape, dtype))
+
+
+def ones(*shape: Any, dtype: DTypeLike = None) -> Var:
+    return _filled(1, *shape_and_dtype("ones", shape, dtype))
+
+
+def empty(*shape: Any, dtype: DTypeLike = None) -> Var:
+    """A Var whose values are not promised. It never shows what memory held before."""
+    return _filled(0, *shape_and_dtype("empty", shape, dtype))
+
+
+def full(shape: Ints, val: Operand, dtype: DTypeLike = None) -> Var:
+    """`val` everywhere, as float32 unless `dtype` is given."""
+    return _filled(val, as_shape("full", shape), "float32" if dtype is None else dtype_name(dtype))
+
+
+def zeros_like(x: Operand, dtype: DTypeLike = None) -> Var:
+    return _filled(0, *shape_and_dtype_of(x, dtype))
+
+
+def ones_like(x: Operand, dtype: DTypeLike = None) -> Var:
+    return _filled(1, *shape_and_dtype_of(x, dtype))
+
+
+def full_like(x: Operand, val: Operand, dtype: DTypeLike = None) -> Var:
+    return _filled(val, *shape_and_dtype_of(x, dtype))
+
+
+def arange(
+    start: Operand = 0, end: Operand | None = None, step: Operand = 1, dtype: DTypeLike = None
+) -> Var:
+    """`start`, `start + step` and so on, short of `end`. `arange(n)` starts at zero."""
+    bounds = (0, start, step) if end is None else (start, end, step)
+    first, stop, stride = map(_range_bound, bounds)
+    if stride == 0:
+        raise ArgumentError("arange: the step must not be zero")
+    whole = not any(isinstance(bound, float) for bound in (first, stop, stride))
+    count = max(
+        int(-((first - stop) // stride)) if whole else math.ceil((stop - first) / stride), 0
+    )
+    name = dtype_name(dtype) if dtype is not None else "int32" if whole else "float32"
+    shape = checked_shape("arange", (count,))
+    if count and name in INTEGERS:
+        for extreme in (first, first + (count - 1) * stride):
+            fitted(extreme, name)
+    node = sources.index(expr.axis(0, count), shape, index_dtype(count))
+    if (first, stride) != (0, 1):
+        wide = "int64" if whole else "float64"
+        steps = ew.mul(ew.cast(node, wide), conform(stride, shape, wide))
+        node = ew.add(steps, conform(first, shape, wide))
+    return wrap(ew.cast(node, name))
+
+
+def _range_bound(bound: Any) -> Number:
+    number = as_number(bound.item() if isinstance(bound, Handle._var_class) else bound)
+    if number is None:
+        raise DTypeError(f"arange takes numbers, not {bound!r}")
+    if isinstance(number, float) and not math.isfinite(number):
+        raise ArgumentError(f"arange takes finite numbers, not {number}")
+    return number

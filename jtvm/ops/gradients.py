@@ -1,0 +1,82 @@
+"""`jt.grad`, and the scopes that switch the recording of history."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, overload
+
+from jtvm.errors import DTypeError
+from jtvm.graph import autodiff
+from jtvm.graph.node import Node
+from jtvm.graph.shapes import detach
+from jtvm.graph.sources import literal_like
+from jtvm.ir.dtypes import FLOATS
+from jtvm.log import log
+from jtvm.settings import flag_scope, flags
+from jtvm.var.handle import Handle, wrap
+
+if TYPE_CHECKING:
+    from jtvm.var.variable import Var
+
+
+class no_grad(flag_scope):
+    """A scope or decorator under which new Vars are stopped and record no history."""
+
+    def __init__(self) -> None:
+        super().__init__(no_grad=1)
+
+
+class enable_grad(flag_scope):
+    """A scope or decorator that undoes an outer `no_grad`."""
+
+    def __init__(self) -> None:
+        super().__init__(no_grad=0)
+
+
+def _float_node(var: object, role: str) -> Node:
+    if not isinstance(var, Handle):
+        raise DTypeError(f"grad: {role} must be a Var, not {type(var).__name__}")
+    node = var._node
+    if node.dtype not in FLOATS:
+        raise DTypeError(f"grad: {role} must be a float Var, not {node.dtype}{list(node.shape)}")
+    return node
+
+
+@overload
+def grad(loss: Var, targets: Var, retain_graph: bool = True) -> Var: ...  # type: ignore[overload-overlap]
+@overload
+def grad(loss: Var, targets: Iterable[Var], retain_graph: bool = True) -> list[Var]: ...
+def grad(loss: Var, targets: Var | Iterable[Var], retain_graph: bool = True) -> Var | list[Var]:
+    """The gradient of the sum of `loss`: a Var for one target, and a list for several.
+
+    A target that the loss does not reach, or that is stopped, gets zeros and a warning. The
+    results can be differentiated again, unless they are made under `no_grad`.
+    """
+    if isinstance(targets, Handle) or not isinstance(targets, Iterable):
+        return grad(loss, [targets], retain_graph)[0]
+    # The list keeps the Vars of a generator alive, and with them their place in the history.
+    wanted = list(targets)
+    nodes = [_float_node(target, "a target") for target in wanted]
+    found = autodiff.gradients(_float_node(loss, "the loss"), nodes, retain_graph)
+    return [
+        wrap(_zeros_for(node, position) if gradient is None else own_node(gradient))
+        for position, (node, gradient) in enumerate(zip(nodes, found, strict=True))
+    ]
+
+
+def own_node(gradient: Node) -> Node:
+    """A node for a Var to hold: `gradient` itself may be in use in other gradients."""
+    if not flags.no_grad:
+        return autodiff.alias(gradient)
+    return gradient if gradient.tape is None else detach(gradient)
+
+
+def _zeros_for(target: Node, position: int) -> Node:
+    is_stopped = target.tape is None or target.tape.stopped
+    named = f" {target.name!r}" if target.name else ""
+    log(
+        "w",
+        f"grad: target {position}{named}, {target.dtype}{list(target.shape)}, gets a gradient "
+        f"of zeros, because {'it is stopped' if is_stopped else 'none reaches it from the loss'}",
+    )
+    return literal_like(0, target)

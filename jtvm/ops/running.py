@@ -1,0 +1,58 @@
+"""Making pending Vars run, and getting their values out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from jtvm.errors import DTypeError
+from jtvm.graph.effects import add_effect
+from jtvm.graph.node import Node
+from jtvm.runtime import sync as runtime
+from jtvm.runtime.memory import to_numpy
+from jtvm.var.handle import Handle
+from jtvm.var.operands import Operand, as_node
+
+
+def _nodes(variables: Iterable[Operand] | Handle) -> list[Node]:
+    return [variables._node] if isinstance(variables, Handle) else list(map(as_node, variables))
+
+
+def sync(
+    vars: Iterable[Operand] | Handle = (), device_sync: bool = False, weak_sync: bool = True
+) -> None:
+    """Compute the Vars in one plan. A weak sync adds earlier ones that no operator consumes."""
+    runtime.sync(_nodes(vars), weak_sync)
+
+
+def sync_all(device_sync: bool = False) -> None:
+    """Compute all Vars that no operator consumes, and run the callbacks of `fetch`."""
+    runtime.sync_all()
+
+
+def fetch_sync(vars: Iterable[Operand] | Handle) -> list[NDArray[Any]]:
+    """Copies of the values, computed in one plan."""
+    nodes = _nodes(vars)
+    runtime.sync(nodes)
+    return [to_numpy(node) for node in nodes]
+
+
+def fetch(*args: Any) -> None:
+    """`fetch(a, b, ..., callback)` returns at once. The callback runs by the next `sync_all`.
+
+    It gets the Vars as arrays, and the other arguments as they are.
+    """
+    if not args or not callable(args[-1]):
+        raise DTypeError("the last argument of fetch must be the callback")
+    callback = args[-1]
+    places = [n for n, arg in enumerate(args[:-1]) if isinstance(arg, Handle)]
+    others = [None if isinstance(arg, Handle) else arg for arg in args[:-1]]
+
+    def deliver(nodes: tuple[Node, ...]) -> None:
+        for place, node in zip(places, nodes, strict=True):
+            others[place] = to_numpy(node)
+        callback(*others)
+
+    add_effect(tuple(args[place]._node for place in places), deliver)

@@ -1,0 +1,90 @@
+"""Choosing elements by a condition."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jtvm.errors import ArgumentError, ShapeError
+from jtvm.graph import elementwise as ew
+from jtvm.graph.node import Node
+from jtvm.runtime import memory
+from jtvm.runtime.sync import sync
+from jtvm.var.arguments import broadcast_shapes
+from jtvm.var.handle import wrap
+from jtvm.var.operands import Operand, as_node, as_value, conform, gather
+from jtvm.var.promotion import index_dtype
+
+if TYPE_CHECKING:
+    from jtvm.var.variable import Var
+
+
+def value_now(node: Node) -> NDArray[Any]:
+    """The node's value, for a call that cannot return before it knows that."""
+    if node.buffer is None:
+        sync([node], weak=False)
+    return memory.to_numpy(node)
+
+
+def ternary(cond: Operand, x: Operand, y: Operand) -> Var:
+    """`x` where `cond` is not zero, and `y` elsewhere. All three broadcast."""
+    condition = as_node(cond)
+    values, _, dtype = gather("ternary", x, y)
+    shapes = [node.shape for node in (condition, *values) if isinstance(node, Node)]
+    shape = broadcast_shapes("ternary", *shapes)
+    a, b = (conform(value, shape, dtype) for value in values)
+    return wrap(ew.select(conform(condition, shape, "bool"), a, b))
+
+
+@overload
+def where(cond: Operand) -> tuple[Var, ...]: ...
+@overload
+def where(cond: Operand, x: Operand, y: Operand) -> Var: ...
+def where(
+    cond: Operand, x: Operand | None = None, y: Operand | None = None
+) -> Var | tuple[Var, ...]:
+    """`ternary`, or with `cond` alone the indices of its non-zero elements, one Var per axis."""
+    if x is not None and y is not None:
+        return ternary(cond, x, y)
+    if x is not None or y is not None:
+        raise ArgumentError("where takes a condition alone, or with both x and y")
+    values = value_now(as_node(cond))
+    dtype = index_dtype(values.size)
+    return tuple(wrap(memory.from_numpy(indices, dtype)) for indices in values.nonzero())
+
+
+def nonzero(x: Operand) -> Var:
+    """The indices of the non-zero elements, as `[count, x.ndim]`. It computes `x` at once."""
+    values = value_now(as_node(x))
+    return wrap(memory.from_numpy(np.argwhere(values), index_dtype(values.size)))
+
+
+def clamp(
+    x: Operand,
+    min_v: Operand | None = None,
+    max_v: Operand | None = None,
+    *,
+    min: Operand | None = None,
+    max: Operand | None = None,
+) -> Var:
+    """`x` kept within the bounds. At a bound the gradient goes to `x`."""
+    limits = {"less": min if min_v is None else min_v, "greater": max if max_v is None else max_v}
+    given = {beyond: bound for beyond, bound in limits.items() if bound is not None}
+    values, shape, dtype = gather("clamp", x, *given.values())
+    result, *bounds = (conform(value, shape, dtype) for value in values)
+    for beyond, bound in zip(given, bounds, strict=True):
+        result = ew.select(ew.binary(beyond, result, bound), bound, result)
+    return wrap(result)
+
+
+def masked_fill(x: Operand, mask: Operand, value: Operand) -> Var:
+    """`x` with `value`, cast to its dtype, where `mask` is not zero."""
+    node, condition = as_node(x), as_node(mask)
+    filling = as_value(value, node.dtype)
+    shape = broadcast_shapes("masked_fill", node.shape, condition.shape)
+    if isinstance(filling, Node) and broadcast_shapes("masked_fill", filling.shape, shape) != shape:
+        raise ShapeError(f"masked_fill: cannot fill {list(shape)} with {list(filling.shape)}")
+    a, b = conform(filling, shape, node.dtype), conform(node, shape, node.dtype)
+    return wrap(ew.select(conform(condition, shape, "bool"), a, b))

@@ -1,0 +1,201 @@
+"""Holding a node: how one becomes a Var, how a Var moves on to another, and the Var's marks."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, overload
+
+from jtvm.errors import DTypeError
+from jtvm.graph import liveness
+from jtvm.graph.autodiff import alias
+from jtvm.graph.liveness import held, hold, release
+from jtvm.graph.node import Hints, Node, Tape
+from jtvm.graph.shapes import detach
+from jtvm.graph.walk import is_virtual
+from jtvm.ir.dtypes import FLOATS, Shape
+from jtvm.runtime.backlog import backlog
+from jtvm.runtime.sync import flush, sync
+from jtvm.settings import flag_scope, flags
+
+if TYPE_CHECKING:
+    from jtvm.var.variable import Var
+
+_allocate = object.__new__
+
+
+class Origin(NamedTuple):
+    """A Var that another was taken from with the integers of `path`, while it had `shape`."""
+
+    var: weakref.ref[Handle]
+    shape: Shape
+    path: tuple[int, ...]
+
+
+class Handle:
+    """The part of `Var` that the operators are written against. `Var` adds them as methods."""
+
+    __slots__ = ("__weakref__", "_is_scalar", "_node", "_origins")
+
+    _node: Node
+    # A scalar gives its kind to a promotion, but not its width.
+    _is_scalar: bool
+    # Where an assignment to a subscript of this Var writes through to.
+    _origins: tuple[Origin, ...]
+
+    # `Var` is made of the functions that call `wrap`, so this module cannot import it.
+    _var_class: ClassVar[type[Var]]
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ == "jtvm.var.variable":
+            Handle._var_class = cls  # type: ignore[assignment]
+
+    def __del__(self) -> None:
+        try:  # noqa: SIM105  # `suppress` would cost more than all the rest
+            release(self._node)
+        except (AttributeError, TypeError):
+            pass  # The constructor failed, or the interpreter is taking its modules apart.
+
+    @overload
+    def name(self) -> str: ...
+    @overload
+    def name(self, name: str) -> Self: ...
+    def name(self, name: str | None = None) -> Self | str:
+        """Set the name that graph dumps and warnings show, or read it."""
+        node = self._node
+        if name is None:
+            return node.name
+        if not isinstance(name, str):
+            raise DTypeError(f"the name of a Var is a string, not {name!r}")
+        node.name = name
+        if node.tape is not None:
+            node.tape.name = name
+        return self
+
+    def stop_grad(self) -> Self:
+        """Let no gradient pass this Var."""
+        liveness.stop(self._node)
+        return self
+
+    def start_grad(self) -> Self:
+        """Begin a fresh history at this Var, and let gradients reach it."""
+        if self._node.dtype in FLOATS:
+            node = detach(self._node)
+            copy_marks(self._node, node)
+            node.tape = Tape(node)
+            exchange(self, node)
+        return self
+
+    def is_stop_grad(self) -> bool:
+        tape = self._node.tape
+        return tape is None or tape.stopped
+
+    @property
+    def requires_grad(self) -> bool:
+        return not self.is_stop_grad()
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if not wanted:
+            self.stop_grad()
+        elif self.is_stop_grad():
+            self.start_grad()
+
+    def stop_fuse(self) -> Self:
+        """Make this Var a boundary between kernels: it is stored whenever it is computed."""
+        self._node.hints = (self._node.hints or Hints())._replace(stop_fuse=True)
+        return self
+
+    def is_stop_fuse(self) -> bool:
+        hints = self._node.hints
+        return hints is not None and hints.stop_fuse
+
+    @property
+    def compile_options(self) -> dict[str, int]:
+        """The options that this Var was made under."""
+        hints = self._node.hints
+        return {} if hints is None else dict(hints.options)
+
+    @compile_options.setter
+    def compile_options(self, options: Mapping[str, int]) -> None:
+        with flag_scope(compile_options=options):
+            hints = Hints(self.is_stop_fuse(), _current_options())
+        self._node.hints = None if hints == Hints() else hints
+
+
+def wrap(node: Node, is_scalar: bool = False) -> Var:
+    """A Var for the node, or for an alias of it if another Var holds it."""
+    var = _allocate(Handle._var_class)
+    bind(var, node, is_scalar)
+    return var
+
+
+def node_of(var: Var) -> Node:
+    return var._node
+
+
+def bind(var: Handle, node: Node, is_scalar: bool) -> None:
+    """Give a new Var its first node."""
+    if node.id in held:
+        node = alias(node)
+    if node.tape is None and not flags.no_grad and node.dtype in FLOATS:
+        node.tape = Tape(node)
+    if flags.compile_options:
+        _note_options(node)
+    var._node = node
+    var._is_scalar = is_scalar
+    var._origins = ()
+    hold(node)
+    if backlog.add_var() or not flags.lazy_execution:
+        _catch_up(node)
+
+
+def rebind(var: Handle, node: Node) -> None:
+    """Point the Var at a node that was made for it. It keeps its name and marks."""
+    old = var._node
+    if node.id in held:
+        node = alias(node)
+    copy_marks(old, node)
+    if old.dtype in FLOATS and var.is_stop_grad():
+        node.tape = None
+    elif node.tape is not None:
+        node.tape.name = node.name
+    elif node.dtype in FLOATS:
+        node.tape = Tape(node)
+    if flags.compile_options:
+        _note_options(node)
+    exchange(var, node)
+    # A reference from here would make the old node look needed.
+    del old
+    if backlog.add_var() or not flags.lazy_execution:
+        _catch_up(node)
+
+
+def exchange(var: Handle, node: Node) -> None:
+    """Hold `node`, just as it is, in place of the Var's present one."""
+    old, var._node = var._node, node
+    hold(node)
+    release(old)
+
+
+def copy_marks(source: Node, node: Node) -> None:
+    """Give `node` the name and the stop-fuse mark of `source`."""
+    node.name = source.name
+    if source.hints is not None and source.hints.stop_fuse:
+        node.hints = Hints(stop_fuse=True)
+
+
+def _current_options() -> tuple[tuple[str, int], ...]:
+    return tuple(sorted(flags.compile_options.items()))
+
+
+def _note_options(node: Node) -> None:
+    node.hints = Hints(node.hints is not None and node.hints.stop_fuse, _current_options())
+
+
+def _catch_up(node: Node) -> None:
+    """Run what may stay pending no longer."""
+    if flags.lazy_execution:
+        flush()
+    elif not backlog.paused and not is_virtual(node):
+        sync([node], weak=False)

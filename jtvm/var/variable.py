@@ -1,0 +1,296 @@
+"""`Var`: a handle, with the functions of `jtvm.ops` as its methods."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from jtvm.errors import GradientError
+from jtvm.graph import shapes
+from jtvm.graph.autodiff import alias
+from jtvm.graph.node import Node
+from jtvm.ops import (
+    arithmetic,
+    creation,
+    functions,
+    joining,
+    meta,
+    products,
+    reductions,
+    reshaping,
+    running,
+    selection,
+    subscripts,
+)
+from jtvm.var.handle import Handle, bind, rebind, wrap
+from jtvm.var.operands import Operand, array_node
+from jtvm.var.promotion import DTypeLike
+from jtvm.var.readable import Readable
+
+Operator = Callable[["Var", Operand], "Var"]
+
+_COMPARABLE = (Handle, int, float, np.ndarray, np.number, np.bool_, list, tuple, range)
+
+
+def _reflected(name: str) -> Operator:
+    return lambda self, other: wrap(arithmetic.binary_node(name, other, self))
+
+
+def _in_place(name: str) -> Operator:
+    return lambda self, other: self._become(arithmetic.binary_node(name, self, other))
+
+
+def _cast_to(dtype: str) -> Callable[[Var], Var]:
+    return lambda self: creation.cast(self, dtype)
+
+
+class Var(Readable):
+    """A handle on a lazy, immutable tensor value.
+
+    Operators check shapes and dtypes at once, and compute when a value is read. `assign`, `+=`
+    and `a[i] = v` point the same object at a new value: earlier expressions keep the old one.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, data: Operand, dtype: DTypeLike = None) -> None:
+        """A copy of `data`, as `jt.array` makes it."""
+        node = creation.copied_node(data, dtype)
+        bind(self, node, math.prod(node.shape) == 1)
+
+    def _become(self, node: Node, is_scalar: builtins.bool = False) -> Self:
+        self._is_scalar, self._origins = is_scalar, ()
+        rebind(self, node)
+        return self
+
+    def assign(self, value: Operand) -> Self:
+        """Take the value, of any shape and dtype, and its history. Name and marks stay."""
+        if isinstance(value, Handle):
+            return self._become(alias(value._node), value._is_scalar)
+        node = array_node(value, narrow=self.dtype.dsize() < 8)
+        return self._become(node, math.prod(node.shape) == 1)
+
+    update = assign
+
+    def detach_inplace(self) -> Self:
+        """Drop the history."""
+        return self._become(shapes.detach(self._node), self._is_scalar)
+
+    @property
+    def grad(self) -> NoReturn:
+        raise GradientError(
+            "a Var has no .grad; use jt.grad(loss, var), or var.opt_grad(optimizer) after "
+            "optimizer.backward(loss)"
+        )
+
+    def backward(self, *args: object, **kwargs: object) -> NoReturn:
+        raise GradientError(
+            "a Var has no backward(); use optimizer.step(loss), optimizer.backward(loss) or "
+            "jt.grad(loss, targets)"
+        )
+
+    def opt_grad(self, optimizer: Any) -> Var:
+        """The gradient that the optimizer holds for this parameter."""
+        gradient: Var = optimizer.find_grad(self)
+        return gradient
+
+    def __iter__(self) -> Iterator[Var]:
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self, value: Operand) -> builtins.bool:
+        return builtins.bool(self.equal(value).any())
+
+    def __copy__(self) -> Var:
+        return self.clone()
+
+    def __deepcopy__(self, memo: object) -> Var:
+        twin = wrap(shapes.detach(creation.copied_node(self, None)), self._is_scalar)
+        twin.__setstate__(self._marks())
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Var, (self.numpy(), self._node.dtype), self._marks()
+
+    def _marks(self) -> tuple[str, builtins.bool, builtins.bool]:
+        return self.name(), self.requires_grad, self.is_stop_fuse()
+
+    def __setstate__(self, marks: tuple[str, builtins.bool, builtins.bool]) -> None:
+        name, self.requires_grad, stop_fuse = marks
+        self.name(name)
+        if stop_fuse:
+            self.stop_fuse()
+
+    def __eq__(self, other: object) -> Var:  # type: ignore[override]
+        return self.equal(other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    def __ne__(self, other: object) -> Var:  # type: ignore[override]
+        return self.not_equal(other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    __hash__ = object.__hash__
+
+    def __pos__(self) -> Var:
+        return self.clone()
+
+    def __rmatmul__(self, other: Operand) -> Var:
+        return products.matmul(other, self)
+
+    def __matmul__(self, other: Operand) -> Var:
+        return products.matmul(self, other)
+
+    def __imatmul__(self, other: Operand) -> Var:
+        return self.assign(products.matmul(self, other))
+
+    __getitem__ = getitem = subscripts.getitem
+    __setitem__ = subscripts.assign_item
+    setitem = subscripts.setitem
+
+    __add__ = add = arithmetic.add
+    __sub__ = sub = subtract = arithmetic.subtract
+    __mul__ = mul = multiply = arithmetic.multiply
+    __truediv__ = div = divide = arithmetic.divide
+    __floordiv__ = floor_divide = arithmetic.floor_divide
+    __mod__ = mod = arithmetic.mod
+    __pow__ = pow = arithmetic.pow
+    __lshift__ = left_shift = arithmetic.left_shift
+    __rshift__ = right_shift = arithmetic.right_shift
+    __and__ = bitwise_and = arithmetic.bitwise_and
+    __or__ = bitwise_or = arithmetic.bitwise_or
+    __xor__ = bitwise_xor = arithmetic.bitwise_xor
+    __lt__ = less = arithmetic.less
+    __le__ = less_equal = arithmetic.less_equal
+    __gt__ = greater = arithmetic.greater
+    __ge__ = greater_equal = arithmetic.greater_equal
+    __neg__ = negative = functions.negative
+    __abs__ = abs = functions.abs
+    __invert__ = bitwise_not = functions.bitwise_not
+
+    __radd__ = _reflected("add")
+    __rsub__ = _reflected("subtract")
+    __rmul__ = _reflected("multiply")
+    __rtruediv__ = _reflected("divide")
+    __rfloordiv__ = _reflected("floor_divide")
+    __rmod__ = _reflected("mod")
+    __rpow__ = _reflected("pow")
+    __rlshift__ = _reflected("left_shift")
+    __rrshift__ = _reflected("right_shift")
+    __rand__ = _reflected("bitwise_and")
+    __ror__ = _reflected("bitwise_or")
+    __rxor__ = _reflected("bitwise_xor")
+
+    __iadd__ = _in_place("add")
+    __isub__ = _in_place("subtract")
+    __imul__ = _in_place("multiply")
+    __itruediv__ = _in_place("divide")
+    __ifloordiv__ = _in_place("floor_divide")
+    __imod__ = _in_place("mod")
+    __ipow__ = _in_place("pow")
+    __ilshift__ = _in_place("left_shift")
+    __irshift__ = _in_place("right_shift")
+    __iand__ = _in_place("bitwise_and")
+    __ior__ = _in_place("bitwise_or")
+    __ixor__ = _in_place("bitwise_xor")
+
+    matmul = products.matmul
+    binary = arithmetic.binary
+    equal = arithmetic.equal
+    not_equal = ne = arithmetic.not_equal
+    logical_and = arithmetic.logical_and
+    logical_or = arithmetic.logical_or
+    logical_xor = arithmetic.logical_xor
+    maximum = arithmetic.maximum
+    minimum = arithmetic.minimum
+
+    unary = functions.unary
+    logical_not = functions.logical_not
+    exp = functions.exp
+    log = functions.log
+    sqrt = functions.sqrt
+    rsqrt = functions.rsqrt
+    sqr = functions.sqr
+    sigmoid = functions.sigmoid
+    erf = functions.erf
+    sin = functions.sin
+    cos = functions.cos
+    tan = functions.tan
+    sinh = functions.sinh
+    cosh = functions.cosh
+    tanh = functions.tanh
+    asin = arcsin = functions.asin
+    acos = arccos = functions.acos
+    atan = arctan = functions.atan
+    asinh = arcsinh = functions.asinh
+    acosh = arccosh = functions.acosh
+    atanh = arctanh = functions.atanh
+    floor = functions.floor
+    ceil = functions.ceil
+    round = functions.round
+    floor_int = functions.floor_int
+    ceil_int = functions.ceil_int
+    round_int = functions.round_int
+    isnan = functions.isnan
+    isinf = functions.isinf
+    isfinite = functions.isfinite
+
+    ternary = selection.ternary
+    where = selection.where
+    nonzero = selection.nonzero
+    clamp = selection.clamp
+    masked_fill = selection.masked_fill
+
+    reduce = reductions.reduce
+    sum = reduce_add = reductions.sum
+    prod = product = reduce_multiply = reductions.prod
+    max = reduce_maximum = reductions.max
+    min = reduce_minimum = reductions.min
+    all = all_ = reduce_logical_and = reductions.all
+    any = any_ = reduce_logical_or = reductions.any
+    reduce_logical_xor = reductions.reduce_logical_xor
+    reduce_bitwise_and = reductions.reduce_bitwise_and
+    reduce_bitwise_or = reductions.reduce_bitwise_or
+    reduce_bitwise_xor = reductions.reduce_bitwise_xor
+    mean = reductions.mean
+    var = reductions.var
+    std = reductions.std
+    argmax = reductions.argmax
+    argmin = reductions.argmin
+
+    broadcast = broadcast_var = meta.broadcast
+    reindex = meta.reindex
+    reindex_var = meta.reindex_var
+    reindex_reduce = meta.reindex_reduce
+    index = index_var = meta.index
+
+    reshape = view = reshaping.reshape
+    flatten = reshaping.flatten
+    squeeze = reshaping.squeeze
+    unsqueeze = reshaping.unsqueeze
+    expand = reshaping.expand
+    transpose = reshaping.transpose
+    permute = reshaping.permute
+    t = reshaping.t
+    split = joining.split
+    chunk = joining.chunk
+
+    fetch = running.fetch
+
+    clone = creation.clone
+    copy = creation.copy
+    detach = creation.detach
+    cast = astype = creation.cast
+    bool = _cast_to("bool")
+    int8 = _cast_to("int8")
+    int16 = _cast_to("int16")
+    int32 = int = long = _cast_to("int32")
+    int64 = _cast_to("int64")
+    uint8 = _cast_to("uint8")
+    uint16 = _cast_to("uint16")
+    uint32 = _cast_to("uint32")
+    uint64 = _cast_to("uint64")
+    bfloat16 = _cast_to("bfloat16")
+    float16 = half = _cast_to("float16")
+    float32 = float = _cast_to("float32")
+    float64 = double = _cast_to("float64")
