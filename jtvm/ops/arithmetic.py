@@ -11,7 +11,7 @@ from jtvm.graph.elementwise import BINARY, COMPARISONS
 from jtvm.graph.node import Node, apply
 from jtvm.graph.shapes import stretch
 from jtvm.graph.sources import constant
-from jtvm.ir.dtypes import FLOATS, INTEGERS, ITEMSIZE, Number
+from jtvm.ir.dtypes import FLOATS, HALVES, INTEGERS, ITEMSIZE, Number
 from jtvm.var.arguments import broadcast_shapes
 from jtvm.var.handle import Handle, wrap
 from jtvm.var.operands import Operand, Operands, conform, fits, fitted, gather
@@ -28,6 +28,7 @@ _ALIASES |= {"min": "minimum", "sum": "add", "prod": "multiply", "product": "mul
 # The dtypes for which an operator is one node of the graph, with no cast before or after.
 _DIRECT = {name: op.takes for name, op in BINARY.items()}
 _DIRECT |= {"floor_divide": INTEGERS, "pow": frozenset()}
+_FULL_FLOATS = FLOATS - HALVES
 
 
 def binary_node(name: str, a: Operand, b: Operand) -> Node:
@@ -47,6 +48,8 @@ def binary_node(name: str, a: Operand, b: Operand) -> Node:
             elif (type(b) is float or type(b) is int) and dtype in FLOATS:
                 y = constant(fitted(b, dtype), x.shape, dtype)
                 return apply(op, (x, y), x.shape, op.dtype or dtype)
+        elif name == "pow" and type(b) is int and b == 2 and dtype in _FULL_FLOATS:
+            return ew.mul(x, x)
     elif (type(a) is float or type(a) is int) and isinstance(b, Handle):
         y = b._node
         dtype = y.dtype

@@ -72,7 +72,9 @@ def parse_subscript(shape: Shape, key: Any, check_now: bool = False) -> Subscrip
 
 
 def _items(shape: Shape, key: Any) -> list[Item]:
-    """One item for each axis, and those that add an axis: masks and `...` are spelled out."""
+    """The items of the subscript, with masks and `...` spelled out axis by axis."""
+    if type(key) is slice or type(key) is int:
+        return [key]
     given = [_plain(item) for item in key] if isinstance(key, tuple) else [_plain(key)]
     spare = len(shape) - sum(map(_axes_taken, given))
     if spare < 0:
@@ -84,7 +86,7 @@ def _items(shape: Shape, key: Any) -> list[Item]:
             if seen_ellipsis:
                 raise IndexingError("a subscript can have only one `...`")
             items += [slice(None)] * spare
-            axis, spare, seen_ellipsis = axis + spare, 0, True
+            axis, seen_ellipsis = axis + spare, True
         elif isinstance(item, np.ndarray) and item.dtype == bool:
             if item.shape != shape[axis : axis + item.ndim]:
                 raise IndexingError(
@@ -96,7 +98,7 @@ def _items(shape: Shape, key: Any) -> list[Item]:
         else:
             items.append(item)
             axis += _axes_taken(item)
-    return items + [slice(None)] * spare
+    return items
 
 
 def _plain(item: Any) -> Any:
@@ -187,6 +189,9 @@ def _map_of(shape: Shape, forms: tuple[Form, ...]) -> IndexMap:
                 domain += together
             indices.append(_list_index(extra, list_axes, extent, *details))
             extra += 1
+    whole = shape[len(indices) :]
+    indices += expr.axes_of(whole, len(domain))
+    domain += whole
     return index_map(checked_shape("subscript", tuple(domain)), shape, tuple(indices))
 
 

@@ -107,19 +107,13 @@ class Var(Readable):
     def __copy__(self) -> Var:
         return self.clone()
 
-    def __deepcopy__(self, memo: object) -> Var:
-        twin = wrap(shapes.detach(creation.copied_node(self, None)), self._is_scalar)
-        twin.__setstate__(self._marks())
-        return twin
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return Var, (self.numpy(), self._node.dtype), self._marks()
+        """A pickle or a deep copy has the value and the marks, and no history."""
+        marks = self.name(), self.requires_grad, self.is_stop_fuse(), self._is_scalar
+        return Var, (self.numpy(), self._node.dtype), marks
 
-    def _marks(self) -> tuple[str, builtins.bool, builtins.bool]:
-        return self.name(), self.requires_grad, self.is_stop_fuse()
-
-    def __setstate__(self, marks: tuple[str, builtins.bool, builtins.bool]) -> None:
-        name, self.requires_grad, stop_fuse = marks
+    def __setstate__(self, marks: tuple[Any, ...]) -> None:
+        name, self.requires_grad, stop_fuse, self._is_scalar = marks
         self.name(name)
         if stop_fuse:
             self.stop_fuse()
