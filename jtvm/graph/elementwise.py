@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jtvm.errors import ArgumentError, DTypeError, ShapeError
 from jtvm.graph.node import ALL_INPUTS, NO_INPUTS, Node, Op, Tape, apply
@@ -29,7 +29,7 @@ class Elementwise(Op):
     name: str
     takes: frozenset[str]
     rules: tuple[Rule, ...]
-    saves: slice = ALL_INPUTS
+    saves: slice = field(default_factory=lambda: ALL_INPUTS)
     dtype: str | None = None
 
     @property

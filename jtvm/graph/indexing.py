@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from jtvm.errors import DTypeError, IndexingError, ShapeError
@@ -15,10 +15,9 @@ from jtvm.graph.sources import OP_CACHE_SIZE, index, literal
 from jtvm.ir import expr
 from jtvm.ir.dtypes import INTEGERS, Number, Shape, identity_of
 from jtvm.ir.expr import Expr
+from jtvm.ir.kernel import ASSIGN as ASSIGN
 from jtvm.ir.parse import Read
 from jtvm.log import user_line
-
-ASSIGN = "assign"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -111,7 +110,7 @@ class Scatter(Op):
 
     combine: str
     map: IndexMap
-    saves: slice
+    saves: slice = field()
 
     @property
     def label(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from jtvm.errors import ArgumentError, DTypeError, ShapeError
@@ -87,7 +87,7 @@ class Reduce(Op):
     source: Shape
     axes: tuple[int, ...]
     shape: Shape
-    saves: slice
+    saves: slice = field()
 
     @property
     def label(self) -> str:

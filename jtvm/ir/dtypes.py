@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 Shape = tuple[int, ...]
@@ -18,10 +17,20 @@ UNSIGNED = frozenset({"uint8", "uint16", "uint32", "uint64"})
 INTEGERS = SIGNED | UNSIGNED
 DTYPES = FLOATS | INTEGERS | {"bool"}
 
-NUMPY: dict[str, np.dtype[Any]] = {
-    name: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name) for name in sorted(DTYPES)
-}
-ITEMSIZE = {name: dtype.itemsize for name, dtype in NUMPY.items()}
+ITEMSIZE = {name: 2 if name == "bfloat16" else np.dtype(name).itemsize for name in DTYPES}
+
+
+class _NumpyDtypes(dict[str, np.dtype[Any]]):
+    def __missing__(self, name: str) -> np.dtype[Any]:
+        # Importing ml_dtypes can take a second, so only programs that use bfloat16 pay for it.
+        import ml_dtypes
+
+        self[name] = np.dtype(getattr(ml_dtypes, name))
+        return self[name]
+
+
+# Look a dtype up by name; bfloat16 is not among the keys until then.
+NUMPY = _NumpyDtypes({name: np.dtype(name) for name in sorted(DTYPES - {"bfloat16"})})
 
 
 def value_range(dtype: str) -> tuple[Number, Number]:

@@ -202,10 +202,10 @@ class IndexParser:
         if re.fullmatch(r"(std::)?(min|max)", word):
             a, b = self._arguments(word, 2, reached)
             return _binary(word[-3:], a, b)
-        if re.fullmatch(r"@e[0-9]{1,4}", word):
-            return self._read(int(word[2:]), reached)
-        found = repr(word) if word else "the end"
-        self._fail(f"expected a number or one of {', '.join(self._names)} but found {found}")
+        if not re.fullmatch(r"@e[0-9]{1,4}", word):
+            found = repr(word) if word else "the end"
+            self._fail(f"expected a number or one of {', '.join(self._names)} but found {found}")
+        return self._read(int(word[2:]), reached)
 
     def _read(self, number: int, reached: Expr) -> _Typed:
         if number >= len(self._extras):

@@ -1,0 +1,1 @@
+"""Per device: the target, the compiler and loader of kernels, and memory."""

@@ -1,0 +1,92 @@
+"""The memory of one tensor on the host."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jtvm.backends.cpu.pool import COUNT_TENSORS, Pool, capacity_for
+from jtvm.ir.dtypes import ITEMSIZE, NUMPY, Shape
+from jtvm.ir.layout import Layout
+from jtvm.settings import allocator_counters
+
+
+class Buffer:
+    """`size` elements in the order of `layout`. Every reshape of the tensor shares this object."""
+
+    __slots__ = ("_block", "_export", "_pool", "address", "dtype", "layout", "size")
+
+    def __init__(self, pool: Pool, size: int, dtype: str, layout: Layout | None = None) -> None:
+        self._pool: Pool | None = None
+        nbytes = size * ITEMSIZE[dtype]
+        self._block = block = pool.take(capacity_for(nbytes))
+        self._pool = pool
+        self._export: weakref.ref[_Export] | None = None
+        self.address = block.address
+        self.size = size
+        self.dtype = dtype
+        self.layout = layout
+        if pool.counting == COUNT_TENSORS:
+            allocator_counters.alloc_call += 1
+            allocator_counters.alloc_byte += nbytes
+
+    def __del__(self) -> None:
+        pool = self._pool
+        if pool is not None:
+            pool.give_back(self._block)
+            if pool.counting and pool.counting == COUNT_TENSORS:
+                allocator_counters.free_call += 1
+                allocator_counters.free_byte += self.nbytes
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * ITEMSIZE[self.dtype]
+
+    @property
+    def is_exported(self) -> bool:
+        return self._export is not None and self._export() is not None
+
+    def elements(self) -> NDArray[Any]:
+        """A flat view in the order of memory, which must not outlive the buffer."""
+        return np.ndarray(self.size, NUMPY[self.dtype], self._block.memory)
+
+    def _digits(self, layout: Layout) -> NDArray[Any]:
+        strides = [stride * ITEMSIZE[self.dtype] for stride in layout.strides]
+        return np.ndarray(layout.extents, NUMPY[self.dtype], self._block.memory, 0, strides)
+
+    def to_numpy(self, shape: Shape) -> NDArray[Any]:
+        """A row-major copy."""
+        view = self.elements() if self.layout is None else self._digits(self.layout)
+        return view.copy().reshape(shape)
+
+    def rearrange(self, layout: Layout | None) -> None:
+        """Move the elements to another layout, at the same address."""
+        if layout != self.layout:
+            values = self.to_numpy((self.size,) if layout is None else layout.extents)
+            (self.elements() if layout is None else self._digits(layout))[...] = values
+            self.layout = layout
+
+    def export(self, shape: Shape) -> NDArray[Any]:
+        """A writable row-major view. While one lives, the buffer is not freed, reused or moved."""
+        self.rearrange(None)
+        owner = self._export and self._export()
+        if owner is None:
+            owner = _Export(self)
+            self._export = weakref.ref(owner)
+        return np.asarray(owner).view(NUMPY[self.dtype]).reshape(shape)
+
+
+class _Export:
+    """The base of exported arrays. Its reference to the buffer is what protects that."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": (buffer.nbytes,),
+            "typestr": "|u1",
+            "data": (buffer.address, False),
+        }

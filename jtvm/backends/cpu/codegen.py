@@ -1,0 +1,65 @@
+"""TIR to object code, through LLVM. Only a miss in the kernel cache imports this module."""
+
+from __future__ import annotations
+
+import functools
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jtvm.backends.cpu.binary import SYMBOL, Binary
+from jtvm.backends.cpu.host import features
+from jtvm.schedules.program import Program
+from jtvm.schedules.tir import Builder, Stmt, int64, tirx, tvm
+
+# A virtual machine may hide what its CPU's model name promises.
+_X86_FEATURES = {"AVX": "avx", "AVX2": "avx2", "FMA3": "fma", "F16C": "f16c", "AVX512F": "avx512f"}
+
+
+@functools.cache
+def _llvm_target() -> Any:
+    description: dict[str, Any] = {"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()}
+    if "SSE2" in features():
+        present = features()
+        switches = [
+            ("+" if ours in present else "-") + llvm for ours, llvm in _X86_FEATURES.items()
+        ]
+        description["mattr"] = [*switches, "-prefer-256-bit"]
+    return tvm.target.Target(description)
+
+
+def object_code(parameters: Sequence[Any], body: Stmt) -> bytes:
+    """TVM's simplifier is left out: it is slow on large bodies, and wrong about floats."""
+    target = _llvm_target()
+    function = tirx.PrimFunc(list(parameters), body).with_attr("global_symbol", SYMBOL)
+    module = tvm.IRModule({SYMBOL: function})
+    passes = tirx.transform
+    with tvm.transform.PassContext(config={"tirx.disable_assert": True}):
+        for lowering in (
+            passes.BindTarget(target.with_host(target)),
+            passes.VectorizeLoop(),
+            passes.MakePackedAPI(),
+            passes.SkipAssert(),
+            passes.LowerTVMBuiltin(),
+            passes.LowerIntrin(),
+        ):
+            module = lowering(module)
+    library = tvm.get_global_func("target.build.llvm")(module, target)
+    with tempfile.TemporaryDirectory(prefix="jtvm-") as folder:
+        path = Path(folder) / "kernel.o"
+        library.write_to_file(str(path))
+        return path.read_bytes()
+
+
+def build(program: Program) -> Binary:
+    builder = Builder()
+    for number, phase in enumerate(program.phases):
+        with builder.when(len(program.phases) == 1 or tirx.EQ(program.phase_number, int64(number))):
+            builder.emit(phase.body)
+    return Binary(
+        object_code(program.parameters, builder.result()),
+        tuple((phase.count, phase.work) for phase in program.phases),
+        program.workspace_bytes,
+        program.scratch_bytes,
+    )

@@ -1,0 +1,120 @@
+"""A sequence of kernel calls, laid out in memory for the native driver."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtvm.backends.cpu.loader import Loaded
+from jtvm.ir.evaluate import evaluate
+
+# Each thread's counter has two cache lines to itself.
+COUNTER_WORDS = 16
+
+# In cycles: the least work that is worth waking the threads for, and that one claim should take.
+_SMALLEST_PARALLEL_WORK = 24_000
+_WORK_PER_CLAIM = 20_000
+_CLAIMS_PER_THREAD = 16
+
+# The slot of the table that always holds zero.
+ZERO_SLOT = 0
+
+
+class Header(NamedTuple):
+    """The driver's parameters: addresses and counts."""
+
+    scratch: Any
+    scratch_bytes: Any
+    table: Any
+    recipes: Any
+    words: Any
+    word_count: Any
+    launches: Any
+    counters: Any
+    threads: Any
+
+
+class Launch(NamedTuple):
+    """One phase of a kernel. Threads claim `grain` of its iterations at a time."""
+
+    function: Any
+    first_word: Any
+    phase: Any
+    iterations: Any
+    grain: Any
+
+
+class Word(NamedTuple):
+    """An address or an argument of a kernel: what a slot of the table holds, plus a constant."""
+
+    slot: int
+    plus: int = 0
+
+
+@dataclass(frozen=True)
+class Call:
+    """`words` are the addresses of the operands and of the workspace."""
+
+    kernel: Loaded
+    words: Sequence[Word]
+    arguments: Sequence[Word]
+
+
+def _launches(call: Call, first_word: int, threads: int) -> list[Launch]:
+    launches = []
+    for phase, expressions in enumerate(call.kernel.binary.phases):
+        iterations, work = (
+            int(evaluate(x, lambda atom, _: call.arguments[atom.data[0]].plus)) for x in expressions
+        )
+        grain = iterations
+        if threads > 1 and work >= _SMALLEST_PARALLEL_WORK:
+            claims = min(max(work // _WORK_PER_CLAIM, threads), threads * _CLAIMS_PER_THREAD)
+            grain = -(-iterations // claims)
+        launches.append(Launch(call.kernel.handle, first_word, phase, iterations, grain))
+    return launches
+
+
+class CallSequence:
+    """Write addresses and scalars into `table`, then `run`."""
+
+    def __init__(self, driver: Loaded, calls: Sequence[Call], slots: int, threads: int) -> None:
+        self._driver = driver.function
+        # Holding the calls keeps their code loaded.
+        self._calls = calls
+        words: list[Word] = []
+        launches: list[Launch] = []
+        self._first_launch = [0]
+        for call in calls:
+            launches += _launches(call, len(words), threads)
+            words += [*call.words, *call.arguments]
+            self._first_launch.append(len(launches))
+        scratch_bytes = max((call.kernel.binary.scratch_bytes for call in calls), default=0)
+        self.scratch_bytes = scratch_bytes * threads
+        self.table = np.zeros(slots, "int64")
+        self._arrays = recipes, resolved, rows, counters = (
+            np.array(words, "int64"),
+            np.zeros(len(words), "int64"),
+            np.array(launches, "int64"),
+            np.zeros(threads * COUNTER_WORDS, "int64"),
+        )
+        header = Header(
+            scratch=0,
+            scratch_bytes=scratch_bytes,
+            table=self.table.ctypes.data,
+            recipes=recipes.ctypes.data,
+            words=resolved.ctypes.data,
+            word_count=len(words),
+            launches=rows.ctypes.data,
+            counters=counters.ctypes.data,
+            threads=threads,
+        )
+        self._header = np.array(header, "int64")
+        self._header_address = self._header.ctypes.data
+
+    def run(self, scratch: int, first: int, stop: int) -> None:
+        """Run the calls `first..stop`, with `scratch_bytes` of memory at the address `scratch`."""
+        self._header[0] = scratch
+        self._driver(self._header_address, self._first_launch[first], self._first_launch[stop])

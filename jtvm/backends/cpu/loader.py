@@ -1,0 +1,54 @@
+"""Loads object code into the process, with TVM's runtime but neither its compiler nor a linker."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.util
+import os
+from pathlib import Path
+from typing import Any
+
+from jtvm.backends.cpu.binary import SYMBOL, Binary
+from jtvm.backends.cpu.host import host_target
+from jtvm.errors import DeviceError
+from jtvm.schedules.tvm_import import import_lean
+
+
+def tvm_folder() -> Path:
+    spec = importlib.util.find_spec("tvm")
+    if spec is None or spec.origin is None:
+        raise DeviceError("the package apache-tvm is not installed")
+    return Path(spec.origin).parent
+
+
+def _configure_thread_pool() -> None:
+    """TVM's own defaults take half the cores, pin threads, and spin for 180 ms after a kernel."""
+    os.environ["TVM_NUM_THREADS"] = str(host_target().threads)
+    os.environ.setdefault("TVM_BIND_THREADS", "0")
+    os.environ.setdefault("TVM_THREAD_POOL_SPIN_COUNT", "3000")
+    if hasattr(os, "register_at_fork"):
+        # A forked child has none of the pool's threads, and would wait for them for ever.
+        os.register_at_fork(after_in_child=lambda: os.environ.update(TVM_NUM_THREADS="1"))
+
+
+@functools.cache
+def _session() -> tuple[Any, Any]:
+    _configure_thread_pool()
+    tvm_ffi, orcjit = import_lean("tvm_ffi"), import_lean("tvm_ffi_orcjit")
+    runtime = next((tvm_folder() / "lib").glob("*tvm_runtime.*"))
+    ctypes.CDLL(str(runtime), ctypes.RTLD_GLOBAL)
+    # The session's own `load_module` would run a C++ compiler to ask where its library is.
+    load = tvm_ffi.get_global_func("tvm_ffi_orcjit.SessionLoadModule")
+    return orcjit.ExecutionSession(orc_rt=None), load
+
+
+class Loaded:
+    """A binary whose function can be called, from Python or through `handle`."""
+
+    def __init__(self, binary: Binary) -> None:
+        session, load = _session()
+        self.binary = binary
+        self._module = load(session, [binary.code], "", None, None)
+        self.function = self._module[SYMBOL]
+        self.handle: int = self.function.__chandle__()

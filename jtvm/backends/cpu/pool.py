@@ -1,0 +1,146 @@
+"""The pooled allocator of host memory."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jtvm.settings import allocator_counters, flags, watch_flag
+
+ALIGNMENT = 64
+SLAB_BYTES = 1 << 20
+_LARGEST_IN_SLAB = SLAB_BYTES // 8
+_HUGE_PAGE = 2 << 20
+# Free blocks may pile up to this, or to twice the peak of what was in use if that is more.
+_ALWAYS_KEPT = 256 << 20
+
+COUNT_BLOCKS = 1
+COUNT_TENSORS = 2
+
+
+class Block(NamedTuple):
+    memory: NDArray[np.uint8]
+    address: int
+    capacity: int
+
+
+def capacity_for(nbytes: int) -> int:
+    """Sizes are rounded up by at most an eighth, so that similar requests share blocks."""
+    step = max(ALIGNMENT, 1 << max(nbytes.bit_length() - 4, 0))
+    return max(-(-nbytes // step) * step, ALIGNMENT)
+
+
+def system_block(capacity: int) -> Block:
+    """Memory that goes back to the system when the block is dropped."""
+    alignment = _HUGE_PAGE if capacity >= _HUGE_PAGE else 1
+    try:
+        pages = mmap.mmap(-1, capacity + alignment - 1, access=mmap.ACCESS_COPY)
+    except (OSError, OverflowError):
+        raise MemoryError(f"cannot allocate {capacity:,} bytes of host memory") from None
+    memory = np.frombuffer(pages, np.uint8)
+    skip = -memory.ctypes.data % alignment
+    if capacity >= _HUGE_PAGE:
+        with contextlib.suppress(AttributeError, OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE, skip, capacity // _HUGE_PAGE * _HUGE_PAGE)
+    return Block(memory[skip : skip + capacity], memory.ctypes.data + skip, capacity)
+
+
+class Pool:
+    """Keeps freed blocks by capacity. Small ones are cut from slabs, and are kept for good.
+
+    `take` needs the caller's lock. `give_back` runs in finalizers, on any thread, and needs none.
+    """
+
+    def __init__(self) -> None:
+        self.counting = 0
+        self._free: defaultdict[int, list[Block]] = defaultdict(list)
+        self._slab: Block | None = None
+        self._slab_used = 0
+        self._reserved = 0
+        self._peak_in_use = 0
+
+    def take(self, capacity: int) -> Block:
+        free = self._free[capacity]
+        if free:
+            return free.pop()
+        if capacity > _LARGEST_IN_SLAB:
+            return self._grow(capacity)
+        if self._slab is None or self._slab_used + capacity > SLAB_BYTES:
+            self._slab, self._slab_used = self._grow(SLAB_BYTES), 0
+        start = self._slab_used
+        self._slab_used += capacity
+        return Block(
+            self._slab.memory[start : self._slab_used], self._slab.address + start, capacity
+        )
+
+    def give_back(self, block: Block) -> None:
+        self._free[block.capacity].append(block)
+
+    def _grow(self, capacity: int) -> Block:
+        idle = self.idle_bytes
+        self._peak_in_use = max(self._peak_in_use, self._reserved - idle + capacity)
+        if idle > max(_ALWAYS_KEPT, 2 * self._peak_in_use):
+            self.trim()
+        try:
+            block = system_block(capacity)
+        except MemoryError:
+            self._peak_in_use = 0
+            self.trim()
+            block = system_block(capacity)
+        self._reserved += capacity
+        if self.counting == COUNT_BLOCKS:
+            allocator_counters.alloc_call += 1
+            allocator_counters.alloc_byte += capacity
+        return block
+
+    def trim(self) -> None:
+        """Hand the free blocks that are not part of a slab back to the system."""
+        for capacity, free in list(self._free.items()):
+            while free and capacity > _LARGEST_IN_SLAB:
+                free.pop()
+                self._reserved -= capacity
+                if self.counting == COUNT_BLOCKS:
+                    allocator_counters.free_call += 1
+                    allocator_counters.free_byte += capacity
+
+    def count_temporaries(self, sizes: Sequence[int]) -> None:
+        """Tensors that live in a plan's arena are allocated and freed within its run."""
+        if self.counting == COUNT_TENSORS:
+            allocator_counters.alloc_call += len(sizes)
+            allocator_counters.free_call += len(sizes)
+            allocator_counters.alloc_byte += sum(sizes)
+            allocator_counters.free_byte += sum(sizes)
+
+    @property
+    def reserved_bytes(self) -> int:
+        return self._reserved
+
+    @property
+    def idle_bytes(self) -> int:
+        return sum(capacity * len(free) for capacity, free in list(self._free.items()))
+
+
+class HostMemory:
+    """The CPU device's current pool. Counting starts on an empty one, so that it sees all."""
+
+    def __init__(self, counting: int) -> None:
+        self.pool = Pool()
+        self.restart(counting)
+
+    def restart(self, counting: int) -> None:
+        self.pool.trim()
+        self.pool.counting = 0
+        if counting:
+            self.pool = Pool()
+            self.pool.counting = counting
+            allocator_counters.reset()
+
+
+host_memory = HostMemory(flags.use_stat_allocator)
+watch_flag("use_stat_allocator", host_memory.restart)

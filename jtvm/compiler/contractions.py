@@ -1,0 +1,87 @@
+"""Finds contractions by their structure: a sum over a product whose factors share no result loop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from jtvm.compiler.nest import Nest
+from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.kernel import Apply, Contraction, Fold, Load, axes_of_values, needed_by
+
+# Smaller sums are faster as plain reductions, and fuse with more.
+_SHALLOWEST = 4
+
+# In cycles for each element: packing it, by where it lies, and reading a result in an odd layout.
+_CONTIGUOUS, _TRANSPOSED, _GATHERED = 0.15, 0.4, 1.5
+_ODD_LAYOUT = 2.0
+
+
+@dataclass(frozen=True)
+class _Factor:
+    value: int
+    axes: frozenset[int]
+    loads: list[Load]
+
+    def is_contiguous_along(self, axis: int) -> bool:
+        return all(load.offset.stride(axis) in (0, 1) for load in self.loads)
+
+
+def find_contraction(nest: Nest, fold: int, vector_bytes: int) -> Contraction | None:
+    """The contraction, with the loop that is cheapest to run in the lanes of vectors."""
+    total = nest.values[fold]
+    if not isinstance(total, Fold) or total.combine != "add":
+        return None
+    product = nest.values[total.source]
+    if not isinstance(product, Apply) or product.op != "multiply":
+        return None
+    if nest.volume(nest.reduced) < _SHALLOWEST:
+        return None
+    value_axes = axes_of_values(nest.values, frozenset(nest.kept))
+    factors = []
+    for value in product.args:
+        needed = (nest.values[n] for n in needed_by(nest.values, [value], through_folds=False))
+        factors.append(
+            _Factor(value, value_axes[value], [v for v in needed if isinstance(v, Load)])
+        )
+    first, second = factors
+    if not (first.axes - second.axes - nest.reduced and second.axes - first.axes - nest.reduced):
+        return None
+    lanes = vector_bytes // max(ITEMSIZE[total.dtype], 4)
+    choices = [
+        (_cycles(nest, rows, columns, axis, lanes), rows.value, columns.value, axis)
+        for rows, columns in ((first, second), (second, first))
+        for axis in sorted(columns.axes - rows.axes - nest.reduced)
+    ]
+    _, rows_value, columns_value, axis = min(choices)
+    return Contraction(fold, rows_value, columns_value, axis)
+
+
+def _cycles(nest: Nest, rows: _Factor, columns: _Factor, axis: int, lanes: int) -> float:
+    own_rows, own_columns = (
+        a.axes - b.axes - nest.reduced for a, b in ((rows, columns), (columns, rows))
+    )
+    results, depth = nest.volume(nest.kept), nest.volume(nest.reduced)
+    height, width = nest.volume(set(nest.kept) - columns.axes), nest.extents[axis]
+    packed = results // height * depth
+    vectors = -(-width // lanes)
+    multiplying = packed // width * vectors * max(height, 4) * (0.5 if vectors > 1 else 0.65)
+
+    if columns.is_contiguous_along(axis):
+        packing = packed * max(_CONTIGUOUS, 1.5 / width)
+    elif any(
+        n in columns.axes and nest.extents[n] >= 8 and columns.is_contiguous_along(n)
+        for n in nest.reduced
+    ):
+        packing = packed * _TRANSPOSED
+    else:
+        packing = packed * _GATHERED
+    if len(rows.loads) != 1 or rows.loads[0].guard.axes:
+        packing += results // width * depth * _TRANSPOSED
+
+    # Features and channels are the one loop of their factor. Readers expect them innermost.
+    is_usual = (
+        len(own_columns) == 1
+        if len(own_rows) != len(own_columns)
+        else axis == max(own_rows | own_columns)
+    )
+    return multiplying + packing + (0 if is_usual else results * _ODD_LAYOUT)

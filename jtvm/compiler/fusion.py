@@ -1,0 +1,112 @@
+"""Gathers stages into groups, each of which becomes one kernel, and puts the groups in order."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from jtvm.compiler.merging import merged
+from jtvm.compiler.nest import Nest
+
+Options = tuple[tuple[str, int], ...]
+
+# How many of the groups that read the same buffer a stage tries to join.
+_SIBLINGS_TRIED = 4
+
+
+@dataclass(eq=False)
+class Group:
+    number: int
+    nest: Nest
+    options: dict[str, int]
+    # The groups that must run first: directly, and as a set of bits, by any path.
+    after: set[Group] = field(default_factory=set)
+    ancestors: int = 0
+    followers: set[Group] = field(default_factory=set)
+
+    def descends_from(self, other: Group) -> bool:
+        return bool(self.ancestors >> other.number & 1)
+
+    def must_follow(self, earlier: Iterable[Group]) -> None:
+        gained = 0
+        for group in earlier:
+            if group is not self:
+                self.after.add(group)
+                group.followers.add(self)
+                gained |= group.ancestors | 1 << group.number
+        stack = [self]
+        while stack:
+            group = stack.pop()
+            if gained & ~group.ancestors:
+                group.ancestors |= gained
+                stack += group.followers
+
+
+class Fusion:
+    """Takes stages in order. Each joins a group that it reads from or beside, or starts one."""
+
+    def __init__(self) -> None:
+        self.groups: list[Group] = []
+        self.writer: dict[int, Group] = {}
+        self.readers: defaultdict[int, dict[Group, None]] = defaultdict(dict)
+        # Buffers whose readers stay out of the group that writes them.
+        self.barriers: set[int] = set()
+
+    def add(self, stage: Nest, options: Options) -> None:
+        (store,) = stage.stores
+        inputs = list(dict.fromkeys(load.operand for load in stage.loads()))
+        needed = [*inputs, store.operand]
+        producers = {self.writer[buffer] for buffer in needed if buffer in self.writer}
+        group = self._join(stage, inputs, producers)
+        if group is None:
+            group = Group(len(self.groups), stage, {})
+            self.groups.append(group)
+        group.options.update(options)
+        group.must_follow(producers)
+        for buffer in inputs:
+            self.readers[buffer][group] = None
+        self.writer[store.operand] = group
+
+    def _join(self, stage: Nest, inputs: list[int], producers: set[Group]) -> Group | None:
+        everything = stage.volume(range(len(stage.extents)))
+        whole = {
+            load.operand for load in stage.loads() if stage.volume(load.offset.axes) == everything
+        }
+        siblings = [
+            g
+            for buffer in inputs
+            if buffer in whole
+            for g in list(self.readers[buffer])[-_SIBLINGS_TRIED:]
+        ]
+        candidates = sorted(producers, key=lambda group: -group.number)
+        candidates += sorted(set(siblings) - producers, key=lambda group: -group.number)
+        closed = {self.writer.get(buffer) for buffer in inputs if buffer in self.barriers}
+        for group in candidates:
+            if group in closed or any(producer.descends_from(group) for producer in producers):
+                continue
+            if nest := merged(group.nest, stage):
+                group.nest = nest
+                return group
+        return None
+
+    def in_order(self, first: Iterable[Group]) -> tuple[list[Group], int]:
+        """Each group as early as its number allows, but `first` and what they need before all.
+
+        Also gives the number of groups in that leading part.
+        """
+        order: dict[Group, None] = {}
+
+        def place(groups: Iterable[Group]) -> None:
+            stack = sorted(groups, key=lambda group: -group.number)
+            while stack:
+                missing = [group for group in stack[-1].after if group not in order]
+                if missing:
+                    stack += sorted(missing, key=lambda group: -group.number)
+                else:
+                    order[stack.pop()] = None
+
+        place(first)
+        leading = len(order)
+        place(self.groups)
+        return list(order), leading

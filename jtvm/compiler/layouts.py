@@ -1,0 +1,69 @@
+"""Chooses the order in memory of each result.
+
+A contraction puts its vector loop innermost, which makes a convolution's result channels-last.
+Every other result follows its largest input, so that order spreads through a network, forward and
+backward, and nothing is transposed between layers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jtvm.compiler.nest import Nest
+from jtvm.ir import expr
+from jtvm.ir.expr import Expr
+from jtvm.ir.kernel import Load, needed_by
+from jtvm.ir.layout import Layout
+
+
+def _following(offset: Expr, axes: Sequence[int]) -> list[int]:
+    """`axes` by falling stride. One that has none stays behind the one before it."""
+    keys: list[float] = []
+    for n in axes:
+        keys.append(abs(offset.stride(n) or 0) or (keys[-1] if keys else float("inf")))
+    return [n for _, n in sorted(zip(keys, axes, strict=True), key=lambda pair: -pair[0])]
+
+
+def followed_order(nest: Nest, axes: Sequence[int]) -> list[int]:
+    """Row-major is what data has when nothing chose, so among equals any other order wins."""
+    best, best_rank = list(axes), (0, False)
+    for load in nest.loads():
+        order = _following(load.offset, axes)
+        rank = (nest.volume(n for n in axes if n in load.offset.axes), order != list(axes))
+        if rank > best_rank:
+            best, best_rank = order, rank
+    return best
+
+
+def contraction_order(nest: Nest) -> list[int]:
+    """Groups, which lie inside the pixels of the input, do so in the result too."""
+    contraction = nest.contraction
+    assert contraction is not None
+    others = [n for n in nest.kept if n != contraction.axis]
+    needed = needed_by(nest.values, [contraction.rows], through_folds=False)
+    loads = [value for n in needed if isinstance(value := nest.values[n], Load)]
+    if len(loads) == 1 and not nest.reduced.isdisjoint(loads[0].offset.axes):
+        strides = {n: abs(loads[0].offset.stride(n) or 0) for n in others}
+        columns = nest.values[contraction.columns]
+        batch = {n for n in others if isinstance(columns, Load) and n in columns.offset.axes}
+        innermost_row = min(
+            (strides[n] for n in others if n not in batch and strides[n]), default=0
+        )
+        others.sort(key=lambda n: n in batch and 0 < strides[n] < innermost_row)
+    return [*others, contraction.axis]
+
+
+def channels_last(nest: Nest, windows: Sequence[int]) -> list[int]:
+    """The order for a padded copy, whose loops `windows` are those that a window slides on."""
+    order = followed_order(nest, nest.kept)
+    channels = [n for n in order[1:] if n not in windows]
+    return (
+        [n for n in order if n not in channels] + channels if nest.volume(channels) >= 8 else order
+    )
+
+
+def dense(nest: Nest, order: Sequence[int]) -> tuple[Layout | None, Expr]:
+    """The layout in which the kept loops go in `order`, and the offset of a point in it."""
+    extents = [nest.extents[n] for n in order]
+    offset = expr.flatten([expr.axis(n, nest.extents[n]) for n in order], extents)
+    return Layout.of((nest.extents[n], offset.stride(n) or 0) for n in sorted(order)), offset

@@ -1,0 +1,132 @@
+"""Decides which nodes are computed by a stage of their own, and which inside their readers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from jtvm.compiler import views
+from jtvm.compiler.simplify import UNWRITTEN, size_of
+from jtvm.graph.elementwise import Elementwise
+from jtvm.graph.indexing import Reindex, Scatter
+from jtvm.graph.node import Node
+from jtvm.graph.shapes import Reduce, Reshape
+from jtvm.ir.costs import cost_of
+from jtvm.ir.dtypes import ITEMSIZE
+
+# An inlined expression is capped, for the sake of compile time and of recursion in TVM.
+_MOST_NODES = 48
+_MOST_REARRANGEMENTS = 4
+# What may be computed again for each further reader, rather than go through the cache or memory.
+_RECOMPUTED_IN_CACHE = 8
+_RECOMPUTED_IN_MEMORY = 28
+_CACHE_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class _Inlined:
+    """What a reader takes on with a node."""
+
+    nodes: int = 0
+    cost: int = 0
+    rearrangements: int = 0
+    # The stored nodes that are read, each with the number of its elements that are.
+    reads: tuple[tuple[Node, int], ...] = ()
+
+    @property
+    def footprint(self) -> int:
+        return max((size for _, size in self.reads), default=1)
+
+
+def in_order(roots: Iterable[Node]) -> list[Node]:
+    """The roots and all that they are computed from, inputs first."""
+    found = list(dict.fromkeys(roots))
+    seen = set(found)
+    for node in found:
+        fresh = [source for source in dict.fromkeys(node.inputs) if source not in seen]
+        seen.update(fresh)
+        found += fresh
+    return sorted(found, key=lambda node: node.id)
+
+
+def count_readers(nodes: list[Node]) -> Counter[Node]:
+    return Counter(source for node in nodes for source in set(node.inputs))
+
+
+def choose_stages(nodes: list[Node], pinned: Collection[Node]) -> list[Node]:
+    """The nodes, in order, that get a stage. Fusion may still keep a stage's result in registers."""
+    readers, repeats = _usage(nodes, pinned)
+    inlined: dict[Node, _Inlined] = {}
+    stages = []
+    for node in nodes:
+        summary = _summarise(node, inlined)
+        is_stage = node.op is not None and (
+            node in pinned
+            or node.op is UNWRITTEN
+            or isinstance(node.op, Reduce | Scatter)
+            or _is_worth_storing(node, summary, readers[node], repeats[node])
+        )
+        if is_stage:
+            stages.append(node)
+        is_stored = is_stage or node.op is None
+        inlined[node] = _Inlined(reads=((node, size_of(node)),)) if is_stored else summary
+    return stages
+
+
+def _usage(nodes: list[Node], pinned: Collection[Node]) -> tuple[Counter[Node], dict[Node, float]]:
+    """For each node, seen through views: its readers, and how often one of them reads an element."""
+    readers: Counter[Node] = Counter()
+    repeats = dict.fromkeys(nodes, 1.0)
+    for node in reversed(nodes):
+        looks_through = isinstance(node.op, Reindex | Reshape) and node not in pinned
+        for position, source in enumerate(dict.fromkeys(node.inputs)):
+            times = repeats[node] if looks_through else 1.0
+            if isinstance(node.op, Reindex) and position == 0:
+                times *= views.reads_per_element(node.op.map)
+            elif isinstance(node.op, Reindex | Scatter) and position > isinstance(node.op, Scatter):
+                times *= max(size_of(node) / max(size_of(source), 1), 1)
+            readers[source] += readers[node] if looks_through else 1
+            repeats[source] = max(repeats[source], times)
+    return readers, repeats
+
+
+def _summarise(node: Node, inlined: dict[Node, _Inlined]) -> _Inlined:
+    parts = [inlined[source] for source in dict.fromkeys(node.inputs)]
+    size = size_of(node)
+    reads: dict[Node, int] = {}
+    for part in parts:
+        for source, count in part.reads:
+            reads[source] = max(reads.get(source, 0), min(count, size))
+    own_cost = cost_of(node.op.name) if isinstance(node.op, Elementwise) else 0
+    return _Inlined(
+        1 + sum(part.nodes for part in parts),
+        own_cost + sum(part.cost for part in parts),
+        isinstance(node.op, Reshape) + max((part.rearrangements for part in parts), default=0),
+        tuple(reads.items()),
+    )
+
+
+def _is_worth_storing(node: Node, summary: _Inlined, readers: int, repeats: float) -> bool:
+    size = size_of(node)
+    # A product of broadcasts can be far larger than everything that it is computed from.
+    is_inflated = summary.footprint * 2 <= size
+    is_too_long = summary.nodes > _MOST_NODES or summary.rearrangements > _MOST_REARRANGEMENTS
+    if summary.nodes > 4 * _MOST_NODES or (is_too_long and not (is_inflated and summary.reads)):
+        return True
+    if not isinstance(node.op, Elementwise):
+        return False
+    if size == 1:
+        return summary.cost > _RECOMPUTED_IN_CACHE and (readers > 1 or repeats > 1)
+    if is_inflated:
+        return repeats > 4 or (
+            not summary.reads and readers > 1 and summary.cost > _RECOMPUTED_IN_MEMORY
+        )
+    if repeats > 1:
+        return True
+    if readers == 1:
+        return False
+    nbytes = size * ITEMSIZE[node.dtype]
+    read_bytes = sum(count * ITEMSIZE[source.dtype] for source, count in summary.reads)
+    affordable = _RECOMPUTED_IN_MEMORY if nbytes > _CACHE_BYTES else _RECOMPUTED_IN_CACHE
+    return summary.cost > affordable or read_bytes > 1.5 * max(nbytes, 4 * size)

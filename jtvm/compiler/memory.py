@@ -1,0 +1,79 @@
+"""Where results go: on top of the state that they replace, or in an arena that they share."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Collection, Mapping, Sequence
+
+from jtvm.compiler.fusion import Fusion
+from jtvm.compiler.plan import BufferSpec, Step
+from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.expr import TRUE
+from jtvm.ir.kernel import Fold, Load, needed_by
+
+_ALIGNMENT = 64
+
+
+def overwrite(fusion: Fusion, old: int, new: int) -> bool:
+    """Order the groups so that `new` can be written over `old`, if that is possible."""
+    group = fusion.writer[new]
+    nest = group.nest
+    (store,) = (store for store in nest.stores if store.operand == new)
+    if store.combine or any(reader.descends_from(group) for reader in fusion.readers[old]):
+        return False
+    # The kernel may read the old element only once, at the same point, on its way to the new one.
+    on_the_way = needed_by(nest.values, [store.value], through_folds=False)
+    terms = [value.source for value in nest.values if isinstance(value, Fold)]
+    in_reduced_loops = needed_by(nest.values, terms, through_folds=True)
+    in_reduced_loops += needed_by(
+        nest.values,
+        [s.value for s in nest.stores if not nest.reduced.isdisjoint(s.offset.axes)],
+        False,
+    )
+    for n, value in enumerate(nest.values):
+        if isinstance(value, Load) and value.operand == old:
+            is_same_point = (value.offset, value.guard) == (store.offset, TRUE)
+            if not is_same_point or n not in on_the_way or n in in_reduced_loops:
+                return False
+    group.must_follow(fusion.readers[old])
+    return True
+
+
+def place_temporaries(
+    steps: Sequence[Step],
+    specs: Sequence[BufferSpec],
+    lasting: Collection[int],
+    pinned: Collection[int],
+) -> tuple[Mapping[int, int], int]:
+    """Offsets for all but the `lasting` buffers, and the arena's size. `pinned` ones live to the end.
+
+    A buffer takes the smallest gap that fits when its first step runs, and leaves after its last.
+    """
+    last_use = {buffer: n for n, step in enumerate(steps) for buffer in step.buffers}
+    offsets: dict[int, int] = {}
+    taken: list[tuple[int, int]] = []
+    size = 0
+
+    def nbytes(buffer: int) -> int:
+        return -(-specs[buffer].size * ITEMSIZE[specs[buffer].dtype] // _ALIGNMENT) * _ALIGNMENT
+
+    for n, step in enumerate(steps):
+        temporaries = [buffer for buffer in step.buffers if buffer not in lasting]
+        for buffer in temporaries:
+            if buffer not in offsets:
+                offsets[buffer] = start = _best_gap(taken, nbytes(buffer))
+                bisect.insort(taken, (start, start + nbytes(buffer)))
+                size = max(size, start + nbytes(buffer))
+        for buffer in temporaries:
+            if last_use[buffer] == n and buffer not in pinned:
+                taken.pop(bisect.bisect_left(taken, (offsets[buffer], 0)))
+    return offsets, size
+
+
+def _best_gap(taken: list[tuple[int, int]], nbytes: int) -> int:
+    gaps, end = [], 0
+    for start, stop in taken:
+        if start - end >= nbytes:
+            gaps.append((start - end, end))
+        end = stop
+    return min(gaps)[1] if gaps else end

@@ -1,0 +1,130 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+from jtvm.compiler import memory
+from jtvm.compiler.fusion import Fusion, Group, Options
+from jtvm.compiler.kernels import step_for
+from jtvm.compiler.materialise import choose_stages, count_readers, in_order
+from jtvm.compiler.plan import Plan, PlannedCheck, Request, Step
+from jtvm.compiler.stages import Stages
+from jtvm.compiler.translate import Demand, Translation, demand_of, owner_of
+from jtvm.graph.node import Node
+from jtvm.schedules.cpu.templates import wants_loop_nest
+from jtvm.settings import flag_scope
+
+
+def make_plan(request: Request) -> Plan:
+    demand = demand_of(request)
+    with flag_scope(no_grad=1):
+        translation = Translation(request, demand)
+    extremes = [node for _, _, *pair in translation.checks for node in pair]
+    nodes = in_order([*translation.outputs.values(), *extremes])
+    stages = Stages(request, translation, count_readers(nodes))
+    fusion = _fuse(nodes, translation, stages)
+
+    buffer_of = stages.buffer_of
+    checked = {buffer_of[node] for node in extremes}
+    checking = [fusion.writer[buffer] for buffer in checked]
+    owners = {node: buffer_of[new] for node, new in translation.outputs.items()}
+    owners |= {leaf: n for n, leaf in enumerate(request.leaves)}
+    state = [(~old, owners[owner_of(request.pending[new])]) for old, new in request.state or ()]
+    in_place = _overwrite_state(request, demand, stages, fusion, state, checking)
+
+    groups, leading = fusion.in_order(checking)
+    steps, written = _steps(groups, stages, {*owners.values(), *checked})
+    _keep_what_is_stored_anyway(request, demand, translation, stages, written, owners)
+    temporaries, arena_bytes = memory.place_temporaries(
+        list(steps.values()), stages.specs, set(owners.values()), checked
+    )
+    return Plan(
+        steps=list(steps.values()),
+        buffers=stages.specs,
+        arguments=translation.arguments,
+        results={
+            place: owners[owner_of(node)]
+            for place, node in enumerate(request.pending)
+            if owner_of(node) in owners and (node in demand.surviving or node in demand.stored)
+        },
+        in_place=in_place,
+        temporaries=temporaries,
+        arena_bytes=arena_bytes,
+        checks=[
+            PlannedCheck(op, place, buffer_of[lowest], buffer_of[highest])
+            for op, place, lowest, highest in translation.checks
+        ],
+        checked_steps=sum(group in steps for group in groups[:leading]),
+        state=state,
+    )
+
+
+def _fuse(nodes: list[Node], translation: Translation, stages: Stages) -> Fusion:
+    staged = set(choose_stages(nodes, translation.graph.pinned))
+    fusion = Fusion()
+    options: dict[Node, Options] = {}
+    for node in nodes:
+        inherited = [o for source in node.inputs if source not in staged for o in options[source]]
+        options[node] = tuple(dict([*inherited, *translation.options.get(node, ())]).items())
+        if node in staged:
+            for nest in stages.lower(node):
+                fusion.add(nest, options[node])
+            if node in translation.barriers:
+                fusion.barriers.add(stages.buffer_of[node])
+    return fusion
+
+
+def _overwrite_state(
+    request: Request,
+    demand: Demand,
+    stages: Stages,
+    fusion: Fusion,
+    state: list[tuple[int, int]],
+    checking: list[Group],
+) -> dict[int, int]:
+    """Nothing is overwritten before every check has passed, so an error leaves the state whole."""
+    in_place: dict[int, int] = {}
+    for old, new in state:
+        group = fusion.writer.get(new)
+        if group is None or new in in_place or old in in_place.values():
+            continue
+        if request.leaves[old] in demand.surviving or stages.specs[old] != stages.specs[new]:
+            continue
+        # The plain loop nest writes its outputs one after another.
+        if request.plain or wants_loop_nest(group.options):
+            continue
+        if any(check is group or check.descends_from(group) for check in checking):
+            continue
+        if memory.overwrite(fusion, old, new):
+            in_place[new] = old
+    return in_place
+
+
+def _steps(
+    groups: list[Group], stages: Stages, outputs: set[int]
+) -> tuple[dict[Group, Step], set[int]]:
+    """The kernels, which store only what a later one or the user reads, and those buffers."""
+    wanted = set(outputs)
+    steps = {}
+    for group in reversed(groups):
+        if step := step_for(group, stages.specs, wanted):
+            steps[group] = step
+            wanted.update(step.buffers)
+    return dict(reversed(steps.items())), wanted
+
+
+def _keep_what_is_stored_anyway(
+    request: Request,
+    demand: Demand,
+    translation: Translation,
+    stages: Stages,
+    written: set[int],
+    owners: dict[Node, int],
+) -> None:
+    """A surviving node that some kernel writes keeps that buffer, and need not be recomputed."""
+    spare = written - set(owners.values())
+    for node in request.pending:
+        if node in demand.surviving and node not in owners and owner_of(node) is node:
+            new = owner_of(translation.nodes[node])
+            if stages.buffer_of.get(new) in spare and new not in stages.overwritten:
+                owners[node] = stages.buffer_of[new]
+                spare.remove(owners[node])

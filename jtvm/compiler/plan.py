@@ -1,0 +1,97 @@
+"""What the compiler is asked for, and what it answers.
+
+A *place* names a node of the walk: an index into its pending nodes, or the complement of an index
+into its leaves. Buffers are numbered too, and the leaves' come first, in their order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jtvm.graph.indexing import Check
+from jtvm.graph.node import Node
+from jtvm.ir.dtypes import Number
+from jtvm.ir.kernel import Kernel
+from jtvm.ir.layout import Layout
+
+
+@dataclass(frozen=True)
+class Request:
+    """The compiler reads the nodes' operators, shapes, dtypes and hints, and never a buffer."""
+
+    pending: Sequence[Node]
+    leaves: Sequence[Node]
+    layouts: Sequence[Layout | None]
+    # Places that must be stored.
+    roots: frozenset[int]
+    # Places that something outside the walk refers to. They stay valid: stored, or recomputable.
+    escaping: frozenset[int]
+    # For a training step, pairs of a leaf and the node that replaces it. Such a leaf's memory may
+    # be overwritten unless it escapes.
+    state: tuple[tuple[int, int], ...] | None
+    # The bytes of a vector register, and whether the templates are all to be the plain loop nest.
+    vector_bytes: int
+    plain: bool
+
+
+class NodeArgument(NamedTuple):
+    """A run-time argument of a pending node."""
+
+    place: int
+    position: int
+    is_float: bool
+
+
+class PlanConstant(NamedTuple):
+    """A number that is fixed for the plan but not for its kernels, so that more of them are equal."""
+
+    value: Number
+    is_float: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    kernel: Kernel
+    buffers: tuple[int, ...]
+    # For each argument of the kernel, an index into the plan's.
+    arguments: tuple[int, ...]
+    options: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class BufferSpec:
+    dtype: str
+    size: int
+    layout: Layout | None
+
+
+@dataclass(frozen=True)
+class PlannedCheck:
+    """The buffers with the lowest and the highest index that the node at `place` saw."""
+
+    op: Check
+    place: int
+    lowest: int
+    highest: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The first `checked_steps` steps overwrite nothing, and yield all that the checks need."""
+
+    steps: Sequence[Step]
+    buffers: Sequence[BufferSpec]
+    arguments: Sequence[NodeArgument | PlanConstant]
+    # The buffer of each place that ends up stored.
+    results: Mapping[int, int]
+    # Buffers that are written on top of a leaf's.
+    in_place: Mapping[int, int]
+    # The offsets in the arena of the buffers that live only while the plan runs.
+    temporaries: Mapping[int, int]
+    arena_bytes: int
+    checks: Sequence[PlannedCheck]
+    checked_steps: int
+    # Pairs of a leaf's buffer and the one that replaces it.
+    state: Sequence[tuple[int, int]]

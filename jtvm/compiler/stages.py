@@ -1,0 +1,123 @@
+"""Turns each node that has a stage into a nest that stores it, and gives it a buffer."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from jtvm.compiler import layouts
+from jtvm.compiler.contractions import find_contraction
+from jtvm.compiler.lowering import Lowering, cached_offset
+from jtvm.compiler.nest import Nest, Refinement
+from jtvm.compiler.plan import BufferSpec, Request
+from jtvm.compiler.simplify import UNWRITTEN, size_of
+from jtvm.compiler.translate import Translation
+from jtvm.graph.indexing import IndexMap, Scatter
+from jtvm.graph.node import Node
+from jtvm.graph.shapes import Reduce
+from jtvm.ir import expr
+from jtvm.ir.expr import TRUE
+from jtvm.ir.kernel import Fold, Store
+from jtvm.ir.layout import Layout
+
+
+class Stages:
+    """`buffer_of` and `specs` grow as nodes are lowered, which must be in order."""
+
+    def __init__(self, request: Request, translation: Translation, readers: Counter[Node]) -> None:
+        self._translation = translation
+        self._readers = readers
+        self._vector_bytes = request.vector_bytes
+        self._constants: dict[str, int] = {}
+        self.buffer_of = {leaf: n for n, leaf in enumerate(translation.leaves)}
+        self.specs = [
+            BufferSpec(leaf.dtype, size_of(leaf), layout)
+            for leaf, layout in zip(request.leaves, request.layouts, strict=True)
+        ]
+        # Buffers that a later scatter wrote into, so that they no longer hold their first node.
+        self.overwritten: set[Node] = set()
+
+    def lower(self, node: Node) -> Iterator[Nest]:
+        if node.op is UNWRITTEN:
+            if size_of(node) == 0:
+                self._new_buffer(node, None)
+        elif isinstance(node.op, Scatter):
+            yield from self._scatter(node, node.op)
+        else:
+            yield self._dense(node, node)
+
+    def _new_buffer(self, node: Node, layout: Layout | None) -> int:
+        self.buffer_of[node] = len(self.specs)
+        self.specs.append(BufferSpec(node.dtype, size_of(node), layout))
+        return self.buffer_of[node]
+
+    def _lowering(self, nest: Nest) -> Lowering:
+        return Lowering(
+            nest, self.buffer_of, self.specs, self._translation.arguments, self._constants
+        )
+
+    def _dense(self, node: Node, owner: Node) -> Nest:
+        """A nest that writes every element of `node`, into a new buffer for `owner`."""
+        op = node.op if node not in self.buffer_of else None
+        source = node.inputs[0] if isinstance(op, Reduce) else node
+        nest = Nest(source.shape, op.axes if isinstance(op, Reduce) else ())
+        value = self._lowering(nest).value(source, expr.axes_of(source.shape))
+        if isinstance(op, Reduce):
+            value = nest.add(Fold(node.dtype, op.combine, value))
+        nest.stores.append(Store(len(self.specs), value, expr.ZERO))
+        loops = Refinement(nest.extents, nest.expressions())
+        nest = nest if loops.is_identity else nest.refined(loops)
+        value = nest.stores[0].value
+
+        nest.contraction = find_contraction(nest, value, self._vector_bytes)
+        padded: Mapping[Node, tuple[int, ...]] = self._translation.graph.padded
+        if nest.contraction:
+            order = layouts.contraction_order(nest)
+        elif node in padded:
+            order = layouts.channels_last(
+                nest, [n for old in padded[node] for n in loops.axes[old].axes]
+            )
+        else:
+            order = layouts.followed_order(nest, nest.kept)
+        layout, offset = layouts.dense(nest, order)
+        nest.stores = [Store(self._new_buffer(owner, layout), value, offset)]
+        return nest
+
+    def _scatter(self, node: Node, op: Scatter) -> Iterator[Nest]:
+        base, values, extras = node.inputs[0], node.inputs[1], node.inputs[2:]
+        is_spare = base.op is not None and self._readers[base] == 1 and base not in node.inputs[1:]
+        if base.op is UNWRITTEN:
+            self._new_buffer(node, self._layout_of_whole(values, node))
+        elif is_spare and base in self.buffer_of and base not in self._translation.graph.pinned:
+            self.buffer_of[node] = self.buffer_of[base]
+            self.overwritten.add(base)
+        else:
+            yield self._dense(base, node)
+
+        buffer, indices = self.buffer_of[node], expr.axes_of(values.shape)
+        nest = Nest(values.shape, _colliding_axes(op.map))
+        lowering = self._lowering(nest)
+        places = [lowering.index(x, indices, extras, TRUE) for x in op.map.indices]
+        offset = cached_offset(self.specs[buffer].layout, node.shape).substitute(places)
+        guard = lowering.index(op.map.valid, indices, extras, TRUE)
+        nest.stores.append(
+            Store(buffer, lowering.value(values, indices), offset, guard, op.combine)
+        )
+        yield nest.refined(Refinement(nest.extents, nest.expressions()))
+
+    def _layout_of_whole(self, piece: Node, whole: Node) -> Layout | None:
+        """A concatenation has its axes in the order of its first piece's."""
+        probe = Nest(piece.shape, ())
+        self._lowering(probe).value(piece, expr.axes_of(piece.shape))
+        order = layouts.followed_order(probe, probe.kept)
+        return layouts.dense(Nest(whole.shape, ()), order)[0]
+
+
+def _colliding_axes(mapping: IndexMap) -> set[int]:
+    """The loops along which two values may meet in one element. Threads can share the others."""
+    separate = set()
+    for index in mapping.indices:
+        moving = [atom for atom in index.terms if atom.op != "arg"]
+        if len(moving) == 1 and moving[0].op == "axis":
+            separate.add(moving[0].data[0])
+    return set(range(len(mapping.domain))) - separate

@@ -1,0 +1,148 @@
+"""From the user's pending graph to the compiler's, with the nodes that must end up in buffers."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+
+from jtvm.compiler import views
+from jtvm.compiler.plan import NodeArgument, PlanConstant, Request
+from jtvm.compiler.simplify import UNWRITTEN, Graph, size_of
+from jtvm.graph.elementwise import Elementwise
+from jtvm.graph.indexing import Check, Concat, Reindex, Scatter
+from jtvm.graph.node import Node
+from jtvm.graph.shapes import Broadcast, Reduce, Reshape
+from jtvm.graph.sources import Constant, Index
+from jtvm.graph.walk import is_virtual
+from jtvm.ir import expr
+from jtvm.ir.dtypes import FLOATS
+from jtvm.ir.expr import Atom, Expr
+
+
+def owner_of(node: Node) -> Node:
+    """The node whose buffer this one shares: itself, unless it is a pending reshape."""
+    while isinstance(node.op, Reshape):
+        node = node.inputs[0]
+    return node
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What the world outside the walk needs, in nodes of the user's graph."""
+
+    # Owners that must be stored.
+    stored: set[Node]
+    # All nodes that may be read after the plan has run: they are stored, or stay recomputable.
+    surviving: set[Node]
+
+
+def demand_of(request: Request) -> Demand:
+    """What escapes is recomputed later if that is cheap. A step stores it, to let go of its inputs."""
+    pending = request.pending
+    stored = {owner_of(pending[place]) for place in request.roots}
+    stored |= {owner_of(node) for node in pending if node.hints and node.hints.stop_fuse}
+    surviving = {
+        pending[p] if p >= 0 else request.leaves[~p] for p in request.roots | request.escaping
+    }
+    for node in reversed(pending):
+        if node not in surviving or node in stored:
+            continue
+        is_costly = isinstance(node.op, Reduce | Scatter | Concat)
+        is_view = node.op is not None and node.op.is_view
+        if is_costly or (request.state is not None and not is_view and not is_virtual(node)):
+            stored.add(node)
+        else:
+            surviving.update(node.inputs)
+    return Demand(stored, surviving)
+
+
+class Translation:
+    """`nodes` maps the user's nodes to the compiler's. A stored one's is the owner of its buffer."""
+
+    def __init__(self, request: Request, demand: Demand) -> None:
+        self.graph = Graph()
+        self.arguments: list[NodeArgument | PlanConstant] = []
+        self.leaves = [Node(None, (), leaf.shape, leaf.dtype) for leaf in request.leaves]
+        self.nodes = dict(zip(request.leaves, self.leaves, strict=True))
+        self.outputs: dict[Node, Node] = {}
+        # For each check: its place, and the lowest and the highest of its indices.
+        self.checks: list[tuple[Check, int, Node, Node]] = []
+        self.options: dict[Node, tuple[tuple[str, int], ...]] = {}
+        # Nodes that no reader may be fused with.
+        self.barriers: set[Node] = set()
+        self._claimed = set(self.leaves)
+        for place, node in enumerate(request.pending):
+            new = self._translate(node, place)
+            if node in demand.stored:
+                new = self._store(node, new)
+            if node.hints:
+                self.options[owner_of(new)] = node.hints.options
+                if node.hints.stop_fuse:
+                    self.barriers.add(owner_of(new))
+            self.nodes[node] = new
+
+    def _store(self, node: Node, new: Node) -> Node:
+        """Two Vars never share a buffer by chance: a write through `.data` would show in both."""
+        owner = owner_of(new)
+        if owner in self._claimed or isinstance(owner.op, Constant):
+            owner = new = self.graph.copy(new)
+        self._claimed.add(owner)
+        self.graph.pinned.add(owner)
+        self.outputs[node] = owner
+        return new
+
+    def _translate(self, node: Node, place: int) -> Node:
+        graph, inputs = self.graph, tuple(self.nodes[source] for source in node.inputs)
+        if size_of(node) == 0:
+            return Node(UNWRITTEN, (), node.shape, node.dtype)
+        first_slot = len(self.arguments)
+        if not isinstance(node.op, Check):
+            is_float = isinstance(node.op, Constant) and node.dtype in FLOATS
+            self.arguments += [NodeArgument(place, n, is_float) for n in range(len(node.args))]
+
+        def renumber(atom: Atom, _: tuple[Expr, ...]) -> Expr | None:
+            return (
+                expr.argument(first_slot + atom.data[0], *atom.data[1:])
+                if atom.op == "arg"
+                else None
+            )
+
+        def in_plan(x: Expr) -> Expr:
+            return x.rewrite(renumber) if node.args else x
+
+        match node.op:
+            case Constant(value=None):
+                return graph.scalar(first_slot, node.shape, node.dtype)
+            case Constant(value=value) if value is not None:
+                return graph.literal(value, node.shape, node.dtype)
+            case Index() as op:
+                op = dataclasses.replace(op, expression=in_plan(op.expression)) if node.args else op
+                return graph.index(op, inputs)
+            case Elementwise() as op:
+                return graph.elementwise(op, inputs, node.dtype)
+            case Reshape():
+                return graph.reshape(inputs[0], node.shape)
+            case Broadcast() as op:
+                return graph.view(inputs[0], views.of_broadcast(op))
+            case Reindex(map=mapping, fill=fill):
+                return graph.view(inputs[0], views.changed(mapping, in_plan), fill, inputs[1:])
+            case Reduce(combine=combine, axes=axes):
+                return graph.reduce(combine, inputs[0], axes, node.shape)
+            case Scatter(combine=combine, map=mapping):
+                mapping = views.changed(mapping, in_plan)
+                return graph.scatter(combine, inputs[0], inputs[1], mapping, inputs[2:])
+            case Concat(places=places):
+                return graph.concat(inputs, places)
+            case Check() as op:
+                self._check(op, place, inputs[0])
+                return inputs[0]
+        raise AssertionError(f"the compiler does not know {node}")
+
+    def _check(self, op: Check, place: int, indices: Node) -> None:
+        axes = range(len(indices.shape))
+        lowest, highest = (
+            self.graph.copy(self.graph.reduce(combine, indices, axes, (1,)))
+            for combine in ("minimum", "maximum")
+        )
+        self.graph.pinned |= {lowest, highest}
+        self.checks.append((op, place, lowest, highest))

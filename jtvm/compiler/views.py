@@ -1,0 +1,74 @@
+"""Questions about index maps, and their composition."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+from jtvm.graph.indexing import IndexMap, index_map
+from jtvm.graph.shapes import Broadcast
+from jtvm.graph.sources import OP_CACHE_SIZE
+from jtvm.ir import expr
+from jtvm.ir.dtypes import Shape
+from jtvm.ir.expr import Expr
+
+# Past this, a composed map costs more to compute, and to simplify, than a copy of the tensor.
+LONGEST_INDEX_TEXT = 1500
+
+
+def identity(shape: Shape) -> IndexMap:
+    return index_map(shape, shape, expr.axes_of(shape))
+
+
+@lru_cache(OP_CACHE_SIZE)
+def of_reshape(source: Shape, shape: Shape) -> IndexMap:
+    return index_map(
+        shape, source, expr.unflatten(expr.flatten(expr.axes_of(shape), shape), source)
+    )
+
+
+@lru_cache(OP_CACHE_SIZE)
+def of_broadcast(op: Broadcast) -> IndexMap:
+    kept = (
+        x for n, x in enumerate(expr.axes_of(op.shape)) if n not in op.axes and op.shape[n] != 1
+    )
+    indices = tuple(expr.ZERO if extent == 1 else next(kept) for extent in op.source)
+    return index_map(op.shape, op.source, indices)
+
+
+def changed(mapping: IndexMap, change: Callable[[Expr], Expr]) -> IndexMap:
+    indices = tuple(map(change, mapping.indices))
+    return index_map(mapping.domain, mapping.target, indices, change(mapping.valid))
+
+
+@lru_cache(OP_CACHE_SIZE)
+def through(indices: tuple[Expr, ...], domain: Shape, inner: IndexMap) -> IndexMap:
+    """The map from `domain` that applies `inner` at `indices`."""
+    composed = tuple(index.substitute(indices) for index in inner.indices)
+    return index_map(domain, inner.target, composed, inner.valid.substitute(indices))
+
+
+def text_length(mapping: IndexMap) -> int:
+    return sum(len(x.text) for x in (*mapping.indices, mapping.valid))
+
+
+def used_axes(mapping: IndexMap) -> frozenset[int]:
+    return mapping.valid.axes.union(*(index.axes for index in mapping.indices))
+
+
+def reads_per_element(mapping: IndexMap) -> float:
+    """About how often a gather by the map reads an element that it reads at all."""
+    used = used_axes(mapping)
+    repeats = math.prod(extent for n, extent in enumerate(mapping.domain) if n not in used)
+    if all(
+        len(index.axes) <= 1 and all(a.op in ("axis", "arg") for a in index.terms)
+        for index in mapping.indices
+    ):
+        return repeats
+    return max(repeats, math.prod(mapping.domain) / max(math.prod(mapping.target), 1))
+
+
+def slides(index: Expr) -> bool:
+    """Whether the index is that of a window: a position plus a tap."""
+    return sum(atom.op == "axis" for atom in index.terms) > 1

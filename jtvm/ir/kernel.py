@@ -1,0 +1,291 @@
+"""`Kernel`: one fused computation, as loops over scalar values in single-assignment form.
+
+A kernel has kept loops and reduced loops. A `Fold` turns a value of all loops into one of the kept
+loops, which later values may read again: softmax and the norms are one kernel each.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from jtvm.ir.dtypes import Number
+from jtvm.ir.expr import TRUE, Atom, Expr, value_of
+from jtvm.ir.layout import Layout
+
+ASSIGN = "assign"
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """An element of an operand, as `dtype`. Where `guard` is 0 it is zero, and nothing is read."""
+
+    dtype: str
+    operand: int
+    offset: Expr
+    guard: Expr = TRUE
+
+
+@dataclass(frozen=True, slots=True)
+class Literal:
+    dtype: str
+    value: Number
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    """A run-time argument."""
+
+    dtype: str
+    slot: int
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """The value of an index expression."""
+
+    dtype: str
+    index: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    """An elementwise operator on earlier values."""
+
+    dtype: str
+    op: str
+    args: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Fold:
+    """An earlier value, combined over the reduced loops."""
+
+    dtype: str
+    combine: str
+    source: int
+
+
+Value = Load | Literal | Scalar | Position | Apply | Fold
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    """Writes a value. With `combine` it is a scatter, in the order of the reduced loops."""
+
+    operand: int
+    value: int
+    offset: Expr
+    guard: Expr = TRUE
+    combine: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    """A buffer. Offsets already follow `layout`; a kernel for all sizes has neither of the two."""
+
+    dtype: str
+    size: int | None = None
+    layout: Layout | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Contraction:
+    """The fold that sums `rows * columns`, and the loop that only `columns` depends on and that
+    the result is contiguous along."""
+
+    fold: int
+    rows: int
+    columns: int
+    axis: int
+
+
+def expressions_of(item: Value | Store) -> tuple[Expr, ...]:
+    if isinstance(item, Load | Store):
+        return item.offset, item.guard
+    return (item.index,) if isinstance(item, Position) else ()
+
+
+def sources_of(item: Value | Store) -> list[int]:
+    """The values that `item` reads, those in its index expressions included."""
+    if isinstance(item, Apply):
+        return list(item.args)
+    if isinstance(item, Fold):
+        return [item.source]
+    read = [item.value] if isinstance(item, Store) else []
+    for x in expressions_of(item):
+        if "value(" in x.text:
+            read += [atom.data[0] for atom in x.atoms() if atom.op == "value"]
+    return read
+
+
+def needed_by(values: Sequence[Value], roots: Iterable[int], through_folds: bool) -> list[int]:
+    """The roots and all that they read, in order."""
+    found = set(roots)
+    stack = list(found)
+    while stack:
+        value = values[stack.pop()]
+        if through_folds or not isinstance(value, Fold):
+            fresh = set(sources_of(value)) - found
+            found |= fresh
+            stack += fresh
+    return sorted(found)
+
+
+@dataclass(frozen=True, slots=True)
+class Renaming:
+    """Moves values and stores to other value numbers, and through a change of index expressions."""
+
+    values: Sequence[int] | Mapping[int, int] | None = None
+    index: Callable[[Expr], Expr] | None = None
+
+    def _number(self, number: int) -> int:
+        return number if self.values is None else self.values[number]
+
+    def _renumber(self, atom: Atom, _: tuple[Expr, ...]) -> Expr | None:
+        return value_of(self._number(atom.data[0]), atom.data[1]) if atom.op == "value" else None
+
+    def expression(self, x: Expr) -> Expr:
+        if self.values is not None and "value(" in x.text:
+            x = x.rewrite(self._renumber)
+        return self.index(x) if self.index else x
+
+    def value(self, value: Value) -> Value:
+        match value:
+            case Apply(dtype, op, args):
+                return Apply(dtype, op, tuple(map(self._number, args)))
+            case Load(dtype, operand, offset, guard):
+                return Load(dtype, operand, self.expression(offset), self.expression(guard))
+            case Fold(dtype, combine, source):
+                return Fold(dtype, combine, self._number(source))
+            case Position(dtype, index):
+                return Position(dtype, self.expression(index))
+        return value
+
+    def store(self, store: Store) -> Store:
+        offset, guard = self.expression(store.offset), self.expression(store.guard)
+        return Store(store.operand, self._number(store.value), offset, guard, store.combine)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Loop `n` runs to `extents[n]`, a constant or an argument, and is axis `n` in expressions.
+
+    An operand that is stored to may be the same memory as one that is loaded, if the two offsets
+    are equal. A template must then load an element before it stores anything for that element.
+    """
+
+    extents: tuple[Expr, ...]
+    reduced: tuple[int, ...]
+    operands: tuple[Operand, ...]
+    values: tuple[Value, ...]
+    stores: tuple[Store, ...]
+    arguments: int = 0
+    contraction: Contraction | None = None
+
+    @cached_property
+    def kept(self) -> tuple[int, ...]:
+        return tuple(n for n in range(len(self.extents)) if n not in self.reduced)
+
+    @cached_property
+    def folds(self) -> tuple[int, ...]:
+        return tuple(n for n, value in enumerate(self.values) if isinstance(value, Fold))
+
+    @property
+    def is_scatter(self) -> bool:
+        return any(store.combine for store in self.stores)
+
+    @cached_property
+    def value_axes(self) -> tuple[frozenset[int], ...]:
+        """For each value, the loops that it changes along."""
+        return tuple(axes_of_values(self.values, frozenset(self.kept)))
+
+    @cached_property
+    def value_passes(self) -> tuple[int, ...]:
+        """For each value, how many passes over the reduced loops must end before it is known."""
+        return tuple(passes_before(self.values))
+
+    def axes_of(self, x: Expr) -> frozenset[int]:
+        return x.axes.union(*(self.value_axes[n] for n in sources_of(Position("int64", x))))
+
+    def stride(self, x: Expr, axis: int) -> int | None:
+        """Like `Expr.stride`, for an expression that may read values."""
+        through_values = any(axis in self.value_axes[n] for n in sources_of(Position("int64", x)))
+        return None if through_values else x.stride(axis)
+
+    def accesses(self) -> Iterator[Load | Store]:
+        yield from (value for value in self.values if isinstance(value, Load))
+        yield from self.stores
+
+    def expressions(self) -> Iterator[Expr]:
+        for items in (self.values, self.stores):
+            for item in items:
+                yield from expressions_of(item)
+
+    def volume(self, axes: Iterable[int]) -> int:
+        """The iterations of some loops, which must have constant extents."""
+        return math.prod(self.extents[n].const for n in axes)
+
+    def with_indices(self, change: Callable[[Expr], Expr]) -> Kernel:
+        renaming = Renaming(index=change)
+        return dataclasses.replace(
+            self,
+            values=tuple(map(renaming.value, self.values)),
+            stores=tuple(map(renaming.store, self.stores)),
+        )
+
+    def to_json(self) -> Any:
+        return _encode(self)
+
+    @staticmethod
+    def from_json(encoded: Any) -> Kernel:
+        kernel: Kernel = _decode(encoded)
+        return kernel
+
+
+def axes_of_values(values: Sequence[Value], kept: frozenset[int]) -> list[frozenset[int]]:
+    found: list[frozenset[int]] = []
+    for value in values:
+        own = (x.axes for x in expressions_of(value))
+        axes = frozenset().union(*own, *(found[n] for n in sources_of(value)))
+        found.append(kept if isinstance(value, Fold) else axes)
+    return found
+
+
+def passes_before(values: Sequence[Value]) -> list[int]:
+    passes: list[int] = []
+    for value in values:
+        latest = max((passes[n] for n in sources_of(value)), default=0)
+        passes.append(latest + isinstance(value, Fold))
+    return passes
+
+
+_RECORDS: dict[str, Callable[..., Any]] = {
+    kind.__name__: kind
+    for kind in (Load, Literal, Scalar, Position, Apply, Fold, Store, Operand, Contraction)
+}
+_RECORDS |= {"Layout": Layout, "Kernel": Kernel}
+
+
+def _encode(item: Any) -> Any:
+    if isinstance(item, Expr):
+        return {"Expr": item.to_json()}
+    if isinstance(item, tuple):
+        return [_encode(part) for part in item]
+    if dataclasses.is_dataclass(item):
+        fields = [_encode(getattr(item, field.name)) for field in dataclasses.fields(item)]
+        return {type(item).__name__: fields}
+    return item
+
+
+def _decode(item: Any) -> Any:
+    if isinstance(item, list):
+        return tuple(map(_decode, item))
+    if isinstance(item, dict):
+        ((kind, fields),) = item.items()
+        return Expr.from_json(fields) if kind == "Expr" else _RECORDS[kind](*map(_decode, fields))
+    return item

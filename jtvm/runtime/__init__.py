@@ -1,0 +1,1 @@
+"""Runs pending graphs: the plan cache, the kernel cache and the executor."""

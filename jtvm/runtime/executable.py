@@ -1,0 +1,126 @@
+"""A plan with its kernels loaded, ready to run on any graph of its structure."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from jtvm.backends.cpu.buffer import Buffer
+from jtvm.backends.cpu.host import host_target
+from jtvm.backends.cpu.launch import ZERO_SLOT, Call, CallSequence, Word
+from jtvm.backends.cpu.pool import host_memory
+from jtvm.compiler.plan import NodeArgument, Plan, PlanConstant, Request
+from jtvm.graph.node import Node
+from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.runtime import kernel_cache
+from jtvm.runtime.arena import arena
+from jtvm.schedules.cpu.templates import choose
+
+_ARENA_SLOT = 1
+
+
+def _bits(constant: PlanConstant) -> int:
+    if constant.is_float:
+        return int(np.float64(constant.value).view("int64"))
+    return (int(constant.value) + 2**63) % 2**64 - 2**63
+
+
+class Executable:
+    """The table of its calls holds zero, the arena, the leaves, the new buffers and the arguments."""
+
+    def __init__(self, plan: Plan, request: Request) -> None:
+        self.plan = plan
+        leaf_count, pending = len(request.leaves), request.pending
+        fresh = sorted(set(plan.results.values()) - set(range(leaf_count)) - set(plan.in_place))
+        self._fresh = [
+            (spec.size, spec.dtype, spec.layout) for spec in (plan.buffers[n] for n in fresh)
+        ]
+        held = {buffer: n for n, buffer in enumerate([*range(leaf_count), *fresh])}
+        held |= {new: held[old] for new, old in plan.in_place.items()}
+        self._results = [(place, held[buffer]) for place, buffer in plan.results.items()]
+        addresses = {buffer: Word(_ARENA_SLOT + 1 + n) for buffer, n in held.items()}
+        addresses |= {buffer: Word(_ARENA_SLOT, at) for buffer, at in plan.temporaries.items()}
+
+        given = [argument for argument in plan.arguments if isinstance(argument, NodeArgument)]
+        self._given = [(argument.place, argument.position) for argument in given]
+        first_given = _ARENA_SLOT + 1 + leaf_count + len(fresh)
+        slots = {argument: first_given + n for n, argument in enumerate(given)}
+        arguments = [
+            Word(slots[a]) if isinstance(a, NodeArgument) else Word(ZERO_SLOT, _bits(a))
+            for a in plan.arguments
+        ]
+        codes = (
+            "d" if a.is_float else "Q" if _is_unsigned(pending[a.place]) else "q" for a in given
+        )
+        self._table_format = struct.Struct(f"={first_given}q{''.join(codes)}")
+
+        target = host_target()
+        chosen = [choose(step.kernel, target, step.options, request.plain) for step in plan.steps]
+        self.schedules = [schedule for schedule, _ in chosen]
+        kernels = kernel_cache.load_kernels(self.schedules)
+        workspace = Word(_ARENA_SLOT, plan.arena_bytes)
+        calls = [
+            Call(
+                kernel,
+                [*(addresses[buffer] for buffer in step.buffers), workspace],
+                [*(arguments[n] for n in step.arguments), *(Word(ZERO_SLOT, n) for n in sizes)],
+            )
+            for step, kernel, (_, sizes) in zip(plan.steps, kernels, chosen, strict=True)
+        ]
+        self.calls = CallSequence(
+            kernel_cache.load_driver(), calls, first_given + len(given), target.threads
+        )
+        self._scratch_offset = plan.arena_bytes + max(
+            (k.binary.workspace_bytes for k in kernels), default=0
+        )
+        self._arena_bytes = self._scratch_offset + self.calls.scratch_bytes
+        self._temporary_sizes = [
+            plan.buffers[n].size * ITEMSIZE[plan.buffers[n].dtype] for n in plan.temporaries
+        ]
+
+    def run(self, pending: Sequence[Node], leaves: Sequence[Node]) -> None:
+        """Compute the results and store them in their nodes. An error leaves every node as it was."""
+        pool = host_memory.pool
+        buffers = [leaf.buffer for leaf in leaves]
+        buffers += [Buffer(pool, size, dtype, layout) for size, dtype, layout in self._fresh]
+        base = arena.reserve(self._arena_bytes)
+        self._table_format.pack_into(
+            self.calls.table,
+            0,
+            0,
+            base,
+            *[buffer.address for buffer in buffers],
+            *[pending[place].args[position] for place, position in self._given],
+        )
+        plan, scratch = self.plan, base + self._scratch_offset
+        if pool.counting:
+            pool.count_temporaries(self._temporary_sizes)
+        if plan.checks:
+            self.calls.run(scratch, 0, plan.checked_steps)
+            self._verify(pending, base)
+        self.calls.run(scratch, plan.checked_steps, len(plan.steps))
+        for place, n in self._results:
+            node = pending[place]
+            node.buffer = buffers[n]
+            node.op, node.inputs = None, ()
+
+    def _verify(self, pending: Sequence[Node], base: int) -> None:
+        plan = self.plan
+        for check in plan.checks:
+            dtype = plan.buffers[check.lowest].dtype
+            lowest, highest = (
+                int.from_bytes(
+                    ctypes.string_at(base + plan.temporaries[buffer], ITEMSIZE[dtype]),
+                    "little",
+                    signed=dtype.startswith("int"),
+                )
+                for buffer in (check.lowest, check.highest)
+            )
+            check.op.verify(lowest, highest, pending[check.place].args[0])
+
+
+def _is_unsigned(node: Node) -> bool:
+    return node.dtype == "uint64" and not node.inputs

@@ -1,0 +1,139 @@
+"""Runs a pending graph: walk it once, find its plan by its structure, and run that."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from operator import attrgetter
+from sys import getrefcount
+
+from jtvm.backends.cpu.host import host_target
+from jtvm.compiler.pipeline import make_plan
+from jtvm.compiler.plan import Plan, Request
+from jtvm.graph import liveness
+from jtvm.graph.node import Node
+from jtvm.graph.shapes import Reshape
+from jtvm.graph.walk import Walk, walk
+from jtvm.log import log
+from jtvm.runtime.executable import Executable
+from jtvm.settings import flags
+
+_MOST_PLANS = 512
+
+_buffer_of = attrgetter("buffer")
+# Plans by what they were asked for, and by the raw counts that this is worked out from.
+_by_request: dict[Hashable, Executable] = {}
+_by_references: dict[Hashable, Executable] = {}
+
+
+def _references(items: Sequence[object]) -> tuple[int, ...]:
+    return tuple(map(getrefcount, items))
+
+
+# What `_references` says of an object that only the list refers to.
+(_ALONE,) = _references([object()])
+
+
+def compute(roots: Sequence[Node], state: Sequence[Sequence[Node]] | None = None) -> None:
+    """Store the roots. For a step, `state` is the old nodes, which may be overwritten, and the new.
+
+    Who else can still read a node is told by its reference count: whatever the walk's own edges
+    do not explain is a Var, a tape, or a pending node that is not part of this sync.
+    """
+    roots = [root for root in roots if root.buffer is None and not _share_buffer(root)]
+    if not roots:
+        return
+    marked = roots if state is None else [*roots, *state[0], *state[1]]
+    graph = walk(roots, marked)
+    del marked
+    liveness.settle([node.tape for node in graph.pending if node.tape])
+    references = _references(graph.pending)
+    if state is not None:
+        references += _references(graph.leaves) + _references(list(map(_buffer_of, graph.leaves)))
+    key = (graph.structure, graph.marked, len(roots), references, flags.enable_tuner)
+    executable = _by_references.get(key)
+    if executable is None:
+        request = _request(graph, len(roots), references, state is not None)
+        executable = _executable_for(graph, request)
+        if request.layouts == [leaf.buffer.layout for leaf in graph.leaves]:
+            _remember(_by_references, key, executable)
+    executable.run(graph.pending, graph.leaves)
+    for leaf in graph.leaves:
+        leaf.op = None
+
+
+def _share_buffer(root: Node) -> bool:
+    """A reshape of a stored node needs no plan."""
+    owner = root
+    while isinstance(owner.op, Reshape):
+        owner = owner.inputs[0]
+    if owner.buffer is None:
+        return False
+    root.buffer, root.op, root.inputs, owner.op = owner.buffer, None, (), None
+    if root.tape:
+        liveness.settle([root.tape])
+    return True
+
+
+def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: bool) -> Request:
+    pending, leaves = graph.pending, graph.leaves
+    edges = Counter(source for node in pending for source in node.inputs)
+    escaping = {n for n, node in enumerate(pending) if references[n] > _ALONE + edges[node]}
+    state = None
+    if is_step:
+        marked = graph.marked[root_count:]
+        pairs = zip(marked[: len(marked) // 2], marked[len(marked) // 2 :], strict=True)
+        state = tuple((a, b) for a, b in pairs if a is not None and b is not None and a < 0 <= b)
+        for n, leaf in enumerate(leaves):
+            # The caller's list refers to an old node, and the node to its buffer.
+            of_node, of_buffer = references[len(pending) + n :: len(leaves)]
+            if of_node > _ALONE + edges[leaf] + 1 or of_buffer > _ALONE + 1:
+                escaping.add(~n)
+    return Request(
+        pending=pending,
+        leaves=leaves,
+        layouts=[leaf.buffer.layout for leaf in leaves],
+        roots=frozenset(place for place in graph.marked[:root_count] if place is not None),
+        escaping=frozenset(escaping),
+        state=state,
+        vector_bytes=host_target().vector_bytes,
+        plain=not flags.enable_tuner,
+    )
+
+
+def _remember(plans: dict[Hashable, Executable], key: Hashable, executable: Executable) -> None:
+    if len(plans) >= _MOST_PLANS:
+        del plans[next(iter(plans))]
+    plans[key] = executable
+
+
+def _key_of(graph: Walk, request: Request) -> Hashable:
+    return graph.structure, request.roots, request.escaping, request.state, request.plain
+
+
+def _executable_for(graph: Walk, request: Request) -> Executable:
+    executable = _by_request.get(_key_of(graph, request))
+    if executable is None:
+        plan = make_plan(request)
+        if _move_state_to_its_new_layout(graph, plan):
+            graph = walk(graph.pending, ())
+            layouts = [leaf.buffer.layout for leaf in graph.leaves]
+            request = dataclasses.replace(request, layouts=layouts)
+            executable = _by_request.get(_key_of(graph, request))
+            plan = executable.plan if executable else make_plan(request)
+        executable = executable or Executable(plan, request)
+        _remember(_by_request, _key_of(graph, request), executable)
+        log("i", f"Planned {len(graph.pending)} ops as {len(plan.steps)} kernels", verbosity=10)
+    return executable
+
+
+def _move_state_to_its_new_layout(graph: Walk, plan: Plan) -> bool:
+    """A parameter takes its gradient's layout. Moving it now saves compiling the step twice."""
+    moved = False
+    for old, new in plan.state:
+        buffer, wanted = graph.leaves[old].buffer, plan.buffers[new]
+        if wanted.layout != buffer.layout and wanted.size == buffer.size and not buffer.is_exported:
+            buffer.rearrange(wanted.layout)
+            moved = True
+    return moved

@@ -1,0 +1,126 @@
+"""Compiled kernels, by schedule: in the process, then on disk, and else built."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from jtvm.backends.cpu.binary import Binary
+from jtvm.backends.cpu.host import host_target
+from jtvm.backends.cpu.loader import Loaded, tvm_folder
+from jtvm.errors import CompileError
+from jtvm.log import log
+from jtvm.schedules.template import Schedule
+from jtvm.settings import flags
+
+_MOST_BUILD_THREADS = 8
+
+_loaded: dict[Schedule, Loaded] = {}
+_unwritable: set[Path] = set()
+
+
+@functools.cache
+def _compiler_identity() -> bytes:
+    """A digest of all that turns a schedule into code: the CPU, TVM, and jtvm's own sources."""
+    package, target = Path(__file__).parent.parent, host_target()
+    sources = [tvm_folder() / "_version.py"]
+    for layer in ("ir", "schedules", "backends"):
+        sources += sorted((package / layer).rglob("*.py"))
+    digest = hashlib.sha256(f"{target.identity} {target.vector_bytes}".encode())
+    for source in sources:
+        digest.update(source.read_bytes())
+    return digest.digest()
+
+
+def _path_for(description: object) -> Path:
+    digest = hashlib.sha256(_compiler_identity() + json.dumps(description).encode())
+    return Path(flags.cache_path) / "kernels" / digest.hexdigest()[:40]
+
+
+def _read(path: Path) -> Binary | None:
+    try:
+        return Binary.from_bytes(path.read_bytes())
+    except OSError:
+        return None
+
+
+def _write(path: Path, binary: Binary) -> None:
+    """Atomically. Without a usable cache the program still runs, and compiles again next time."""
+    partial = None
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(binary.to_bytes())
+        Path(partial).replace(path)
+    except OSError as error:
+        if partial:
+            with contextlib.suppress(OSError):
+                Path(partial).unlink()
+        if path.parent not in _unwritable:
+            _unwritable.add(path.parent)
+            log("w", f"cannot write to the kernel cache {path.parent}: {error}; set JTVM_HOME")
+
+
+def _build(schedule: Schedule) -> Binary:
+    from jtvm.backends.cpu import codegen
+
+    try:
+        return codegen.build(schedule.emit(host_target()))
+    except Exception as error:
+        raise CompileError(f"cannot build the kernel {schedule}: {error}") from error
+
+
+def _build_all(jobs: dict[Path, Callable[[], Binary]]) -> dict[Path, Binary]:
+    """LLVM releases the interpreter's lock, so threads build side by side."""
+    # Imported here once, rather than by several threads at a time.
+    import jtvm.backends.cpu.codegen  # noqa: F401
+
+    pool = ThreadPoolExecutor(min(host_target().threads, _MOST_BUILD_THREADS))
+    built = {}
+    try:
+        for path, binary in zip(jobs, pool.map(lambda job: job(), jobs.values()), strict=True):
+            _write(path, binary)
+            built[path] = binary
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return built
+
+
+def load_kernels(schedules: Sequence[Schedule]) -> list[Loaded]:
+    paths = {
+        schedule: _path_for([schedule.template.name, schedule.kernel.to_json(), schedule.config])
+        for schedule in dict.fromkeys(schedules)
+        if schedule not in _loaded
+    }
+    binaries = {path: binary for path in paths.values() if (binary := _read(path))}
+    missing = {schedule: path for schedule, path in paths.items() if path not in binaries}
+    if missing:
+        binaries |= _build_all({path: functools.partial(_build, s) for s, path in missing.items()})
+    for schedule, path in paths.items():
+        _loaded[schedule] = Loaded(binaries[path])
+        log(
+            "i",
+            f"{'Compiled' if schedule in missing else 'Loaded'} kernel {schedule}",
+            verbosity=10,
+        )
+    return [_loaded[schedule] for schedule in schedules]
+
+
+@functools.cache
+def load_driver() -> Loaded:
+    path = _path_for("driver")
+    binary = _read(path)
+    if binary is None:
+        from jtvm.backends.cpu import driver
+
+        binary = driver.build()
+        _write(path, binary)
+    return Loaded(binary)

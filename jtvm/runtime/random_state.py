@@ -1,0 +1,57 @@
+"""The process's stream of random numbers, as state that the graph reads."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import secrets
+
+import numpy as np
+
+from jtvm.backends.cpu.buffer import Buffer
+from jtvm.backends.cpu.pool import Pool
+from jtvm.graph import random
+from jtvm.graph.liveness import lock
+from jtvm.graph.node import Node
+from jtvm.ir.dtypes import Shape
+
+# The stream is no Var, so the allocator's counters do not see it.
+_pool = Pool()
+
+
+def _stream_node(key: int, position: int) -> Node:
+    node = Node(None, (), random.STREAM_SHAPE, "uint64")
+    node.buffer = Buffer(_pool, 2, "uint64")
+    node.buffer.elements()[:] = np.array([key, position % 2**64], "uint64")
+    return node
+
+
+class RandomState:
+    """A stored stream node, and the number of draws that were taken from it since."""
+
+    def __init__(self) -> None:
+        self.set_seed(secrets.randbits(31))
+
+    def set_seed(self, seed: int) -> None:
+        # Philox's key has 32 bits. Hashing the seed into the position too keeps all seeds apart.
+        digest = hashlib.blake2b(str(seed).encode(), digest_size=12).digest()
+        with lock:
+            self.seed = seed
+            self.stream = _stream_node(int.from_bytes(digest[:4]), int.from_bytes(digest[4:]))
+            self.draws = 0
+
+    def draw(self, shape: Shape) -> Node:
+        """Fresh random bits for `graph.random.uniform` or `normal`. Their values are now fixed."""
+        with lock:
+            bits = random.bits(self.stream, self.draws, shape)
+            self.draws += math.prod(shape)
+        return bits
+
+    def fold_draws(self) -> None:
+        """Advance the stream on the host. A training step does it in its plan instead."""
+        if self.draws:
+            key, position = self.stream.buffer.elements().tolist()
+            self.stream, self.draws = _stream_node(key, position + self.draws), 0
+
+
+random_state = RandomState()

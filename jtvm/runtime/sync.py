@@ -1,0 +1,177 @@
+"""Syncs: which pending nodes run, together with which others, and what an error leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from sys import getrefcount
+
+from jtvm.errors import JtvmError
+from jtvm.graph import effects, random
+from jtvm.graph.indexing import Reindex
+from jtvm.graph.liveness import held, lock, unswept
+from jtvm.graph.node import Node
+from jtvm.graph.shapes import Broadcast
+from jtvm.graph.walk import is_virtual
+from jtvm.runtime.backlog import backlog
+from jtvm.runtime.executor import compute
+from jtvm.runtime.random_state import random_state
+
+# The held nodes whose error the user has seen. Only asking for one by name raises it again.
+_reported: set[int] = set()
+
+
+def _count_references(ids: Sequence[int]) -> list[int]:
+    return [getrefcount(held.get(number)) for number in ids]
+
+
+def _references_of_a_lone_var() -> int:
+    var = Node(None, (), (), "bool")
+    held[var.id] = var
+    (count,) = _count_references([var.id])
+    del held[var.id]
+    return count
+
+
+_LONE_VAR = _references_of_a_lone_var()
+
+
+def _unconsumed(ids: Sequence[int]) -> list[Node]:
+    """The held, pending nodes among `ids` that nothing but their Var refers to."""
+    for number in ids:
+        unswept.pop(number, None)
+    counts = zip(ids, _count_references(ids), strict=True)
+    nodes = [held.get(number) for number, count in counts if count <= _LONE_VAR]
+    return [node for node in nodes if node and node.buffer is None]
+
+
+def _by_the_way(before: float) -> list[Node]:
+    """What a sync also computes: the unconsumed Vars made before it, views aside."""
+    ids = [number for number in list(unswept) if number < before]
+    if not ids:
+        return []
+    return [node for node in _unconsumed(ids) if not _is_bare_view(node) and not _is_huge(node)]
+
+
+def _is_bare_view(node: Node) -> bool:
+    return isinstance(node.op, Broadcast | Reindex)
+
+
+def _is_huge(node: Node) -> bool:
+    """A product of views may be the first half of a contraction."""
+    return len(node.inputs) == 2 and all(map(_is_bare_view, node.inputs)) and is_virtual(node)
+
+
+def _compute_with(
+    wanted: Sequence[Node], others: Sequence[Node], state: Sequence[Sequence[Node]] | None = None
+) -> None:
+    """Compute both. A fault in the others is theirs, and is raised when they are asked for."""
+    try:
+        compute([*wanted, *others], state)
+    except (JtvmError, MemoryError):
+        if not others:
+            raise
+    else:
+        return
+    compute(wanted, state)
+
+
+def _mark_arrays_as_run(nodes: Sequence[Node]) -> None:
+    for node in nodes:
+        node.op = None
+
+
+def sync(nodes: Sequence[Node], weak: bool = True) -> None:
+    """Store the nodes. A weak sync also computes the earlier Vars that no operator consumes."""
+    with lock:
+        pending = [node for node in nodes if node.buffer is None]
+        if pending:
+            others = _by_the_way(max(node.id for node in pending)) if weak else []
+            _compute_with(pending, others)
+            random_state.fold_draws()
+            if weak and not unswept:
+                backlog.clear()
+        _mark_arrays_as_run(nodes)
+    if pending and effects.chain:
+        _run_effects(wait=False)
+
+
+def sync_step(old: list[Node], new: Sequence[Node], outputs: Sequence[Node]) -> None:
+    """End a training step with one plan: `new[i]` replaces `old[i]`, in its buffer if it can.
+
+    `old` must be the caller's only reference to those nodes. Vars that the plan computes on its
+    way are stored, so that none of them needs an overwritten value. After an error, nothing was.
+    """
+    with lock:
+        wanted = [*outputs, *new]
+        for effect in effects.chain:
+            wanted += effect.inputs
+        draws = random_state.draws
+        if draws:
+            stream = random.advanced(random_state.stream, draws)
+            wanted.append(stream)
+        _compute_with(wanted, _by_the_way(float("inf")), (old, new))
+        if draws:
+            random_state.stream, random_state.draws = stream, 0
+        backlog.clear()
+
+
+def sync_all() -> None:
+    """Store every Var that no operator consumes, views aside, and run all effects."""
+    with lock:
+        _reported.intersection_update(held)
+        ids = [number for number in list(held) if number not in _reported]
+        _mark_arrays_as_run([node for node in list(held.values()) if node.buffer is not None])
+        nodes = [node for node in _unconsumed(ids) if not _is_bare_view(node)]
+        backlog.clear()
+        random_state.fold_draws()
+        errors = _compute_each(nodes)
+    _run_effects(wait=True)
+    if errors:
+        raise errors[0]
+
+
+def _compute_each(nodes: Sequence[Node]) -> list[Exception]:
+    """Compute all the nodes that can be computed, and return the errors of the rest."""
+    try:
+        compute(nodes)
+    except (JtvmError, MemoryError):
+        pass
+    else:
+        return []
+    errors: list[Exception] = []
+    for node in nodes:
+        try:
+            compute([node])
+        except (JtvmError, MemoryError) as error:
+            _reported.add(node.id)
+            errors.append(error.with_traceback(None))
+    return errors
+
+
+def flush() -> None:
+    """Run the backlog. It stores no virtual node, and so cuts no contraction apart."""
+    with lock:
+        backlog.clear()
+        nodes = [node for node in list(unswept.values()) if not is_virtual(node)]
+        unswept.clear()
+        # An error belongs to the Var that has it, and is raised when that is read.
+        _compute_each(nodes)
+    _run_effects(wait=True)
+
+
+def run_ready_effects() -> None:
+    """Run the effects at the head of the chain whose inputs are stored."""
+    if effects.chain:
+        _run_effects(wait=False)
+
+
+def _run_effects(wait: bool) -> None:
+    while True:
+        with lock:
+            if not effects.chain:
+                return
+            if not wait and any(node.buffer is None for node in effects.chain[0].inputs):
+                return
+            effect = effects.chain.popleft()
+            compute(effect.inputs)
+        effect.action(effect.inputs)

@@ -1,0 +1,221 @@
+"""The TIR of the `contraction` template.
+
+For each block of the depth a task packs its columns, which then stay in the L2 cache. Each strip
+of rows, which stays in L1, meets every panel of them in a register tile. After the last block the
+strip's totals go through the kernel's remaining values, the epilogue, while they are still hot.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from jtvm.ir.kernel import Kernel, Load, sources_of
+from jtvm.schedules import scalar
+from jtvm.schedules.cpu import packing, rows
+from jtvm.schedules.cpu.depth import DepthBlock, DepthBlocks, Span
+from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.tiling import Product, ceil_div, lanes_of
+from jtvm.schedules.loops import in_parts
+from jtvm.schedules.numbers import number
+from jtvm.schedules.program import Frame, Program
+from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.tir import Integer, PrimExpr, int64, lesser, load, quotient, tirx
+
+# Runs a body at each step of a block, and hands it the step's number and each row's factor.
+Steps = Callable[[Callable[[Integer, list[PrimExpr]], None]], None]
+
+# Past this many blocks, float32 totals of them would drift; they are then summed in parts.
+_MOST_BLOCKS_IN_A_ROW = 256
+
+
+def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) -> None:
+    product = Product.of(kernel)
+    blocks = DepthBlocks.of(kernel, product.depth, config["block_depth"])
+    parts = max(min(config["parts"], blocks.count), ceil_div(blocks.count, _MOST_BLOCKS_IN_A_ROW))
+    if parts == 1:
+        _Tiles(kernel, product, blocks, 1, config, target).emit(program)
+        return
+    first, second = in_parts(kernel, parts, scalar.register_type, program.temporary)
+    _Tiles(first, product, blocks, parts, config, target).emit(program)
+    rows.emit_whole(program, second, target)
+
+
+class _Tiles:
+    def __init__(
+        self,
+        kernel: Kernel,
+        product: Product,
+        blocks: DepthBlocks,
+        parts: int,
+        config: Config,
+        target: CpuTarget,
+    ) -> None:
+        assert kernel.contraction is not None
+        self.kernel, self.contraction = kernel, kernel.contraction
+        self.product, self.blocks, self.parts = product, blocks, parts
+        self.lanes = lanes_of(product, target)
+        self.height = config["tile_rows"]
+        self.width = config["tile_vectors"] * self.lanes
+        self.row_count = kernel.volume(product.rows)
+        self.column_count = kernel.volume([product.column])
+        self.strips = ceil_div(min(config["block_rows"], self.row_count), self.height)
+        self.panel_count = ceil_div(min(config["block_columns"], self.column_count), self.width)
+        self.block_width = self.panel_count * self.width
+        self.packs_rows = bool(config["pack_rows"])
+        self.revisits = blocks.count > parts
+
+    def emit(self, program: Program) -> None:
+        kernel, product = self.kernel, self.product
+        grid = [
+            self.parts,
+            *(kernel.volume([n]) for n in product.batch),
+            ceil_div(self.column_count, self.block_width),
+            ceil_div(self.row_count, self.strips * self.height),
+        ]
+        tasks = self.parts * kernel.volume(product.batch) * grid[-2] * grid[-1]
+        work = (
+            kernel.volume([*product.batch, *product.rows, *product.depth])
+            * ceil_div(self.column_count, self.width)
+            * self.width
+            // self.lanes
+        )
+        with program.phase(kernel, tasks, work) as frame:
+            self._claim_scratch(frame)
+            with frame.iterations() as task:
+                part, *batch, across, down = frame.builder.digits(task, list(grid))
+                indices = dict(zip(product.batch, batch, strict=True))
+                if self.parts > 1:
+                    indices[len(kernel.extents) - 1] = part
+                self._task(Point(frame).at(indices), part, across, down)
+
+    def _claim_scratch(self, frame: Frame) -> None:
+        dtype, steps = self.product.dtype, self.blocks.steps
+        # The extra step keeps the panels from all falling into the same sets of the cache.
+        pitch = (steps + 1) * self.width
+        buffer = frame.scratch(dtype, self.panel_count * pitch)
+        self.panels = packing.Panels(buffer, dtype, self.width, self.lanes, pitch)
+        self.strip = frame.scratch(dtype, self.height * steps)
+        kept_strips = self.strips if self.revisits else 1
+        self.totals = frame.scratch(dtype, kept_strips * self.height * self.block_width)
+
+    def _task(self, point: Point, part: Integer, across: Integer, down: Integer) -> None:
+        builder = point.builder
+        columns: Span = (0, self.column_count)
+        if self.column_count > self.block_width:
+            start = builder.let(across * self.block_width)
+            columns = (start, builder.let(lesser(start + self.block_width, self.column_count)))
+        if self.column_count % self.width:
+            self.panels.clear_last(builder, columns[1] - columns[0], self.blocks.steps)
+        first, stop = (
+            builder.let(quotient((part + n) * self.blocks.count, self.parts)) for n in (0, 1)
+        )
+        top = builder.let(down * self.strips)
+        strips = builder.let(lesser(self.strips, ceil_div(self.row_count, self.height) - top))
+        with builder.loop(first, stop) if self.revisits else builder.loop(0, 1) as counter:
+            block_number = counter if self.revisits else first
+            point, block = self.blocks.enter(point, block_number)
+            self.panels.pack(
+                point.at({}), block, self.contraction.columns, self.product.column, columns
+            )
+            with builder.loop(0, strips) as strip:
+                row = builder.let((top + strip) * self.height)
+                totals = (
+                    builder.let(strip * (self.height * self.block_width)) if self.revisits else 0
+                )
+                steps = self._prepare_rows(point, block, row)
+                panels = quotient(columns[1] - columns[0] + (self.width - 1), self.width)
+                with builder.loop(0, builder.let(panels)) as panel:
+                    is_later = self.revisits and tirx.GT(int64(block_number), int64(first))
+                    self._tile(point, steps, panel, totals, is_later)
+                with builder.when(
+                    not self.revisits or tirx.EQ(int64(block_number + 1), int64(stop))
+                ):
+                    self._epilogue(point, row, columns, totals)
+
+    def _at_row(self, point: Point, row: Integer) -> Point:
+        axes = self.product.rows
+        indices = point.builder.digits(row, list(map(point.extent, axes)))
+        return point.at(dict(zip(axes, indices, strict=True)))
+
+    def _prepare_rows(self, point: Point, block: DepthBlock, top: Integer) -> Steps:
+        """A strip that runs past the last row repeats that row, whose copies are never stored."""
+        builder, height, direct = point.builder, self.height, self.product.direct
+        numbers = [builder.let(lesser(top + n, self.row_count - 1)) for n in range(height)]
+        points = [self._at_row(point, row) for row in numbers]
+
+        def from_strip(row_pitch: int, step_pitch: int) -> Steps:
+            def steps(body: Callable[[Integer, list[PrimExpr]], None]) -> None:
+                with builder.loop(0, builder.let(block.steps)) as step:
+                    places = (n * row_pitch + step * step_pitch for n in range(height))
+                    body(step, [load(self.strip, place) for place in places])
+
+            return steps
+
+        if direct is None:
+            packing.pack_rows_along(points, block, self.contraction.rows, self.strip, self.lanes)
+            return from_strip(self.blocks.steps, 1)
+        source = self.kernel.values[self.contraction.rows]
+        assert isinstance(source, Load)
+        memory = point.frame.buffers[source.operand]
+        offsets = [builder.let(row.index(direct[0])) for row in points]
+        if self.packs_rows:
+            packing.pack_rows_across(point.at({}), block, memory, offsets, direct[1], self.strip)
+            return from_strip(1, height)
+
+        def in_place(body: Callable[[Integer, list[PrimExpr]], None]) -> None:
+            def step(inner: Point) -> None:
+                shift = builder.let(inner.index(direct[1]))
+                body(block.step(inner), [load(memory, offset + shift) for offset in offsets])
+
+            block.run(point.at({}), step)
+
+        return in_place
+
+    def _tile(
+        self, point: Point, steps: Steps, panel: Integer, totals: Integer, is_later: PrimExpr
+    ) -> None:
+        builder, dtype, width, lane = (
+            point.builder,
+            self.product.dtype,
+            self.width,
+            point.builder.lane,
+        )
+        registers = [builder.local(dtype, width) for _ in range(self.height)]
+        for row in registers:
+            builder.store(row, lane, number(0, dtype), width)
+        start = builder.let(panel * self.panels.pitch)
+
+        def multiply(step: Integer, factors: list[PrimExpr]) -> None:
+            columns = builder.let(load(self.panels.buffer, start + step * width + lane), width)
+            for row, factor in zip(registers, factors, strict=True):
+                total = scalar.accumulate_product(builder.let(factor), columns, load(row, lane))
+                builder.store(row, lane, total, width)
+
+        steps(multiply)
+        corner = builder.let(totals + panel * width)
+        places = [corner + n * self.block_width + lane for n in range(self.height)]
+        if is_later is not False:
+            with builder.when(is_later):
+                for row, place in zip(registers, places, strict=True):
+                    both = [load(row, lane), load(self.totals, place)]
+                    builder.store(row, lane, scalar.apply("add", both, dtype, builder.let), width)
+        for row, place in zip(registers, places, strict=True):
+            builder.store(self.totals, place, load(row, lane), width)
+
+    def _epilogue(self, point: Point, top: Integer, columns: Span, totals: Integer) -> None:
+        builder, kernel, axis = point.builder, self.kernel, self.product.column
+        fold = self.contraction.fold
+        roots = [source for store in kernel.stores for source in sources_of(store)]
+        with builder.loop(0, builder.let(lesser(self.height, self.row_count - top))) as row:
+            start = builder.let(totals + row * self.block_width - columns[0])
+
+            def finish(inner: Point) -> None:
+                def share(x: PrimExpr) -> PrimExpr:
+                    return builder.let(x, inner.lanes)
+
+                total = share(load(self.totals, start + inner.indices[axis] + inner.lane))
+                inner.known[fold] = share(scalar.convert(total, kernel.values[fold].dtype, share))
+                inner.write(kernel.stores)
+
+            at_row = self._at_row(point, builder.let(top + row))
+            at_row.nest([axis], finish, roots, {axis: columns}, (axis, self.lanes))

@@ -1,0 +1,84 @@
+"""The reduced loops of a contraction, cut into blocks whose steps are numbered from 0."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from jtvm.ir.kernel import Kernel
+from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.tiling import ceil_div
+from jtvm.schedules.tir import Integer, lesser
+
+Span = tuple[Integer, Integer]
+
+
+@dataclass(frozen=True)
+class DepthBlocks:
+    """A block fixes the `outer` loops, and takes `chunk` of the first `inner` one and all the rest."""
+
+    kernel: Kernel
+    outer: list[int]
+    inner: list[int]
+    chunk: int
+
+    @staticmethod
+    def of(kernel: Kernel, axes: list[int], largest: int) -> DepthBlocks:
+        cut = next(n for n in range(len(axes)) if kernel.volume(axes[n + 1 :]) <= largest)
+        extent = kernel.volume([axes[cut]])
+        chunks = ceil_div(extent, largest // kernel.volume(axes[cut + 1 :]))
+        chunk = ceil_div(extent, chunks)
+        if cut == len(axes) - 1 and chunks > 1:
+            # The innermost loop is packed in vectors, which must not straddle two blocks.
+            chunk = ceil_div(chunk, 16) * 16
+        return DepthBlocks(kernel, axes[:cut], axes[cut:], chunk)
+
+    @property
+    def steps(self) -> int:
+        return self.chunk * self.kernel.volume(self.inner[1:])
+
+    @property
+    def _chunks(self) -> int:
+        return ceil_div(self.kernel.volume(self.inner[:1]), self.chunk)
+
+    @property
+    def count(self) -> int:
+        return self.kernel.volume(self.outer) * self._chunks
+
+    def enter(self, point: Point, number: Integer) -> tuple[Point, DepthBlock]:
+        builder, extent = point.builder, self.kernel.volume(self.inner[:1])
+        *indices, chunk = builder.digits(number, [*map(point.extent, self.outer), self._chunks])
+        start = 0 if self._chunks == 1 else builder.let(chunk * self.chunk)
+        stop = start + self.chunk
+        if extent % self.chunk:
+            stop = builder.let(lesser(stop, extent))
+        return point.at(dict(zip(self.outer, indices, strict=True))), DepthBlock(
+            self, (start, stop)
+        )
+
+
+@dataclass(frozen=True)
+class DepthBlock:
+    blocks: DepthBlocks
+    span: Span
+
+    @property
+    def spans(self) -> dict[int, Span]:
+        return {self.blocks.inner[0]: self.span}
+
+    @property
+    def steps(self) -> Integer:
+        return (self.span[1] - self.span[0]) * self.blocks.kernel.volume(self.blocks.inner[1:])
+
+    def step(self, point: Point) -> Integer:
+        """The number of the step that `point`, or its first lane, is at."""
+        first, *rest = self.blocks.inner
+        number = point.indices[first] - self.span[0]
+        for axis in rest:
+            number = number * point.extent(axis) + point.indices[axis]
+        return number
+
+    def run(self, point: Point, body: Callable[[Point], None], lanes: int = 0) -> None:
+        """Run `body` at every step; with `lanes`, on vectors along the innermost loop."""
+        inner = self.blocks.inner
+        point.nest(inner, body, (), self.spans, (inner[-1], lanes) if lanes else None)

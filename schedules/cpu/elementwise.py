@@ -1,0 +1,66 @@
+"""The `elementwise` template: tensor expressions over one loop, split into vectors."""
+
+from __future__ import annotations
+
+from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.kernel import Kernel
+from jtvm.schedules import scalar
+from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.loops import cost_per_point, exact_volume
+from jtvm.schedules.program import Frame, Program
+from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.tensor_expressions import Function, Stages
+from jtvm.schedules.tir import Integer, int64, lesser, quotient, tirx
+
+# The elements of one iteration of the phase: a whole number of vectors and of cache lines.
+_BLOCK = 256
+
+
+def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) -> None:
+    size, lanes = exact_volume(kernel, kernel.kept), config["lanes"]
+    work = size * cost_per_point(kernel) // min(lanes, 8)
+    with program.phase(kernel, (size + (_BLOCK - 1)) // _BLOCK, work) as frame:
+        builder, point = frame.builder, Point(frame)
+        point.hoist(range(len(kernel.values)))
+        start = builder.let(program.begin * _BLOCK)
+        stop = builder.let(lesser(program.end * _BLOCK, point.index(size)))
+        vectors = builder.let(quotient(stop - start, lanes))
+        _emit_range(frame, point, start, vectors, lanes)
+        if lanes > 1:
+            rest = builder.let(start + vectors * lanes)
+            with builder.when(tirx.LT(rest, stop)):
+                _emit_range(frame, point, rest, builder.let(stop - rest), 1)
+
+
+def _emit_range(frame: Frame, point: Point, start: Integer, vectors: Integer, lanes: int) -> None:
+    """TVM vectorises a loop only if it knows that the lanes divide it: hence `vectors * lanes`."""
+    kernel = frame.kernel
+    function = Function(kernel, frame.buffers, frame.arguments, point.known)
+    first, count = function.variable(int64(start)), function.variable(int64(vectors))
+    stages = Stages(function, [count * lanes], lambda at: {0: first + at[0]})
+    values = [stages.value(store.value) for store in kernel.stores]
+    if len(values) > 1:
+        # An output may lie on top of an input, so everything is loaded before anything is stored.
+        values = [stages.share(value) for value in values]
+    dtypes = [kernel.operands[store.operand].dtype for store in kernel.stores]
+    results = stages.compute("result", list(map(scalar.to_memory, values, dtypes)))
+
+    schedule = function.schedule(results)
+    last_block = schedule.get_child_blocks(schedule.get_sblock("root"))[-1]
+    (loop,) = schedule.get_loops(last_block)
+    outer, inner = schedule.split(loop, [None, lanes], preserve_unit_iters=False)
+    for name in reversed(stages.names):
+        stage = schedule.get_sblock(name)
+        schedule.compute_at(stage, outer)
+        if lanes > 1:
+            schedule.vectorize(schedule.get_loops(stage)[-1])
+    if lanes > 1:
+        schedule.vectorize(inner)
+
+    outputs = [
+        frame.builder.memory(
+            frame.addresses[store.operand] + start * ITEMSIZE[dtype], scalar.memory_type(dtype)
+        )
+        for store, dtype in zip(kernel.stores, dtypes, strict=True)
+    ]
+    frame.builder.emit(function.statement(schedule, outputs))

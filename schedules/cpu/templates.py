@@ -1,0 +1,191 @@
+"""The CPU's templates, apart from the contraction's, and the choice among them all."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from jtvm.ir.dtypes import HALVES, ITEMSIZE
+from jtvm.ir.kernel import Apply, Kernel
+from jtvm.schedules.cpu.tiling import TiledContraction
+from jtvm.schedules.loops import (
+    collapsed,
+    cost_per_point,
+    estimated_volume,
+    for_every_size,
+    inner_stores,
+    is_affine_map,
+)
+from jtvm.schedules.template import Config, CpuTarget, Schedule, Template
+
+LANES = (1, 2, 4, 8, 16, 32, 64)
+# Reductions are cut the same way on every machine, so that sums do not depend on the threads.
+_ENOUGH_TASKS = 64
+_SMALLEST_PART = 1 << 14
+# Below this, the leftover of a row is too large a part of it to be run one element at a time.
+_SHORTEST_GENERAL_ROW = 64
+_LONGEST_INNER_COLUMN = 64
+
+
+def native_lanes(kernel: Kernel, target: CpuTarget) -> int:
+    """The lanes of a register of the narrowest type that is computed with."""
+    dtypes = {value.dtype for value in kernel.values if value.dtype != "bool"}
+    narrowest = min((4 if dtype in HALVES else ITEMSIZE[dtype] for dtype in dtypes), default=1)
+    is_arithmetic = any(dtype.startswith(("float", "bfloat")) for dtype in dtypes)
+    return min(target.vector_bytes // max(narrowest, 4 if is_arithmetic else 1), 32)
+
+
+def vector_axes(kernel: Kernel) -> list[int]:
+    """The loops that can run in the lanes of a vector."""
+    if not kernel.is_scatter:
+        return list(range(len(kernel.extents)))
+    guarded = frozenset().union(*(kernel.axes_of(store.guard) for store in kernel.stores))
+    return [n for n in kernel.kept if n not in guarded]
+
+
+def best_vector_axis(kernel: Kernel, lanes: int) -> int:
+    """The loop along which vectors are fullest and gather least, or -1 for none."""
+    arithmetic = sum(isinstance(value, Apply) for value in kernel.values)
+    everything = estimated_volume(kernel, range(len(kernel.extents)))
+    row = estimated_volume(kernel, kernel.reduced)
+
+    def cycles(axis: int) -> float:
+        extent = estimated_volume(kernel, [axis])
+        per_vector: float = 1 + arithmetic
+        for access in kernel.accesses():
+            axes = kernel.axes_of(access.offset)
+            runs = 1 if not axes.isdisjoint(kernel.reduced) or not kernel.reduced else 1 / row
+            gathers = kernel.stride(access.offset, axis) not in (0, 1)
+            per_vector += runs * (1.5 * min(lanes, extent) if gathers else 1)
+        joining_lanes = 12 * len(kernel.folds) / row if axis in kernel.reduced else 0
+        return everything * (per_vector * -(-extent // lanes) / extent + joining_lanes)
+
+    return min(reversed(vector_axes(kernel)), key=cycles, default=-1)
+
+
+def is_one_pass(kernel: Kernel) -> bool:
+    folds = [kernel.value_passes[n] for n in kernel.folds]
+    stores = [kernel.value_passes[store.value] + 1 for store in inner_stores(kernel)]
+    return bool(folds) and max(folds + stores) == 1
+
+
+class Elementwise(Template):
+    """One loop over contiguous operands, of any length: tensor expressions, split and vectorised."""
+
+    name = "elementwise"
+    emitter = "jtvm.schedules.cpu.elementwise"
+
+    def takes(self, kernel: Kernel) -> bool:
+        if not is_affine_map(kernel):
+            return False
+        flat = collapsed(kernel)
+        strides = {access.offset.stride(0) for access in flat.accesses()}
+        return len(flat.extents) <= 1 and strides <= {0, 1}
+
+    def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
+        return for_every_size(collapsed(kernel))
+
+    def default(self, kernel: Kernel, target: CpuTarget) -> dict[str, int]:
+        return {"lanes": native_lanes(kernel, target)}
+
+    def space(self, kernel: Kernel, target: CpuTarget) -> dict[str, Sequence[int]]:
+        return {"lanes": LANES}
+
+
+class Rows(Template):
+    """Maps, scatters and reductions of any number of passes, with vectors along one loop.
+
+    `parts` cuts a one-pass reduction among threads. With `stream`, totals along a kept vector
+    loop live in an array, so that the reduced loops can run outside it, in the order of memory.
+    """
+
+    name = "rows"
+    emitter = "jtvm.schedules.cpu.rows"
+
+    def takes(self, kernel: Kernel) -> bool:
+        return True
+
+    def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
+        kernel = collapsed(kernel)
+        last = len(kernel.extents) - 1
+        if is_affine_map(kernel) and kernel.volume([last]) >= _SHORTEST_GENERAL_ROW:
+            if all(access.offset.stride(last) in (0, 1) for access in kernel.accesses()):
+                return for_every_size(kernel)
+        return kernel, ()
+
+    def default(self, kernel: Kernel, target: CpuTarget) -> dict[str, int]:
+        lanes = native_lanes(kernel, target)
+        axis = best_vector_axis(kernel, lanes)
+        config = {"vector_axis": axis, "lanes": lanes, "parts": 1, "stream": 0}
+        if not kernel.folds:
+            return config
+        row = kernel.volume(kernel.reduced)
+        if axis in kernel.reduced:
+            # Several totals side by side hide the latency of adding to one.
+            widest = 4 if cost_per_point(kernel) <= 6 else 2
+            while config["lanes"] < widest * lanes and kernel.volume([axis]) >= 8 * config["lanes"]:
+                config["lanes"] *= 2
+        if is_one_pass(kernel):
+            config["stream"] = int(axis in kernel.kept and row > _LONGEST_INNER_COLUMN)
+            tasks = kernel.volume(n for n in kernel.kept if n != axis)
+            if axis in kernel.kept:
+                tasks *= -(-kernel.volume([axis]) // 1024)
+            largest = row * kernel.volume(kernel.kept) // tasks // _SMALLEST_PART
+            config["parts"] = max(1, min(_ENOUGH_TASKS // tasks, largest, row // 32))
+        return config
+
+    def space(self, kernel: Kernel, target: CpuTarget) -> dict[str, Sequence[int]]:
+        space: dict[str, Sequence[int]] = {
+            "vector_axis": [-1, *vector_axes(kernel)],
+            "lanes": LANES,
+        }
+        if is_one_pass(kernel):
+            space |= {"parts": range(1, 257), "stream": (0, 1)}
+        return space
+
+
+_LOOP_KNOB = re.compile(r"(split|order)[0-9]+")
+
+
+class LoopNest(Template):
+    """Any kernel but a scatter as plain tensor expressions over its logical loops.
+
+    `splitN=s` cuts loop N into blocks of `s`, and the inner loop takes the next free number.
+    Loops are placed in the order of their numbers, loop N going `orderN` places before the end.
+    """
+
+    name = "loop_nest"
+    emitter = "jtvm.schedules.cpu.loop_nest"
+
+    def takes(self, kernel: Kernel) -> bool:
+        return not kernel.is_scatter
+
+    def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
+        return kernel, ()
+
+    def default(self, kernel: Kernel, target: CpuTarget) -> dict[str, int]:
+        return {}
+
+    def space(self, kernel: Kernel, target: CpuTarget) -> dict[str, Sequence[int]]:
+        loops = len(kernel.extents)
+        splits = {f"split{n}": range(1, 1 << 31) for n in range(loops)}
+        return {**splits, **{f"order{n}": range(n + 1) for n in range(2 * loops)}}
+
+
+LOOP_NEST = LoopNest()
+TEMPLATES: tuple[Template, ...] = (TiledContraction(), Elementwise(), Rows())
+
+
+def wants_loop_nest(options: Config) -> bool:
+    return any(_LOOP_KNOB.fullmatch(knob) for knob in options)
+
+
+def choose(
+    kernel: Kernel, target: CpuTarget, options: Config, plain: bool = False
+) -> tuple[Schedule, tuple[int, ...]]:
+    """The first template that takes the kernel, and the values of the arguments that it adds."""
+    candidates = (LOOP_NEST, *TEMPLATES) if plain or wants_loop_nest(options) else TEMPLATES
+    template = next(template for template in candidates if template.takes(kernel))
+    prepared, numbers = template.prepare(kernel)
+    config = template.configure(prepared, target, options)
+    return Schedule(template, prepared, tuple(sorted(config.items()))), numbers

@@ -1,0 +1,71 @@
+"""The running totals of a fold."""
+
+from __future__ import annotations
+
+from jtvm.ir.dtypes import FLOATS, identity_of
+from jtvm.ir.kernel import Fold
+from jtvm.schedules import scalar
+from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.tir import Builder, Integer, PrimExpr, TirBuffer, load
+
+# A float32 total of this many terms is off by a few parts in a million at worst.
+LONGEST_FLOAT32_SUM = 256
+
+
+def total_type(fold: Fold, terms: int) -> str:
+    """What to accumulate in, when one total takes `terms` terms in a row."""
+    if fold.dtype in FLOATS and fold.combine == "add" and terms > LONGEST_FLOAT32_SUM:
+        return "float64"
+    return scalar.register_type(fold.dtype)
+
+
+class Totals:
+    """An array of totals of one fold, in registers or in memory."""
+
+    def __init__(self, builder: Builder, fold: Fold, dtype: str, buffer: TirBuffer) -> None:
+        self._builder = builder
+        self._fold = fold
+        self._dtype = dtype
+        self._buffer = buffer
+
+    @staticmethod
+    def in_registers(builder: Builder, fold: Fold, dtype: str, lanes: int) -> Totals:
+        totals = Totals(builder, fold, dtype, builder.local(scalar.memory_type(dtype), lanes))
+        totals.reset(0, lanes)
+        return totals
+
+    def _get(self, first: Integer, lanes: int) -> PrimExpr:
+        stored = load(self._buffer, first + self._builder.lane_of(lanes))
+        return self._builder.let(scalar.from_memory(stored, self._dtype), lanes)
+
+    def _set(self, first: Integer, lanes: int, value: PrimExpr) -> None:
+        index = first + self._builder.lane_of(lanes)
+        self._builder.store(self._buffer, index, scalar.to_memory(value, self._dtype), lanes)
+
+    def _combine(self, first: Integer, lanes: int, term: PrimExpr) -> None:
+        def share(x: PrimExpr) -> PrimExpr:
+            return self._builder.let(x, lanes)
+
+        operands = [self._get(first, lanes), share(scalar.convert(term, self._dtype, share))]
+        self._set(first, lanes, scalar.apply(self._fold.combine, operands, self._dtype, share))
+
+    def reset(self, first: Integer, lanes: int) -> None:
+        identity = identity_of(self._fold.combine, self._dtype)
+        self._set(first, lanes, scalar.literal(identity, self._dtype))
+
+    def take(self, point: Point, first: Integer = 0) -> None:
+        """Fold in the term at `point`, lane by lane."""
+        self._combine(first, point.lanes, point.value(self._fold.source))
+
+    def join_lanes(self, lanes: int) -> None:
+        """Fold the first `lanes` totals into the first."""
+        while lanes > 1:
+            half = lanes // 2
+            self._combine(0, half, self._get(lanes - half, half))
+            lanes -= half
+
+    def result(self, first: Integer, lanes: int) -> PrimExpr:
+        def share(x: PrimExpr) -> PrimExpr:
+            return self._builder.let(x, lanes)
+
+        return share(scalar.convert(self._get(first, lanes), self._fold.dtype, share))

@@ -1,0 +1,100 @@
+"""What a schedule is: the name of a template, and a small dict of knobs."""
+
+from __future__ import annotations
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from jtvm.errors import ArgumentError
+from jtvm.ir.kernel import Apply, Fold, Kernel
+from jtvm.schedules.loops import collapsed
+
+if TYPE_CHECKING:
+    from jtvm.schedules.program import Program
+
+Config = Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class CpuTarget:
+    """What schedules are worked out from. `identity` tells apart CPUs whose code differs."""
+
+    identity: str
+    vector_bytes: int
+    vector_registers: int
+    l2_bytes: int
+    threads: int
+
+
+class Template(ABC):
+    """A family of schedules. Only `emit` imports TVM. A config never changes the answer."""
+
+    name: ClassVar[str]
+    # The module whose function `emit(program, kernel, config, target)` writes the TIR.
+    emitter: ClassVar[str]
+
+    def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
+        """The form of the kernel that is compiled, and the values of the arguments that it adds."""
+        return collapsed(kernel), ()
+
+    @abstractmethod
+    def takes(self, kernel: Kernel) -> bool:
+        """Whether the template can schedule the kernel, as the compiler made it."""
+
+    @abstractmethod
+    def default(self, kernel: Kernel, target: CpuTarget) -> dict[str, int]:
+        """A fast config for the prepared kernel, found without measuring."""
+
+    @abstractmethod
+    def space(self, kernel: Kernel, target: CpuTarget) -> dict[str, Sequence[int]]:
+        """The values that each knob can take. Every combination is valid."""
+
+    def configure(self, kernel: Kernel, target: CpuTarget, options: Config) -> dict[str, int]:
+        """The default, with the knobs that the user set."""
+        config = self.default(kernel, target)
+        if options:
+            for knob, allowed in self.space(kernel, target).items():
+                if knob in options and options[knob] not in allowed:
+                    choices = allowed if isinstance(allowed, range) else list(allowed)
+                    raise ArgumentError(
+                        f"compile_options: {knob}={options[knob]} is impossible for this "
+                        f"{self.name} kernel, which takes {choices}"
+                    )
+                if knob in options:
+                    config[knob] = options[knob]
+        return config
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """All that decides the machine code, apart from the target and the compiler's version."""
+
+    template: Template
+    kernel: Kernel
+    config: tuple[tuple[str, int], ...]
+
+    def emit(self, target: CpuTarget) -> Program:
+        from jtvm.schedules.program import Program
+
+        program = Program(self.kernel)
+        emitter = importlib.import_module(self.template.emitter)
+        emitter.emit(program, self.kernel, dict(self.config), target)
+        return program
+
+    def __str__(self) -> str:
+        kernel = self.kernel
+        loops = [
+            f"{'~' * (n in kernel.reduced)}{extent.const or 'n'}"
+            for n, extent in enumerate(kernel.extents)
+        ]
+        steps = [
+            value.op if isinstance(value, Apply) else f"reduce.{value.combine}"
+            for value in kernel.values
+            if isinstance(value, Apply | Fold)
+        ]
+        steps += [f"scatter.{store.combine}" for store in kernel.stores if store.combine]
+        knobs = ", ".join(f"{knob}:{value}" for knob, value in self.config)
+        return f"{self.template.name}[{','.join(loops)}] ({' '.join(steps) or 'copy'}) {{{knobs}}}"
