@@ -71,7 +71,7 @@ class Function:
 
     def schedule(self, results: Sequence[Tensor]) -> Any:
         parameters = [*self._placeholders.values(), *results, *(var for var, _ in self._bound)]
-        return s_tir.Schedule(te.create_prim_func(parameters, "int64"), enable_check=False)
+        return s_tir.Schedule(te.create_prim_func(parameters), enable_check=False)
 
     def statement(self, schedule: Any, results: Sequence[TirBuffer]) -> Stmt:
         """The scheduled function's body, on the caller's buffers and scalars."""
@@ -109,7 +109,7 @@ class Stages:
         self.axes = axes(self.variables)
         self.known: dict[int, PrimExpr] = dict(function.invariants)
         # In the order in which they are computed.
-        self.names: list[str] = []
+        self._names: list[str] = []
         self._cheap: set[PrimExpr] = set(self.known.values())
         self._indices = IndexLowering(self._variable, self.share, "int64")
 
@@ -127,11 +127,23 @@ class Stages:
             return x
         is_bool = dtype_of(x) == "bool"
         (stage,) = self.compute("stage", [cast(x, "int8") if is_bool else x])
-        self.names.append(stage.op.name)
+        self._names.append(stage.op.name)
         element = stage(*self.variables)
         shared = tirx.NE(element, number(0, "int8")) if is_bool else element
         self._cheap.add(shared)
         return shared
+
+    def place(self, schedule: Any, blocks: Sequence[Any], loop: Any, vectorise: bool = False) -> None:
+        """Compute every stage inside `loop`."""
+        by_name = {schedule.get(block).name_hint: block for block in blocks}
+        for block in (by_name[name] for name in reversed(self._names) if name in by_name):
+            if not schedule.get_consumers(block):
+                # The simplifier found its readers not to depend on it. Inlining removes it.
+                schedule.compute_inline(block)
+                continue
+            schedule.compute_at(block, loop)
+            if vectorise:
+                schedule.vectorize(schedule.get_loops(block)[-1])
 
     def index(self, x: Expr) -> PrimExpr:
         return self._indices.integer(x)

@@ -46,14 +46,10 @@ def _emit_range(frame: Frame, point: Point, start: Integer, vectors: Integer, la
     results = stages.compute("result", list(map(scalar.to_memory, values, dtypes)))
 
     schedule = function.schedule(results)
-    last_block = schedule.get_child_blocks(schedule.get_sblock("root"))[-1]
-    (loop,) = schedule.get_loops(last_block)
+    blocks = schedule.get_child_blocks(schedule.get_sblock("root"))
+    (loop,) = schedule.get_loops(blocks[-1])
     outer, inner = schedule.split(loop, [None, lanes], preserve_unit_iters=False)
-    for name in reversed(stages.names):
-        stage = schedule.get_sblock(name)
-        schedule.compute_at(stage, outer)
-        if lanes > 1:
-            schedule.vectorize(schedule.get_loops(stage)[-1])
+    stages.place(schedule, blocks, outer, vectorise=lanes > 1)
     if lanes > 1:
         schedule.vectorize(inner)
 

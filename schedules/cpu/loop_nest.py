@@ -55,11 +55,10 @@ def _emit_nest(program: Program, kernel: Kernel, config: Config) -> None:
         shape = [int64(1), *(int64(kernel.volume([n])) for n in axes)]
         stages = Stages(function, shape, lambda at: dict(zip(axes, at[1:], strict=True)))
         schedule = function.schedule([_result(frame, stages, 1 + len(stored))])
-        block = schedule.get_child_blocks(schedule.get_sblock("root"))[-1]
-        unit, *loops = schedule.get_loops(block)
+        blocks = schedule.get_child_blocks(schedule.get_sblock("root"))
+        unit, *loops = schedule.get_loops(blocks[-1])
         nest = _arranged(schedule, dict(zip(axes, loops, strict=True)), kernel, config)
-        for name in reversed(stages.names):
-            schedule.compute_at(schedule.get_sblock(name), (unit, *nest)[-1])
+        stages.place(schedule, blocks, (unit, *nest)[-1])
         frame.builder.emit(function.statement(schedule, [frame.buffers[store.operand]]))
 
 
