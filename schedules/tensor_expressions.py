@@ -133,7 +133,9 @@ class Stages:
         self._cheap.add(shared)
         return shared
 
-    def place(self, schedule: Any, blocks: Sequence[Any], loop: Any, vectorise: bool = False) -> None:
+    def place(
+        self, schedule: Any, blocks: Sequence[Any], loop: Any, vectorise: bool = False
+    ) -> None:
         """Compute every stage inside `loop`."""
         by_name = {schedule.get(block).name_hint: block for block in blocks}
         for block in (by_name[name] for name in reversed(self._names) if name in by_name):

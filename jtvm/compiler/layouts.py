@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from jtvm.compiler.nest import Nest
 from jtvm.ir import expr
 from jtvm.ir.expr import Expr
-from jtvm.ir.kernel import Load, needed_by
+from jtvm.ir.kernel import Load, axes_of_values, needed_by
 from jtvm.ir.layout import Layout
 
 
@@ -36,20 +36,15 @@ def followed_order(nest: Nest, axes: Sequence[int]) -> list[int]:
 
 
 def contraction_order(nest: Nest) -> list[int]:
-    """Groups, which lie inside the pixels of the input, do so in the result too."""
+    """A batch of matrices stays one. Otherwise the rows keep the order that they are read in."""
     contraction = nest.contraction
     assert contraction is not None
     others = [n for n in nest.kept if n != contraction.axis]
+    axes = axes_of_values(nest.values, frozenset(nest.kept))
     needed = needed_by(nest.values, [contraction.rows], through_folds=False)
     loads = [value for n in needed if isinstance(value := nest.values[n], Load)]
-    if len(loads) == 1 and not nest.reduced.isdisjoint(loads[0].offset.axes):
-        strides = {n: abs(loads[0].offset.stride(n) or 0) for n in others}
-        columns = nest.values[contraction.columns]
-        batch = {n for n in others if isinstance(columns, Load) and n in columns.offset.axes}
-        innermost_row = min(
-            (strides[n] for n in others if n not in batch and strides[n]), default=0
-        )
-        others.sort(key=lambda n: n in batch and 0 < strides[n] < innermost_row)
+    if loads and len(set(others) - axes[contraction.columns]) > 1:
+        others = _following(loads[0].offset, others)
     return [*others, contraction.axis]
 
 

@@ -7,25 +7,24 @@ strip's totals go through the kernel's remaining values, the epilogue, while the
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from jtvm.ir.kernel import Kernel, Load, sources_of
+from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.kernel import Kernel, Load, Store, needed_by, sources_of
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu import packing, rows
-from jtvm.schedules.cpu.depth import DepthBlock, DepthBlocks, Span
+from jtvm.schedules.cpu.depth import DepthBlocks, Span
 from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.strips import Steps, Strips
 from jtvm.schedules.cpu.tiling import Product, ceil_div, lanes_of
 from jtvm.schedules.loops import in_parts
 from jtvm.schedules.numbers import number
 from jtvm.schedules.program import Frame, Program
 from jtvm.schedules.template import Config, CpuTarget
-from jtvm.schedules.tir import Integer, PrimExpr, int64, lesser, load, quotient, tirx
-
-# Runs a body at each step of a block, and hands it the step's number and each row's factor.
-Steps = Callable[[Callable[[Integer, list[PrimExpr]], None]], None]
+from jtvm.schedules.tir import Integer, PrimExpr, TirBuffer, int64, lesser, load, quotient, tirx
 
 # Past this many blocks, float32 totals of them would drift; they are then summed in parts.
 _MOST_BLOCKS_IN_A_ROW = 256
+_CACHE_LINE = 64
+_SMALLEST_PREFETCHED = 1 << 17
 
 
 def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) -> None:
@@ -94,7 +93,9 @@ class _Tiles:
         pitch = (steps + 1) * self.width
         buffer = frame.scratch(dtype, self.panel_count * pitch)
         self.panels = packing.Panels(buffer, dtype, self.width, self.lanes, pitch)
-        self.strip = frame.scratch(dtype, self.height * steps)
+        self.row_strips = Strips(
+            frame, self.product, self.blocks, self.height, self.lanes, self.packs_rows
+        )
         kept_strips = self.strips if self.revisits else 1
         self.totals = frame.scratch(dtype, kept_strips * self.height * self.block_width)
 
@@ -122,85 +123,77 @@ class _Tiles:
                 totals = (
                     builder.let(strip * (self.height * self.block_width)) if self.revisits else 0
                 )
-                steps = self._prepare_rows(point, block, row)
+                is_later = self.revisits and tirx.GT(int64(block_number), int64(first))
+                is_last = not self.revisits or tirx.EQ(int64(block_number + 1), int64(stop))
+                strip_rows = self.row_strips.rows(point, row)
+                steps = self.row_strips.prepare(point, block, strip_rows, strip, row)
+                awaited = self._epilogue_lines(strip_rows, columns[0])
                 panels = quotient(columns[1] - columns[0] + (self.width - 1), self.width)
                 with builder.loop(0, builder.let(panels)) as panel:
-                    is_later = self.revisits and tirx.GT(int64(block_number), int64(first))
+                    with builder.when(is_last):
+                        for buffer, start in awaited:
+                            builder.prefetch(buffer, start + panel * self.width)
                     self._tile(point, steps, panel, totals, is_later)
-                with builder.when(
-                    not self.revisits or tirx.EQ(int64(block_number + 1), int64(stop))
-                ):
+                with builder.when(is_last):
                     self._epilogue(point, row, columns, totals)
 
-    def _at_row(self, point: Point, row: Integer) -> Point:
-        axes = self.product.rows
-        indices = point.builder.digits(row, list(map(point.extent, axes)))
-        return point.at(dict(zip(axes, indices, strict=True)))
-
-    def _prepare_rows(self, point: Point, block: DepthBlock, top: Integer) -> Steps:
-        """A strip that runs past the last row repeats that row, whose copies are never stored."""
-        builder, height, direct = point.builder, self.height, self.product.direct
-        numbers = [builder.let(lesser(top + n, self.row_count - 1)) for n in range(height)]
-        points = [self._at_row(point, row) for row in numbers]
-
-        def from_strip(row_pitch: int, step_pitch: int) -> Steps:
-            def steps(body: Callable[[Integer, list[PrimExpr]], None]) -> None:
-                with builder.loop(0, builder.let(block.steps)) as step:
-                    places = (n * row_pitch + step * step_pitch for n in range(height))
-                    body(step, [load(self.strip, place) for place in places])
-
-            return steps
-
-        if direct is None:
-            packing.pack_rows_along(points, block, self.contraction.rows, self.strip, self.lanes)
-            return from_strip(self.blocks.steps, 1)
-        source = self.kernel.values[self.contraction.rows]
-        assert isinstance(source, Load)
-        memory = point.frame.buffers[source.operand]
-        offsets = [builder.let(row.index(direct[0])) for row in points]
-        if self.packs_rows:
-            packing.pack_rows_across(point.at({}), block, memory, offsets, direct[1], self.strip)
-            return from_strip(1, height)
-
-        def in_place(body: Callable[[Integer, list[PrimExpr]], None]) -> None:
-            def step(inner: Point) -> None:
-                shift = builder.let(inner.index(direct[1]))
-                body(block.step(inner), [load(memory, offset + shift) for offset in offsets])
-
-            block.run(point.at({}), step)
-
-        return in_place
+    def _epilogue_lines(
+        self, strip: list[Point], column: Integer
+    ) -> list[tuple[TirBuffer, Integer]]:
+        """What the epilogue of the first tile will touch, to be fetched while that is multiplied."""
+        kernel, axis = self.kernel, self.product.column
+        if kernel.volume(kernel.kept) < _SMALLEST_PREFETCHED:
+            return []
+        roots = [source for store in kernel.stores for source in sources_of(store)]
+        values = (kernel.values[n] for n in needed_by(kernel.values, roots, through_folds=False))
+        accesses: list[Load | Store] = [v for v in values if isinstance(v, Load)]
+        lines = []
+        for access in (*accesses, *kernel.stores):
+            if kernel.stride(access.offset, axis) != 1 or access.offset.axes.isdisjoint(
+                self.product.rows
+            ):
+                continue
+            per_line = _CACHE_LINE // ITEMSIZE[kernel.operands[access.operand].dtype]
+            for row in strip:
+                start = row.builder.let(row.at({axis: column}).index(access.offset))
+                buffer = row.frame.buffers[access.operand]
+                lines += [(buffer, start + n) for n in range(0, self.width, per_line)]
+        return lines
 
     def _tile(
         self, point: Point, steps: Steps, panel: Integer, totals: Integer, is_later: PrimExpr
     ) -> None:
-        builder, dtype, width, lane = (
-            point.builder,
-            self.product.dtype,
-            self.width,
-            point.builder.lane,
-        )
-        registers = [builder.local(dtype, width) for _ in range(self.height)]
-        for row in registers:
-            builder.store(row, lane, number(0, dtype), width)
+        builder, dtype, lanes = point.builder, self.product.dtype, self.lanes
+        lane, vectors = builder.lane, range(0, self.width, lanes)
+        registers = {
+            (n, v): builder.local(dtype, lanes) for n in range(self.height) for v in vectors
+        }
+        for register in registers.values():
+            builder.store(register, lane, number(0, dtype), lanes)
         start = builder.let(panel * self.panels.pitch)
 
         def multiply(step: Integer, factors: list[PrimExpr]) -> None:
-            columns = builder.let(load(self.panels.buffer, start + step * width + lane), width)
-            for row, factor in zip(registers, factors, strict=True):
-                total = scalar.accumulate_product(builder.let(factor), columns, load(row, lane))
-                builder.store(row, lane, total, width)
+            first = builder.let(start + step * self.width)
+            columns = [
+                builder.let(load(self.panels.buffer, first + v + lane), lanes) for v in vectors
+            ]
+            for n, factor in enumerate(map(builder.let, factors)):
+                for v, column in zip(vectors, columns, strict=True):
+                    total = scalar.accumulate_product(factor, column, load(registers[n, v], lane))
+                    builder.store(registers[n, v], lane, total, lanes)
 
         steps(multiply)
-        corner = builder.let(totals + panel * width)
-        places = [corner + n * self.block_width + lane for n in range(self.height)]
+        corner = builder.let(totals + panel * self.width)
+        places = {(n, v): corner + (n * self.block_width + v) + lane for n, v in registers}
         if is_later is not False:
             with builder.when(is_later):
-                for row, place in zip(registers, places, strict=True):
-                    both = [load(row, lane), load(self.totals, place)]
-                    builder.store(row, lane, scalar.apply("add", both, dtype, builder.let), width)
-        for row, place in zip(registers, places, strict=True):
-            builder.store(self.totals, place, load(row, lane), width)
+                for key, register in registers.items():
+                    both = [load(register, lane), load(self.totals, places[key])]
+                    builder.store(
+                        register, lane, scalar.apply("add", both, dtype, builder.let), lanes
+                    )
+        for key, register in registers.items():
+            builder.store(self.totals, places[key], load(register, lane), lanes)
 
     def _epilogue(self, point: Point, top: Integer, columns: Span, totals: Integer) -> None:
         builder, kernel, axis = point.builder, self.kernel, self.product.column
@@ -217,5 +210,5 @@ class _Tiles:
                 inner.known[fold] = share(scalar.convert(total, kernel.values[fold].dtype, share))
                 inner.write(kernel.stores)
 
-            at_row = self._at_row(point, builder.let(top + row))
+            at_row = self.row_strips.at_row(point, builder.let(top + row))
             at_row.nest([axis], finish, roots, {axis: columns}, (axis, self.lanes))

@@ -1,13 +1,12 @@
-"""Copies the operands of a contraction into the order in which its register tiles read them.
+"""Copies the column operand of a contraction into the order in which register tiles read it.
 
-An operand is any expression of the kernel, so casts, padding and scaling happen on the way.
+The operand is any expression of the kernel, so casts, padding and scaling happen on the way.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from jtvm.ir.expr import Expr
 from jtvm.schedules.cpu.depth import DepthBlock, Span
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.tiling import loaded_offsets
@@ -110,44 +109,3 @@ class Panels:
                     builder.store(self.buffer, where, vector)
 
             block.run(point, square, size)
-
-
-def pack_rows_along(
-    rows: list[Point], block: DepthBlock, value: int, strip: TirBuffer, lanes: int
-) -> None:
-    """Row after row, each `block.blocks.steps` long."""
-    for n, row in enumerate(rows):
-
-        def copy(inner: Point, start: int = n * block.blocks.steps) -> None:
-            place = inner.builder.let(start + block.step(inner)) + inner.lane
-            inner.builder.store(strip, place, inner.value(value), inner.lanes)
-
-        block.run(row, copy, lanes)
-
-
-def pack_rows_across(
-    point: Point,
-    block: DepthBlock,
-    memory: TirBuffer,
-    rows: list[PrimExpr],
-    step: Expr,
-    strip: TirBuffer,
-) -> None:
-    """Step after step. `rows` are their offsets, to which `step` is added."""
-    builder, height = point.builder, len(rows)
-
-    def copy_together(inner: Point) -> None:
-        lane = builder.lane_of(height)
-        element = load(memory, builder.let(rows[0] + inner.index(step)) + lane)
-        builder.store(strip, builder.let(block.step(inner) * height) + lane, element, height)
-
-    def copy_apart(inner: Point) -> None:
-        shift, first = builder.let(inner.index(step)), builder.let(block.step(inner) * height)
-        for n, row in enumerate(rows):
-            builder.store(strip, first + n, load(memory, row + shift))
-
-    adjacent = tirx.all(*(tirx.EQ(row, rows[0] + n) for n, row in enumerate(rows)))
-    with builder.when(adjacent):
-        block.run(point, copy_together)
-    with builder.otherwise():
-        block.run(point, copy_apart)

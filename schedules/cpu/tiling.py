@@ -108,16 +108,14 @@ class TiledContraction(Template):
         height, vectors = min(_register_tiles(target), key=cycles_per_step)
         packs = product.direct is None or self._is_read_across(kernel, product)
         panel_elements = target.l2_bytes // 2 // itemsize
-        widest = 256 if packs else max(128, min(panel_elements // depth, 512))
+        widest = max(256 if packs else 128, min(panel_elements // depth, 1024))
         block_columns = _even_block(columns, widest, vectors * lanes)
         config = {
             "tile_rows": height,
             "tile_vectors": vectors,
-            "block_rows": _even_block(
-                rows, 1536 if depth * block_columns <= panel_elements else 768, height
-            ),
+            "block_rows": _even_block(rows, 1536, height),
             "block_columns": block_columns,
-            "block_depth": min(panel_elements // block_columns, 512 if packs else 1024),
+            "block_depth": min(panel_elements // block_columns, 256 if packs else 1024),
             "parts": 1,
             "pack_rows": int(packs),
         }
@@ -144,10 +142,10 @@ class TiledContraction(Template):
         def finish_time(choice: dict[str, int]) -> float:
             tall, wide, parts = choice["block_rows"], choice["block_columns"], choice["parts"]
             tasks = batch * ceil_div(rows, tall) * ceil_div(columns, wide) * parts
-            fetching = wide * 0.4 + tall * (0.7 if choice["pack_rows"] else 0.15)
-            task = depth / parts * (tall * wide / 16 + fetching) + (parts > 1) * tall * wide
+            fetching = wide + tall * (0.7 if choice["pack_rows"] else 0.2)
+            task = depth / parts * (tall * wide / 16 + fetching) + (parts > 1) * 2 * tall * wide
             # Threads rarely run equally fast, and the last task is waited for.
-            return task * (ceil_div(tasks, target.threads) + 0.15 * (target.threads > 1))
+            return task * (ceil_div(tasks, target.threads) + 0.06 * (target.threads > 1))
 
         if batch * rows * columns * depth < 1 << 19:
             return
