@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 
 from jtvm.ir import expr
-from jtvm.ir.costs import cost_of
+from jtvm.ir.costs import EXPENSIVE, SCALAR_CALL, cost_of
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import (
     Apply,
@@ -51,6 +51,17 @@ def cost_per_point(kernel: Kernel) -> int:
         if len(axes) == everywhere
     )
     return len(kernel.stores) + sum(cost_of(v.op) if isinstance(v, Apply) else 1 for v in inner)
+
+
+def vectors_in_flight(kernel: Kernel) -> int:
+    """How many vectors to compute side by side, so that a long formula does not wait on itself."""
+    costs = (
+        cost_of(value.op)
+        for value, axes in zip(kernel.values, kernel.value_axes, strict=True)
+        if isinstance(value, Apply) and axes
+    )
+    # The costliest operators are calls for one element at a time, which gain nothing.
+    return 4 if EXPENSIVE <= max(costs, default=0) < SCALAR_CALL else 1
 
 
 def memory_order(kernel: Kernel, axes: Iterable[int], offsets: Sequence[Expr] = ()) -> list[int]:

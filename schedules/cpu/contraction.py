@@ -7,6 +7,8 @@ strip's totals go through the kernel's remaining values, the epilogue, while the
 
 from __future__ import annotations
 
+import math
+
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, Load, Store, needed_by, sources_of
 from jtvm.schedules import scalar
@@ -15,7 +17,7 @@ from jtvm.schedules.cpu.depth import DepthBlocks, Span
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.strips import Steps, Strips
 from jtvm.schedules.cpu.tiling import Product, ceil_div, lanes_of
-from jtvm.schedules.loops import in_parts
+from jtvm.schedules.loops import in_parts, vectors_in_flight
 from jtvm.schedules.numbers import number
 from jtvm.schedules.program import Frame, Program
 from jtvm.schedules.template import Config, CpuTarget
@@ -211,4 +213,5 @@ class _Tiles:
                 inner.write(kernel.stores)
 
             at_row = self.row_strips.at_row(point, builder.let(top + row))
-            at_row.nest([axis], finish, roots, {axis: columns}, (axis, self.lanes))
+            lanes = math.gcd(self.lanes * vectors_in_flight(kernel), self.block_width)
+            at_row.nest([axis], finish, roots, {axis: columns}, (axis, lanes))

@@ -25,6 +25,9 @@ from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, cast, int64, load, quotient, tirx
 
 
+_NARROW_LANES = 8
+
+
 class Point:
     """Emits each value once, when it is first asked for. Inner points see what outer ones know.
 
@@ -183,14 +186,16 @@ class Point:
         """
         builder, extent = self.builder, self.extent(axis)
         start, stop = span or (0, extent)
-        if not isinstance(extent, int) or extent >= lanes:
-            with builder.loop(0, builder.let(quotient(stop - start, lanes))) as vector:
-                body(self.along(axis, builder.let(start + vector * lanes), lanes))
-        if not isinstance(extent, int):
-            if lanes > 1:
-                with builder.loop(builder.let(quotient(stop, lanes) * lanes), stop) as single:
-                    body(self.along(axis, single, 1))
-        elif rest := extent % lanes:
+        if isinstance(extent, int):
+            widths = [lanes] if extent >= lanes else []
+        else:
+            widths = sorted({lanes, min(lanes, _NARROW_LANES), 1}, reverse=True)
+        for width in widths:
+            vectors = builder.let(quotient(stop - start, width))
+            with builder.loop(0, vectors) as vector:
+                body(self.along(axis, builder.let(start + vector * width), width))
+            start = builder.let(start + vectors * width)
+        if isinstance(extent, int) and (rest := extent % lanes):
             with builder.when(isinstance(stop, int) or tirx.EQ(stop, int64(extent))):
                 body(self.along(axis, extent - rest, rest))
 

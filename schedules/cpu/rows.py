@@ -131,7 +131,7 @@ class _Nest:
         if self.part_axis is None:
             return {}
         extents = {n: self.kernel.volume([n]) for n in self.reduced}
-        axis = max(extents, key=lambda n: min(extents[n], 4 * self.parts))
+        axis = max(extents, key=lambda n: min(extents[n], self.parts))
         step = self.lanes if axis == self.axis else 1
         steps = -(-extents[axis] // step)
         part = point.indices[self.part_axis]

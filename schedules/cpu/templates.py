@@ -10,11 +10,11 @@ from jtvm.ir.kernel import Apply, Kernel
 from jtvm.schedules.cpu.tiling import TiledContraction
 from jtvm.schedules.loops import (
     collapsed,
-    cost_per_point,
     estimated_volume,
     for_every_size,
     inner_stores,
     is_affine_map,
+    vectors_in_flight,
 )
 from jtvm.schedules.template import Config, CpuTarget, Schedule, Template
 
@@ -86,7 +86,7 @@ class Elementwise(Template):
         return for_every_size(collapsed(kernel))
 
     def default(self, kernel: Kernel, target: CpuTarget) -> dict[str, int]:
-        return {"lanes": native_lanes(kernel, target)}
+        return {"lanes": min(native_lanes(kernel, target) * vectors_in_flight(kernel), LANES[-1])}
 
     def space(self, kernel: Kernel, target: CpuTarget) -> dict[str, Sequence[int]]:
         return {"lanes": LANES}
@@ -117,21 +117,24 @@ class Rows(Template):
         lanes = native_lanes(kernel, target)
         axis = best_vector_axis(kernel, lanes)
         config = {"vector_axis": axis, "lanes": lanes, "parts": 1, "stream": 0}
-        if not kernel.folds:
-            return config
-        row = kernel.volume(kernel.reduced)
-        if axis in kernel.reduced:
+        if axis >= 0:
             # Several totals side by side hide the latency of adding to one.
-            widest = 4 if cost_per_point(kernel) <= 6 else 2
-            while config["lanes"] < widest * lanes and kernel.volume([axis]) >= 8 * config["lanes"]:
+            vectors = max(vectors_in_flight(kernel), 4 if axis in kernel.reduced else 1)
+            while config["lanes"] < min(vectors * lanes, LANES[-1]):
+                if estimated_volume(kernel, [axis]) < 4 * config["lanes"]:
+                    break
                 config["lanes"] *= 2
+        row = kernel.volume(kernel.reduced)
         if is_one_pass(kernel):
             config["stream"] = int(axis in kernel.kept and row > _LONGEST_INNER_COLUMN)
             tasks = kernel.volume(n for n in kernel.kept if n != axis)
             if axis in kernel.kept:
                 tasks *= -(-kernel.volume([axis]) // 1024)
             largest = row * kernel.volume(kernel.kept) // tasks // _SMALLEST_PART
-            config["parts"] = max(1, min(_ENOUGH_TASKS // tasks, largest, row // 32))
+            parts = max(1, min(_ENOUGH_TASKS // tasks, largest, row // 32))
+            # Fewer parts that are contiguous beat more that take a little of every row.
+            extents = (kernel.volume([n]) for n in kernel.reduced)
+            config["parts"] = min(parts, next((n for n in extents if n >= min(parts, 8)), 1))
         return config
 
     def space(self, kernel: Kernel, target: CpuTarget) -> dict[str, Sequence[int]]:

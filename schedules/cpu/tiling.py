@@ -145,7 +145,7 @@ class TiledContraction(Template):
             fetching = wide + tall * (0.7 if choice["pack_rows"] else 0.2)
             task = depth / parts * (tall * wide / 16 + fetching) + (parts > 1) * 2 * tall * wide
             # Threads rarely run equally fast, and the last task is waited for.
-            return task * (ceil_div(tasks, target.threads) + 0.06 * (target.threads > 1))
+            return task * (ceil_div(tasks, target.threads) + 0.15 * (target.threads > 1))
 
         if batch * rows * columns * depth < 1 << 19:
             return

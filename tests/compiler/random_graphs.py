@@ -64,7 +64,9 @@ class Program:
         return [n for n in range(x.ndim) if self.rng.random() < 0.5] or [x.ndim - 1]
 
     def unary(self, x):
-        return self.pick([jt.tanh, jt.sigmoid, jt.erf, jt.sin, nn.silu, lambda v: (v * v + 1).log()])(x)
+        return self.pick(
+            [jt.tanh, jt.sigmoid, jt.erf, jt.sin, nn.silu, lambda v: (v * v + 1).log()]
+        )(x)
 
     def binary(self, x):
         y = self.partner(x, self.smooth, self.floats)
@@ -94,7 +96,9 @@ class Program:
     def slices(self, x):
         starts = [int(self.rng.integers(n)) for n in x.shape]
         steps = [self.pick([1, 1, 2, 3, -1]) for _ in starts]
-        return tuple(self.pick([slice(None), slice(a, None, b)]) for a, b in zip(starts, steps, strict=True))
+        return tuple(
+            self.pick([slice(None), slice(a, None, b)]) for a, b in zip(starts, steps, strict=True)
+        )
 
     def sliced(self, x):
         return x[self.slices(x)]
@@ -181,8 +185,22 @@ class Program:
         self.smooth.append(self.floats(self.shape()))
         self.exact.append(self.whole_numbers(self.shape()))
         moves = [self.unary, self.binary, self.binary, self.reduction, self.centred, self.softmax]
-        moves += [self.permute, self.reshape, self.sliced, self.assigned, self.gathered, self.joined]
-        moves += [self.windows, self.scattered, self.matmul, self.convolution, self.masked, self.pooled]
+        moves += [
+            self.permute,
+            self.reshape,
+            self.sliced,
+            self.assigned,
+            self.gathered,
+            self.joined,
+        ]
+        moves += [
+            self.windows,
+            self.scattered,
+            self.matmul,
+            self.convolution,
+            self.masked,
+            self.pooled,
+        ]
         for _ in range(steps):
             is_exact = self.rng.random() < 0.3
             pool = self.exact if is_exact else self.smooth
