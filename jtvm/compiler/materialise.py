@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from jtvm.compiler import views
@@ -37,17 +37,6 @@ class _Inlined:
     @property
     def footprint(self) -> int:
         return max((size for _, size in self.reads), default=1)
-
-
-def in_order(roots: Iterable[Node]) -> list[Node]:
-    """The roots and all that they are computed from, inputs first."""
-    found = list(dict.fromkeys(roots))
-    seen = set(found)
-    for node in found:
-        fresh = [source for source in dict.fromkeys(node.inputs) if source not in seen]
-        seen.update(fresh)
-        found += fresh
-    return sorted(found, key=lambda node: node.id)
 
 
 def count_readers(nodes: list[Node]) -> Counter[Node]:

@@ -9,7 +9,7 @@ from jtvm.compiler.fusion import Fusion
 from jtvm.compiler.plan import BufferSpec, Step
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.expr import TRUE
-from jtvm.ir.kernel import Fold, Load, needed_by
+from jtvm.ir.kernel import Load, needed_by
 
 _ALIGNMENT = 64
 
@@ -21,20 +21,15 @@ def overwrite(fusion: Fusion, old: int, new: int) -> bool:
     (store,) = (store for store in nest.stores if store.operand == new)
     if store.combine or any(reader.descends_from(group) for reader in fusion.readers[old]):
         return False
-    # The kernel may read the old element only once, at the same point, on its way to the new one.
+    # The kernel may read the old element only at the same point, on its way to the new one, and
+    # in no later pass over a row.
+    loads = {n: v for n, v in enumerate(nest.values) if isinstance(v, Load) and v.operand == old}
     on_the_way = needed_by(nest.values, [store.value], through_folds=False)
-    terms = [value.source for value in nest.values if isinstance(value, Fold)]
-    in_reduced_loops = needed_by(nest.values, terms, through_folds=True)
-    in_reduced_loops += needed_by(
-        nest.values,
-        [s.value for s in nest.stores if not nest.reduced.isdisjoint(s.offset.axes)],
-        False,
-    )
-    for n, value in enumerate(nest.values):
-        if isinstance(value, Load) and value.operand == old:
-            is_same_point = (value.offset, value.guard) == (store.offset, TRUE)
-            if not is_same_point or n not in on_the_way or n in in_reduced_loops:
-                return False
+    for n, load in loads.items():
+        if (load.offset, load.guard) != (store.offset, TRUE) or n not in on_the_way:
+            return False
+    if loads and not nest.reduced.isdisjoint(store.offset.axes) and nest.passes() > 1:
+        return False
     group.must_follow(fusion.readers[old])
     return True
 

@@ -13,7 +13,7 @@ from jtvm.compiler.nest import Nest, Refinement
 from jtvm.ir import expr
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.expr import TRUE, Expr
-from jtvm.ir.kernel import Fold, Load, Renaming, Store, passes_before
+from jtvm.ir.kernel import Load, Renaming, Store
 
 _MOST_VALUES = 200
 _MOST_BUFFERS = 24
@@ -129,10 +129,7 @@ def _append(nest: Nest, stage: Nest, axes: list[Expr]) -> bool:
 
 
 def _passes_are_cheap(nest: Nest) -> bool:
-    passes = passes_before(nest.values)
-    inner = [store for store in nest.stores if not nest.reduced.isdisjoint(store.offset.axes)]
-    folds = [passes[n] for n, value in enumerate(nest.values) if isinstance(value, Fold)]
-    if max([*folds, *(passes[store.value] + 1 for store in inner)], default=1) == 1:
+    if nest.passes() == 1:
         return True
     row, rows = nest.volume(nest.reduced), nest.volume(nest.kept)
     if row <= _LONGEST_COLUMN:

@@ -6,7 +6,16 @@ from collections.abc import Iterable, Sequence
 
 from jtvm.ir import expr
 from jtvm.ir.expr import Expr
-from jtvm.ir.kernel import Contraction, Load, Renaming, Store, Value, expressions_of
+from jtvm.ir.kernel import (
+    Contraction,
+    Fold,
+    Load,
+    Renaming,
+    Store,
+    Value,
+    expressions_of,
+    passes_before,
+)
 
 _MOST_LOOPS = 24
 
@@ -37,6 +46,13 @@ class Nest:
         for n in axes:
             volume *= self.extents[n]
         return volume
+
+    def passes(self) -> int:
+        """How often the reduced loops run."""
+        before = passes_before(self.values)
+        folds = [before[n] for n, value in enumerate(self.values) if isinstance(value, Fold)]
+        inner = [s for s in self.stores if not self.reduced.isdisjoint(s.offset.axes)]
+        return max([*folds, *(before[store.value] + 1 for store in inner)], default=1)
 
     def loads(self) -> list[Load]:
         return [value for value in self.values if isinstance(value, Load)]

@@ -5,11 +5,12 @@ from __future__ import annotations
 from jtvm.compiler import memory
 from jtvm.compiler.fusion import Fusion, Group, Options
 from jtvm.compiler.kernels import step_for
-from jtvm.compiler.materialise import choose_stages, count_readers, in_order
+from jtvm.compiler.materialise import choose_stages, count_readers
 from jtvm.compiler.plan import Plan, PlannedCheck, Request, Step
 from jtvm.compiler.stages import Stages
 from jtvm.compiler.translate import Demand, Translation, demand_of, owner_of
 from jtvm.graph.node import Node
+from jtvm.graph.walk import in_order
 from jtvm.schedules.cpu.templates import wants_loop_nest
 from jtvm.settings import flag_scope
 

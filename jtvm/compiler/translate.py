@@ -10,6 +10,7 @@ from jtvm.compiler.plan import NodeArgument, PlanConstant, Request
 from jtvm.compiler.simplify import UNWRITTEN, Graph, size_of
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import Check, Concat, Reindex, Scatter
+from jtvm.graph.macros import Macro, is_costly
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Broadcast, Reduce, Reshape
 from jtvm.graph.sources import Constant, Index
@@ -47,9 +48,10 @@ def demand_of(request: Request) -> Demand:
     for node in reversed(pending):
         if node not in surviving or node in stored:
             continue
-        is_costly = isinstance(node.op, Reduce | Scatter | Concat)
         is_view = node.op is not None and node.op.is_view
-        if is_costly or (request.state is not None and not is_view and not is_virtual(node)):
+        if is_costly(node.op) or (
+            request.state is not None and not is_view and not is_virtual(node)
+        ):
             stored.add(node)
         else:
             surviving.update(node.inputs)
@@ -72,7 +74,7 @@ class Translation:
         self.barriers: set[Node] = set()
         self._claimed = set(self.leaves)
         for place, node in enumerate(request.pending):
-            new = self._translate(node, place)
+            new = self._translate(node, tuple(self.nodes[x] for x in node.inputs), place)
             if node in demand.stored:
                 new = self._store(node, new)
             if node.hints:
@@ -91,8 +93,8 @@ class Translation:
         self.outputs[node] = owner
         return new
 
-    def _translate(self, node: Node, place: int) -> Node:
-        graph, inputs = self.graph, tuple(self.nodes[source] for source in node.inputs)
+    def _translate(self, node: Node, inputs: tuple[Node, ...], place: int) -> Node:
+        graph = self.graph
         if size_of(node) == 0:
             return Node(UNWRITTEN, (), node.shape, node.dtype)
         first_slot = len(self.arguments)
@@ -133,6 +135,11 @@ class Translation:
                 return graph.scatter(combine, inputs[0], inputs[1], mapping, inputs[2:])
             case Concat(places=places):
                 return graph.concat(inputs, places)
+            case Macro(result=Node() as result) as op:
+                inner = dict(zip(op.parameters, inputs, strict=True))
+                for part in op.body:
+                    inner[part] = self._translate(part, tuple(inner[x] for x in part.inputs), place)
+                return inner[result]
             case Check() as op:
                 self._check(op, place, inputs[0])
                 return inputs[0]

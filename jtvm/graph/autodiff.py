@@ -16,10 +16,12 @@ from jtvm.settings import flags
 Gradients = Sequence[Node | None]
 
 
-def gradients(loss: Node, targets: Sequence[Node], retain: bool = True) -> list[Node | None]:
+def gradients(
+    loss: Node, targets: Sequence[Node], retain: bool = True, seed: Node | None = None
+) -> list[Node | None]:
     """The gradient of the sum of `loss` for each target, or None where no path leads to it.
 
-    Without `retain`, the tapes that were crossed let go of the values that they saved.
+    With `seed` the sum is weighted by it. Without `retain`, the tapes that were crossed let go of the values that they saved.
     """
     wanted = {node.tape for node in targets if node.tape and not node.tape.stopped}
     history = _history(loss.tape)
@@ -32,7 +34,7 @@ def gradients(loss: Node, targets: Sequence[Node], retain: bool = True) -> list[
 
     found: dict[Tape | None, Node] = {}
     if loss.tape in on_path:
-        found[loss.tape] = literal_like(1, loss)
+        found[loss.tape] = seed or literal_like(1, loss)
     for tape in reversed(crossed):
         dout = found.get(tape) if tape in wanted else found.pop(tape, None)
         if dout is None or tape.op is None:

@@ -55,6 +55,17 @@ def walk(roots: Iterable[Node], marked: Iterable[Node]) -> Walk:
     return Walk(pending, leaves, tuple(structure), tuple(map(places.get, marked)))
 
 
+def in_order(roots: Iterable[Node]) -> list[Node]:
+    """The roots and all that they are computed from, inputs first."""
+    found = list(dict.fromkeys(roots))
+    seen = set(found)
+    for node in found:
+        fresh = [source for source in dict.fromkeys(node.inputs) if source not in seen]
+        seen.update(fresh)
+        found += fresh
+    return sorted(found, key=_by_age)
+
+
 def is_virtual(node: Node) -> bool:
     """Whether the pending node is a broadcast, a reindex or a constant, or only combines those.
 

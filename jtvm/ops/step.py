@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from jtvm.var.variable import Var
 
 
+# Each pair is a Var of the state, and the value that the step gives it.
+Updates = list[tuple["Var", Node]]
+
+
 class step_scope:
     """`no_grad`, in which nothing runs by itself: for building a step's gradients and updates."""
 
@@ -41,10 +45,16 @@ def sync_step(updates: Sequence[tuple[Var, Var]], outputs: Sequence[Var] = ()) -
     if nothing else needs the old value. After an error, every Var has its old value.
     """
     try:
-        new = [_successor(target._node, value._node) for target, value in updates]
+        nodes = [(target, detach(value._node)) for target, value in updates if target._node]
         results = [output._node for output in outputs]
     except AttributeError:
         raise DTypeError("sync_step takes pairs of Vars, and a list of Vars") from None
+    commit(nodes, results)
+
+
+def commit(updates: Updates, results: Sequence[Node]) -> None:
+    """`sync_step` for new nodes that nothing else holds, and that have no history."""
+    new = [_successor(target._node, node) for target, node in updates]
     # The runtime counts references, so no variable but `old` may be left with an old node.
     old: list[Node] = []
     for (target, _), node in zip(updates, new, strict=True):
@@ -63,8 +73,7 @@ def sync_step(updates: Sequence[tuple[Var, Var]], outputs: Sequence[Var] = ()) -
     runtime.run_ready_effects()
 
 
-def _successor(old: Node, value: Node) -> Node:
-    node = detach(value)
+def _successor(old: Node, node: Node) -> Node:
     copy_marks(old, node)
     if old.tape is not None and not old.tape.stopped and node.dtype in FLOATS:
         node.tape = Tape(node)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from jtvm.errors import ArgumentError
-from jtvm.ops.fused.updates import AdamSettings, HyperParameters, Updates, adam_updates
+from jtvm.ops.fused.updates import AdamSettings, HyperParameters, adam_updates
+from jtvm.ops.step import Updates
 from jtvm.optim.optimizer import Gradients, Group, Optimizer, Parameters
 
 

@@ -11,9 +11,10 @@ from jtvm import ops
 from jtvm.errors import ArgumentError, DTypeError, GradientError
 from jtvm.log import log
 from jtvm.ops.fused.state import is_stored, reached_gradients, store, zeros_view
-from jtvm.ops.fused.updates import HyperParameters, Updates, descent_updates
+from jtvm.ops.fused.updates import HyperParameters, descent_updates
+from jtvm.ops.step import Updates, commit
 from jtvm.optim import checkpoint
-from jtvm.var import Var
+from jtvm.var import Var, node_of
 
 Group = dict[str, Any]
 Parameters = Iterable[Var] | Iterable[Mapping[str, Any]]
@@ -184,7 +185,7 @@ class Optimizer:
                         totals[number] = total
                         if apply:
                             updates += self._updates(group, self._numbers[number], total)
-                ops.sync_step(updates, outputs)
+                commit(updates, list(map(node_of, outputs)))
             except BaseException:
                 self._drop_uncomputed_gradients()
                 raise
@@ -227,7 +228,7 @@ class Optimizer:
                 totals[position] = slots[position]
                 if gradient is not None:
                     totals[position] = slots[position] + gradient
-                    updates.append((slots[position], totals[position]))
+                    updates.append((slots[position], node_of(totals[position].detach())))
             elif gradient is not None:
                 totals[position] = slots[position] = gradient
                 outputs.append(gradient)

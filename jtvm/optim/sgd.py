@@ -5,10 +5,10 @@ from __future__ import annotations
 from jtvm.ops.fused.updates import (
     HyperParameters,
     MomentumSettings,
-    Updates,
     descent_updates,
     momentum_updates,
 )
+from jtvm.ops.step import Updates
 from jtvm.optim.optimizer import Gradients, Group, Optimizer, Parameters
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from jtvm.graph.elementwise import BINARY, Elementwise
 from jtvm.graph.indexing import ASSIGN, Check, Concat, IndexMap, Reindex, Scatter
+from jtvm.graph.macros import Macro
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Broadcast, Reduce, Reshape
 from jtvm.graph.sources import Constant, Index
@@ -21,7 +22,10 @@ from jtvm.reference.functions import Array, elementwise, narrowed, widened
 
 def evaluate(roots: Sequence[Node]) -> list[Array]:
     """The values of `roots`, each in an array of its own."""
-    values: dict[Node, Array] = {}
+    return [value.copy() for value in _evaluate(roots, {})]
+
+
+def _evaluate(roots: Sequence[Node], values: dict[Node, Array]) -> list[Array]:
     stack = list(roots)
     with np.errstate(all="ignore"):
         while stack:
@@ -33,7 +37,7 @@ def evaluate(roots: Sequence[Node]) -> list[Array]:
             stack.pop()
             if node not in values:
                 values[node] = _value(node, [values[source] for source in operands])
-    return [values[root].copy() for root in roots]
+    return [values[root] for root in roots]
 
 
 def _factors(node: Node) -> tuple[Node, ...]:
@@ -70,6 +74,8 @@ def _value(node: Node, operands: list[Array]) -> Array:
             return result
         case Scatter() as op:
             return narrowed(_scatter(op, operands, node), node.dtype)
+        case Macro(result=Node() as result, parameters=parameters):
+            return _evaluate([result], dict(zip(parameters, operands, strict=True)))[0]
         case Concat(axis=axis):
             return np.concatenate(operands, axis)
         case Check() as op:

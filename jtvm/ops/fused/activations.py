@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from jtvm.graph import elementwise as ew
 from jtvm.graph.autodiff import Gradients, composite
+from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.sources import literal_like
 from jtvm.ops.fused.precision import float_operands
@@ -16,19 +17,34 @@ from jtvm.var.operands import as_node
 
 def relu(x: Var, inplace: bool = False) -> Var:
     """`max(x, 0)`. Values are immutable, so `inplace` changes nothing."""
-    return wrap(ew.unary("relu", as_node(x)))
+    return wrap(_relu((as_node(x),)))
 
 
 def gelu(x: Var) -> Var:
     """`x * (1 + erf(x / sqrt(2))) / 2`, the exact form."""
     (node,), dtype = float_operands(x)
-    return wrap(ew.cast(composite(_gelu, _gelu_gradient, node), dtype))
+    return wrap(ew.cast(_gelu((node,)), dtype))
 
 
 def silu(x: Var, inplace: bool = False) -> Var:
     """`x * sigmoid(x)`. Values are immutable, so `inplace` changes nothing."""
     (node,), dtype = float_operands(x)
-    return wrap(ew.cast(composite(_silu, _silu_gradient, node), dtype))
+    return wrap(ew.cast(_silu((node,)), dtype))
+
+
+@macro
+def _relu(x: Node) -> Node:
+    return ew.unary("relu", x)
+
+
+@macro
+def _gelu(x: Node) -> Node:
+    return composite(_gelu_value, _gelu_gradient, x)
+
+
+@macro
+def _silu(x: Node) -> Node:
+    return composite(_silu_value, _silu_gradient, x)
 
 
 def _normal_cdf(x: Node) -> Node:
@@ -36,7 +52,7 @@ def _normal_cdf(x: Node) -> Node:
     return ew.add(ew.mul(ew.unary("erf", ew.scale(x, math.sqrt(0.5))), half), half)
 
 
-def _gelu(x: Node) -> tuple[Node, tuple[Node, ...]]:
+def _gelu_value(x: Node) -> tuple[Node, tuple[Node, ...]]:
     return ew.mul(x, _normal_cdf(x)), (x,)
 
 
@@ -46,7 +62,7 @@ def _gelu_gradient(dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]) -
     return (ew.mul(dout, ew.add(_normal_cdf(x), ew.mul(x, density))),)
 
 
-def _silu(x: Node) -> tuple[Node, tuple[Node, ...]]:
+def _silu_value(x: Node) -> tuple[Node, tuple[Node, ...]]:
     return ew.mul(x, ew.unary("sigmoid", x)), (x,)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from jtvm.errors import ShapeError
 from jtvm.graph import elementwise as ew
+from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import broadcast, reduce
 from jtvm.ops.fused.precision import float_operands
@@ -13,7 +14,11 @@ from jtvm.var import Var, wrap
 def linear(x: Var, weight: Var, bias: Var | None = None) -> Var:
     """`x @ weight.T + bias`, from `[..., in]` to `[..., out]`, for a weight `[out, in]`."""
     nodes, dtype = float_operands(x, weight) if bias is None else float_operands(x, weight, bias)
-    rows, matrix = nodes[0], nodes[1]
+    return wrap(ew.cast(_linear(nodes), dtype))
+
+
+@macro
+def _linear(rows: Node, matrix: Node, bias: Node | None = None) -> Node:
     if matrix.shape[1:] != rows.shape[-1:]:
         raise ShapeError(
             f"linear: an input of shape {list(rows.shape)} has {rows.shape[-1]} features and "
@@ -24,9 +29,7 @@ def linear(x: Var, weight: Var, bias: Var | None = None) -> Var:
     terms = rows.shape[:last] + matrix.shape
     product = ew.mul(broadcast(rows, terms, (last,)), broadcast(matrix, terms, batch_axes))
     y = reduce("add", product, (last + 1,), terms[:-1])
-    if bias is not None:
-        y = add_bias("linear", y, nodes[2], last, batch_axes)
-    return wrap(ew.cast(y, dtype))
+    return y if bias is None else add_bias("linear", y, bias, last, batch_axes)
 
 
 def add_bias(name: str, y: Node, bias: Node, axis: int, other_axes: tuple[int, ...]) -> Node:

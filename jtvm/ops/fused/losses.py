@@ -10,6 +10,7 @@ from jtvm.errors import ArgumentError, DTypeError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.autodiff import Gradients, composite
 from jtvm.graph.indexing import IndexMap, check_range, index_map, reindex
+from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import broadcast, reduce, reshape, without
 from jtvm.graph.sources import OP_CACHE_SIZE, index, literal, literal_like
@@ -40,12 +41,17 @@ def mse_loss(output: Var, target: Var, reduction: str = "mean") -> Var:
     """`(output - target) ** 2`, averaged or summed unless `reduction` is "none"."""
     check_reduction("mse_loss", reduction)
     (error,), dtype = float_operands(subtract(output, target))
+    return wrap(ew.cast(_squared_error((error,), reduction), dtype), is_scalar=reduction != "none")
+
+
+@macro
+def _squared_error(reduction: str, error: Node) -> Node:
     loss = ew.mul(error, error)
     if reduction != "none":
         loss = _total(loss)
     if reduction == "mean":
         loss = ew.div(loss, literal(math.prod(error.shape), (1,), loss.dtype))
-    return wrap(ew.cast(loss, dtype), is_scalar=reduction != "none")
+    return loss
 
 
 def cross_entropy_loss(
@@ -67,25 +73,43 @@ def cross_entropy_loss(
         logits = reshape(logits, (1, *logits.shape))
     classes = logits.shape[1]
     labels = _one_label_per_row(given, logits.shape)
-    ignored = ew.compare("equal", labels, ALWAYS_IGNORED_LABEL)
-    if ignore_index not in (None, ALWAYS_IGNORED_LABEL):
-        ignored = ew.binary("logical_or", ignored, ew.compare("equal", labels, int(ignore_index)))
+    ignore = ALWAYS_IGNORED_LABEL if ignore_index is None else int(ignore_index)
     what = f"the {classes} classes of cross_entropy_loss"
-    labels = check_range(ew.masked_out(ignored, labels), 0, classes - 1, what)
-
-    loss = composite(_negative_log_likelihood, _logits_gradient, logits, labels)
-    if weight is None:
-        weights = literal_like(1, loss)
-    else:
-        weights = _label_weights(ew.cast(as_node(weight), loss.dtype), labels, classes)
-        loss = ew.mul(loss, weights)
-    loss = ew.masked_out(ignored, loss)
+    nodes = [logits, labels, check_range(_used_labels((labels,), ignore), 0, classes - 1, what)]
+    if weight is not None:
+        nodes.append(ew.cast(as_node(weight), logits.dtype))
+    loss = _cross_entropy(nodes, ignore, reduction)
     if reduction == "none":
-        return wrap(ew.cast(reshape(loss, given.shape), dtype))
+        loss = reshape(loss, given.shape)
+    return wrap(ew.cast(loss, dtype), is_scalar=reduction != "none")
+
+
+def _is_ignored(ignore: int, labels: Node) -> Node:
+    ignored = ew.compare("equal", labels, ALWAYS_IGNORED_LABEL)
+    if ignore == ALWAYS_IGNORED_LABEL:
+        return ignored
+    return ew.binary("logical_or", ignored, ew.compare("equal", labels, ignore))
+
+
+@macro
+def _used_labels(ignore: int, labels: Node) -> Node:
+    return ew.masked_out(_is_ignored(ignore, labels), labels)
+
+
+@macro
+def _cross_entropy(
+    ignore: int, reduction: str, logits: Node, given: Node, labels: Node, weight: Node | None = None
+) -> Node:
+    ignored = _is_ignored(ignore, given)
+    loss = composite(_negative_log_likelihood, _logits_gradient, logits, labels)
+    weights = literal_like(1, loss)
+    if weight is not None:
+        weights = _label_weights(weight, labels, logits.shape[1])
+    loss = ew.masked_out(ignored, ew.mul(loss, weights))
+    if reduction == "none":
+        return loss
     loss = _total(loss)
-    if reduction == "mean":
-        loss = ew.div(loss, _total(ew.masked_out(ignored, weights)))
-    return wrap(ew.cast(loss, dtype), is_scalar=True)
+    return ew.div(loss, _total(ew.masked_out(ignored, weights))) if reduction == "mean" else loss
 
 
 def _one_label_per_row(labels: Node, logits: Shape) -> Node:

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from jtvm.errors import ArgumentError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.autodiff import Gradients, composite
+from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import broadcast, reduce, reshape, without
 from jtvm.graph.sources import OP_CACHE_SIZE, constant, literal, literal_like
 from jtvm.ir.dtypes import Shape
 from jtvm.ops.fused.precision import float_operands
-from jtvm.settings import flag_scope, flags
+from jtvm.settings import flag_scope
 from jtvm.var import Var, node_of, wrap
 from jtvm.var.operands import as_node
 
@@ -106,11 +107,9 @@ def _affine(axes: _Axes, x: Node, gamma: Node, beta: Node, mean: Node, rstd: Nod
 
 
 def _forward(
-    axes: _Axes, eps: float, x: Node, gamma: Node, beta: Node, mean: Node, rstd: Node
+    axes: _Axes, eps: float, x: Node, gamma: Node, beta: Node
 ) -> tuple[Node, tuple[Node, ...]]:
-    if not flags.no_grad:
-        # A second derivative needs statistics that have a history.
-        mean, rstd = _standardisers(*_moments(axes, x), eps, x.dtype)
+    mean, rstd = _standardisers(*_moments(axes, x), eps, x.dtype)
     return _affine(axes, x, gamma, beta, mean, rstd), (x, gamma, mean, rstd)
 
 
@@ -129,18 +128,12 @@ def _backward(axes: _Axes, dout: Node, kept: tuple[Node, ...], wanted: Sequence[
         )
         direct = ew.mul(dout, axes.parameters.spread(gamma))
         dx = ew.mul(ew.sub(ew.sub(direct, offset), ew.mul(standard, slope)), spread_rstd)
-    return dx, axes.cell_parameters.sum(weighted), axes.cell_parameters.sum(plain), None, None
+    return dx, axes.cell_parameters.sum(weighted), axes.cell_parameters.sum(plain)
 
 
-def _normalise(
-    axes: _Axes, eps: float, x: Node, gamma: Node, beta: Node
-) -> tuple[Node, Node, Node]:
-    """The result, and the float64 mean and biased variance, which have no history."""
-    with flag_scope(no_grad=1):
-        mean, variance = _moments(axes, x)
-        standardisers = _standardisers(mean, variance, eps, x.dtype)
-    forward, backward = partial(_forward, axes, eps), partial(_backward, axes)
-    return composite(forward, backward, x, gamma, beta, *standardisers), mean, variance
+@macro
+def _normalise(axes: _Axes, eps: float, x: Node, gamma: Node, beta: Node) -> Node:
+    return composite(partial(_forward, axes, eps), partial(_backward, axes), x, gamma, beta)
 
 
 def _operands(
@@ -203,19 +196,24 @@ def batch_norm(
         mean, variance = (ew.cast(node, data.dtype) for node in running)
         y = _affine(axes, data, gamma, beta, mean, _inverse_deviation(variance, eps))
         return wrap(ew.cast(y, dtype))
-    y, mean, variance = _normalise(axes, eps, data, gamma, beta)
+    y = _normalise((data, gamma, beta), axes, eps)
     if axes.population:
         with flag_scope(no_grad=1):
-            _move_towards(running_mean, mean, momentum)
-            unbiased = ew.scale(variance, axes.population / max(axes.population - 1, 1))
-            _move_towards(running_var, unbiased, momentum)
+            rate = constant(float(momentum), shape[1:2], "float64")
+            for is_variance, running_value in enumerate((running_mean, running_var)):
+                nodes = (data, node_of(running_value), rate)
+                running_value.update(wrap(_running_statistic(nodes, axes, is_variance)))
     return wrap(ew.cast(y, dtype))
 
 
-def _move_towards(running: Var, batch: Node, momentum: float) -> None:
-    old = ew.cast(node_of(running), batch.dtype)
-    step = ew.mul(ew.sub(batch, old), constant(float(momentum), batch.shape, batch.dtype))
-    running.update(wrap(ew.cast(ew.add(old, step), node_of(running).dtype)))
+@macro
+def _running_statistic(axes: _Axes, is_variance: int, x: Node, running: Node, rate: Node) -> Node:
+    """The running mean or unbiased variance, moved towards that of the batch."""
+    batch, variance = _moments(axes, x)
+    if is_variance:
+        batch = ew.scale(variance, axes.population / max(axes.population - 1, 1))
+    old = ew.cast(running, batch.dtype)
+    return ew.cast(ew.add(old, ew.mul(ew.sub(batch, old), rate)), running.dtype)
 
 
 def layer_norm(
@@ -238,7 +236,7 @@ def layer_norm(
         weight = bias = None
     (data, gamma, beta), dtype = _operands("layer_norm", x, weight, bias, shape[first:], eps)
     axes = _axes(shape, tuple(range(first, len(shape))), tuple(range(first)))
-    return wrap(ew.cast(_normalise(axes, eps, data, gamma, beta)[0], dtype))
+    return wrap(ew.cast(_normalise((data, gamma, beta), axes, eps), dtype))
 
 
 def group_norm(
@@ -255,5 +253,5 @@ def group_norm(
     groups = (num_groups, shape[1] // num_groups)
     data = reshape(data, (shape[0], *groups, math.prod(shape[2:])))
     axes = _axes(data.shape, (2, 3), (0, 3))
-    y = _normalise(axes, eps, data, reshape(gamma, groups), reshape(beta, groups))[0]
+    y = _normalise((data, reshape(gamma, groups), reshape(beta, groups)), axes, eps)
     return wrap(ew.cast(reshape(y, shape), dtype))
