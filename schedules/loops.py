@@ -66,10 +66,8 @@ def vectors_in_flight(kernel: Kernel) -> int:
 
 def memory_order(kernel: Kernel, axes: Iterable[int], offsets: Sequence[Expr] = ()) -> list[int]:
     """`axes` from the outermost to the innermost in the memory of the largest access."""
-    offsets = offsets or sorted(
-        reversed([access.offset for access in kernel.accesses()]),
-        key=lambda offset: -estimated_volume(kernel, offset.axes),
-    )
+    stores_first = [access.offset for access in kernel.accesses()][::-1]
+    offsets = offsets or sorted(stores_first, key=lambda x: -estimated_volume(kernel, x.axes))
 
     def distance(n: int) -> float:
         for offset in offsets:

@@ -1,4 +1,4 @@
-"""Finds contractions by their structure: a sum over a product whose factors share no result loop."""
+"""Finds contractions by structure: a sum of a product whose factors each have a result loop."""
 
 from __future__ import annotations
 

@@ -44,7 +44,7 @@ def count_readers(nodes: list[Node]) -> Counter[Node]:
 
 
 def choose_stages(nodes: list[Node], pinned: Collection[Node]) -> list[Node]:
-    """The nodes, in order, that get a stage. Fusion may still keep a stage's result in registers."""
+    """The nodes that get a stage, in order. Fusion may still keep a result in registers."""
     readers, repeats = _usage(nodes, pinned)
     inlined: dict[Node, _Inlined] = {}
     stages = []
@@ -64,7 +64,7 @@ def choose_stages(nodes: list[Node], pinned: Collection[Node]) -> list[Node]:
 
 
 def _usage(nodes: list[Node], pinned: Collection[Node]) -> tuple[Counter[Node], dict[Node, float]]:
-    """For each node, seen through views: its readers, and how often one of them reads an element."""
+    """For each node, through views: its readers, and how often one of them reads an element."""
     readers: Counter[Node] = Counter()
     repeats = dict.fromkeys(nodes, 1.0)
     for node in reversed(nodes):

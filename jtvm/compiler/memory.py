@@ -40,7 +40,7 @@ def place_temporaries(
     lasting: Collection[int],
     pinned: Collection[int],
 ) -> tuple[Mapping[int, int], int]:
-    """Offsets for all but the `lasting` buffers, and the arena's size. `pinned` ones live to the end.
+    """Offsets for all but the `lasting` buffers, and the arena's size. `pinned` ones never leave.
 
     A buffer takes the smallest gap that fits when its first step runs, and leaves after its last.
     """

@@ -95,7 +95,7 @@ def _same_loops(nest: Nest, stage: Nest) -> list[Expr] | None:
 
 
 def _adopt_loops(nest: Nest, stage: Nest, axes: list[Expr]) -> bool:
-    """Whether the stage covers the nest's kept loops or all of them. A map takes on reduced loops."""
+    """Whether the stage covers the nest's kept loops or all. A map takes on reduced loops."""
     used = [n for x in axes for n in x.axes]
     for x, extent in zip(axes, stage.extents, strict=True):
         is_dense = _digits(x, nest.extents) is not None and nest.volume(x.axes) == extent

@@ -74,8 +74,8 @@ class Nest:
             numbers.append(nest.add(renaming.value(value)))
         nest.stores = list(map(renaming.store, self.stores))
         if old := self.contraction:
-            moved = (numbers[n] for n in (old.fold, old.rows, old.columns))
-            nest.contraction = Contraction(*moved, max(loops.axes[old.axis].axes))
+            fold, rows, columns = (numbers[n] for n in (old.fold, old.rows, old.columns))
+            nest.contraction = Contraction(fold, rows, columns, max(loops.axes[old.axis].axes))
         return nest
 
 

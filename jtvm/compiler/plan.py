@@ -45,7 +45,7 @@ class NodeArgument(NamedTuple):
 
 
 class PlanConstant(NamedTuple):
-    """A number that is fixed for the plan but not for its kernels, so that more of them are equal."""
+    """A number that is fixed for the plan but not for its kernels, so that more are equal."""
 
     value: Number
     is_float: bool

@@ -88,13 +88,16 @@ class Graph:
                     return other
         if op.name == "copy":
             return inputs[0]
-        view = plain_view(inputs[0])
-        if len(inputs) == 1 and view and view.map.valid == TRUE and inputs[0] not in self.pinned:
-            if views.reads_per_element(view.map) > 1 and size_of(inputs[0]) > size_of(
-                inputs[0].inputs[0]
-            ):
-                return self.view(self.elementwise(op, inputs[0].inputs, dtype), view.map)
+        if len(inputs) == 1 and (view := self._repeating_view(inputs[0])):
+            return self.view(self.elementwise(op, inputs[0].inputs, dtype), view.map)
         return self._unique(Node(op, inputs, inputs[0].shape, dtype))
+
+    def _repeating_view(self, node: Node) -> Reindex | None:
+        """A function of such a view is cheaper before it, where it hides no contraction."""
+        view = plain_view(node)
+        if view is None or view.map.valid != TRUE or node in self.pinned:
+            return None
+        return view if size_of(node) > size_of(node.inputs[0]) else None
 
     def cast(self, x: Node, dtype: str) -> Node:
         node = ew.cast(x, dtype)
@@ -115,9 +118,8 @@ class Graph:
         if not extras and mapping.valid == TRUE:
             if constant := self._reshaped_constant(x, mapping.domain):
                 return constant
-            if math.prod(mapping.domain) == size_of(x):
-                if mapping.indices == views.of_reshape(x.shape, mapping.domain).indices:
-                    return self.reshape(x, mapping.domain)
+            if views.is_reshape(mapping):
+                return self.reshape(x, mapping.domain)
             if (inner := plain_view(x)) and x not in self.pinned:
                 composed = views.through(mapping.indices, mapping.domain, inner.map)
                 if views.text_length(composed) <= views.LONGEST_INDEX_TEXT:
@@ -180,8 +182,9 @@ class Graph:
                 return gathered
             return self.elementwise(ew.BINARY[combine], (base, gathered), base.dtype)
         if combine != ASSIGN and base.dtype in HALVES:
-            wide = (self.cast(x, "float32") for x in (base, values))
-            return self.cast(self.scatter(combine, *wide, mapping, extras), base.dtype)
+            wide_base, wide_values = (self.cast(x, "float32") for x in (base, values))
+            wide = self.scatter(combine, wide_base, wide_values, mapping, extras)
+            return self.cast(wide, base.dtype)
         return self._unique(indexing.scatter(combine, base, values, mapping, extras))
 
     def concat(self, pieces: Sequence[Node], places: Sequence[IndexMap]) -> Node:
@@ -211,7 +214,7 @@ class Graph:
                 return None
             node = node.inputs[0] if isinstance(node.inputs[0].op, Reduce) else node
         if isinstance(node.op, Reduce) and node.op.combine == "add" and node not in self.pinned:
-            node, axes = node.inputs[0], node.op.axes
+            axes, node = node.op.axes, node.inputs[0]
         if node.op is not MULTIPLY or node in self.pinned:
             return None
         factors = [plain_view(factor) for factor in node.inputs]

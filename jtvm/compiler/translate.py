@@ -38,7 +38,7 @@ class Demand:
 
 
 def demand_of(request: Request) -> Demand:
-    """What escapes is recomputed later if that is cheap. A step stores it, to let go of its inputs."""
+    """What escapes is recomputed if that is cheap. A step stores it, to let go of its inputs."""
     pending = request.pending
     stored = {owner_of(pending[place]) for place in request.roots}
     stored |= {owner_of(node) for node in pending if node.hints and node.hints.stop_fuse}
@@ -59,7 +59,7 @@ def demand_of(request: Request) -> Demand:
 
 
 class Translation:
-    """`nodes` maps the user's nodes to the compiler's. A stored one's is the owner of its buffer."""
+    """`nodes` maps the user's nodes to the compiler's, and `outputs` the stored ones to owners."""
 
     def __init__(self, request: Request, demand: Demand) -> None:
         self.graph = Graph()

@@ -17,10 +17,6 @@ from jtvm.ir.expr import Expr
 LONGEST_INDEX_TEXT = 1500
 
 
-def identity(shape: Shape) -> IndexMap:
-    return index_map(shape, shape, expr.axes_of(shape))
-
-
 @lru_cache(OP_CACHE_SIZE)
 def of_reshape(source: Shape, shape: Shape) -> IndexMap:
     return index_map(
@@ -47,6 +43,11 @@ def through(indices: tuple[Expr, ...], domain: Shape, inner: IndexMap) -> IndexM
     """The map from `domain` that applies `inner` at `indices`."""
     composed = tuple(index.substitute(indices) for index in inner.indices)
     return index_map(domain, inner.target, composed, inner.valid.substitute(indices))
+
+
+def is_reshape(mapping: IndexMap) -> bool:
+    same_size = math.prod(mapping.domain) == math.prod(mapping.target)
+    return same_size and mapping.indices == of_reshape(mapping.target, mapping.domain).indices
 
 
 def text_length(mapping: IndexMap) -> int:

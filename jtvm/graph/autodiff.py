@@ -21,7 +21,7 @@ def gradients(
 ) -> list[Node | None]:
     """The gradient of the sum of `loss` for each target, or None where no path leads to it.
 
-    With `seed` the sum is weighted by it. Without `retain`, the tapes that were crossed let go of the values that they saved.
+    `seed` weights the sum. Without `retain`, the crossed tapes let go of the values they saved.
     """
     wanted = {node.tape for node in targets if node.tape and not node.tape.stopped}
     history = _history(loss.tape)

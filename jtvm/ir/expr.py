@@ -262,10 +262,12 @@ def _floor_divide(x: Expr, divisor: int) -> Expr:
     if digits := _split_low_digit(rest, divisor):
         return whole + digits[1] // (divisor // digits[0])
     inner = rest.atom
-    if inner and inner.op == "div":
-        return whole + inner.args[0] // (inner.data[0] * divisor)
-    if inner and inner.op == "mod" and inner.data[0] % divisor == 0:
-        return whole + inner.args[0] // divisor % (inner.data[0] // divisor)
+    if inner and inner.op in ("div", "mod"):
+        base: int = inner.data[0]
+        if inner.op == "div":
+            return whole + inner.args[0] // (base * divisor)
+        if base % divisor == 0:
+            return whole + inner.args[0] // divisor % (base // divisor)
     return whole + _atom("div", (rest,), (divisor,), low, high)
 
 

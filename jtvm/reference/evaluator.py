@@ -102,7 +102,7 @@ def _reduce(op: Reduce, operands: list[Array], dtype: str) -> Array:
     letters = string.ascii_letters[: len(op.source)]
     kept = "".join(letter for n, letter in enumerate(letters) if n not in op.axes)
     formula = f"{letters},{letters}->{kept}"
-    return np.asarray(np.einsum(formula, *arrays, dtype=_accumulator(dtype)))
+    return np.asarray(np.einsum(formula, *arrays, dtype=NUMPY[_accumulator(dtype)]))
 
 
 def _scatter(op: Scatter, operands: list[Array], node: Node) -> Array:

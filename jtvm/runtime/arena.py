@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from jtvm.backends.cpu.buffer import READERS
 from jtvm.backends.cpu.pool import Block, capacity_for, system_block
 
 
@@ -19,6 +20,12 @@ class Arena:
             self._block = system_block(capacity_for(nbytes))
             self.capacity = self._block.capacity
         return self._block.address
+
+    def read(self, dtype: str, offset: int) -> int:
+        """An integer that a kernel has left here."""
+        assert self._block is not None
+        number: int = READERS[dtype](self._block.memory, offset)[0]
+        return number
 
     def release(self) -> None:
         self._block, self.capacity = None, 0

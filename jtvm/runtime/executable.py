@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import struct
 from collections.abc import Sequence
 
@@ -29,10 +28,11 @@ def _bits(constant: PlanConstant) -> int:
 
 
 class Executable:
-    """The table of its calls holds zero, the arena, the leaves, the new buffers and the arguments."""
+    """The calls' table holds zero, the arena, the leaves, the new buffers and the arguments."""
 
     def __init__(self, plan: Plan, request: Request) -> None:
         self.plan = plan
+        self.layouts = request.layouts
         leaf_count, pending = len(request.leaves), request.pending
         fresh = sorted(set(plan.results.values()) - set(range(leaf_count)) - set(plan.in_place))
         self._fresh = [
@@ -82,43 +82,37 @@ class Executable:
         ]
 
     def run(self, pending: Sequence[Node], leaves: Sequence[Node]) -> None:
-        """Compute the results and store them in their nodes. An error leaves every node as it was."""
+        """Compute the results and store them in their nodes. An error leaves all as it was."""
         pool = host_memory.pool
         buffers = [leaf.buffer for leaf in leaves]
         buffers += [Buffer(pool, size, dtype, layout) for size, dtype, layout in self._fresh]
         base = arena.reserve(self._arena_bytes)
-        self._table_format.pack_into(
-            self.calls.table,
-            0,
-            0,
-            base,
-            *[buffer.address for buffer in buffers],
-            *[pending[place].args[position] for place, position in self._given],
-        )
-        plan, scratch = self.plan, base + self._scratch_offset
+        addresses = [buffer.address for buffer in buffers]
+        arguments = [pending[place].args[position] for place, position in self._given]
+        plan, calls, scratch = self.plan, self.calls, base + self._scratch_offset
+        self._table_format.pack_into(calls.table, 0, 0, base, *addresses, *arguments)
         if pool.counting:
             pool.count_temporaries(self._temporary_sizes)
         if plan.checks:
-            self.calls.run(scratch, 0, plan.checked_steps)
-            self._verify(pending, base)
-        self.calls.run(scratch, plan.checked_steps, len(plan.steps))
-        for place, n in self._results:
-            node = pending[place]
-            node.buffer = buffers[n]
-            node.op, node.inputs = None, ()
+            calls.run(scratch, 0, plan.checked_steps)
+            self._verify(pending)
+        calls.forget_progress()
+        try:
+            calls.run(scratch, plan.checked_steps, len(plan.steps))
+        finally:
+            # Ctrl-C arrives once the native call is back, and by then state has been overwritten.
+            if calls.has_finished:
+                for place, n in self._results:
+                    node = pending[place]
+                    node.buffer = buffers[n]
+                    node.op, node.inputs = None, ()
 
-    def _verify(self, pending: Sequence[Node], base: int) -> None:
+    def _verify(self, pending: Sequence[Node]) -> None:
         plan = self.plan
         for check in plan.checks:
             dtype = plan.buffers[check.lowest].dtype
-            lowest, highest = (
-                int.from_bytes(
-                    ctypes.string_at(base + plan.temporaries[buffer], ITEMSIZE[dtype]),
-                    "little",
-                    signed=dtype.startswith("int"),
-                )
-                for buffer in (check.lowest, check.highest)
-            )
+            lowest = arena.read(dtype, plan.temporaries[check.lowest])
+            highest = arena.read(dtype, plan.temporaries[check.highest])
             check.op.verify(lowest, highest, pending[check.place].args[0])
 
 

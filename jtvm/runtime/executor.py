@@ -15,6 +15,7 @@ from jtvm.graph import liveness
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Reshape
 from jtvm.graph.walk import Walk, walk
+from jtvm.ir.layout import Layout
 from jtvm.log import log
 from jtvm.runtime.executable import Executable
 from jtvm.settings import flags
@@ -108,32 +109,38 @@ def _remember(plans: dict[Hashable, Executable], key: Hashable, executable: Exec
     plans[key] = executable
 
 
-def _key_of(graph: Walk, request: Request) -> Hashable:
-    return graph.structure, request.roots, request.escaping, request.state, request.plain
-
-
 def _executable_for(graph: Walk, request: Request) -> Executable:
-    executable = _by_request.get(_key_of(graph, request))
+    """It may move leaves to the layouts that the executable was made for."""
+    asked = (request.roots, request.escaping, request.state, request.plain)
+    executable = _by_request.get((graph.structure, asked))
     if executable is None:
         plan = make_plan(request)
-        if _move_state_to_its_new_layout(graph, plan):
-            graph = walk(graph.pending, ())
-            layouts = [leaf.buffer.layout for leaf in graph.leaves]
-            request = dataclasses.replace(request, layouts=layouts)
-            executable = _by_request.get(_key_of(graph, request))
-            plan = executable.plan if executable else make_plan(request)
-        executable = executable or Executable(plan, request)
-        _remember(_by_request, _key_of(graph, request), executable)
-        log("i", f"Planned {len(graph.pending)} ops as {len(plan.steps)} kernels", verbosity=10)
+        layouts = _steady_layouts(graph, request, plan)
+        _move_leaves(graph, layouts)
+        steady = (walk(graph.pending, ()).structure, asked)
+        executable = _by_request.get(steady)
+        if executable is None:
+            if layouts != request.layouts:
+                request = dataclasses.replace(request, layouts=layouts)
+                plan = make_plan(request)
+            executable = Executable(plan, request)
+            log("i", f"Planned {len(graph.pending)} ops as {len(plan.steps)} kernels", verbosity=10)
+        for key in (steady, (graph.structure, asked)):
+            _remember(_by_request, key, executable)
+    _move_leaves(graph, executable.layouts)
     return executable
 
 
-def _move_state_to_its_new_layout(graph: Walk, plan: Plan) -> bool:
+def _steady_layouts(graph: Walk, request: Request, plan: Plan) -> list[Layout | None]:
     """A parameter takes its gradient's layout. Moving it now saves compiling the step twice."""
-    moved = False
+    layouts = list(request.layouts)
     for old, new in plan.state:
-        buffer, wanted = graph.leaves[old].buffer, plan.buffers[new]
-        if wanted.layout != buffer.layout and wanted.size == buffer.size and not buffer.is_exported:
-            buffer.rearrange(wanted.layout)
-            moved = True
-    return moved
+        # One that escapes may be exported, or share its buffer with another leaf.
+        if ~old not in request.escaping and plan.buffers[new].size == graph.leaves[old].buffer.size:
+            layouts[old] = plan.buffers[new].layout
+    return layouts
+
+
+def _move_leaves(graph: Walk, layouts: Sequence[Layout | None]) -> None:
+    for leaf, layout in zip(graph.leaves, layouts, strict=True):
+        leaf.buffer.rearrange(layout)

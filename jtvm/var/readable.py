@@ -103,7 +103,9 @@ class Readable(Handle):
         """The only element, as a Python number."""
         if math.prod(self._node.shape) != 1:
             raise ShapeError(f"only a Var of one element is a number, and this is {self.peek()}")
-        return self.numpy().item()
+        if self._node.op is not None:
+            sync([self._node])
+        return self._node.buffer.item()
 
     def __bool__(self) -> bool:
         return bool(self.item())

@@ -142,7 +142,7 @@ class _Tiles:
     def _epilogue_lines(
         self, strip: list[Point], column: Integer
     ) -> list[tuple[TirBuffer, Integer]]:
-        """What the epilogue of the first tile will touch, to be fetched while that is multiplied."""
+        """What the first tile's epilogue will touch, to be fetched while the tile is multiplied."""
         kernel, axis = self.kernel, self.product.column
         if kernel.volume(kernel.kept) < _SMALLEST_PREFETCHED:
             return []

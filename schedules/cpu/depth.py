@@ -15,7 +15,7 @@ Span = tuple[Integer, Integer]
 
 @dataclass(frozen=True)
 class DepthBlocks:
-    """A block fixes the `outer` loops, and takes `chunk` of the first `inner` one and all the rest."""
+    """A block fixes the `outer` loops, and takes `chunk` of the first `inner` one and the rest."""
 
     kernel: Kernel
     outer: list[int]

@@ -62,10 +62,11 @@ class Panels:
 
     def pack(self, point: Point, block: DepthBlock, value: int, axis: int, span: Span) -> None:
         innermost = block.blocks.inner[-1]
-        if _is_contiguous(point, value, innermost) and not _is_contiguous(point, value, axis):
-            if point.kernel.volume([innermost]) >= min(self.lanes, _LARGEST_TRANSPOSE):
-                self._pack_transposing(point, block, value, axis, span)
-                return
+        is_deep = point.kernel.volume([innermost]) >= min(self.lanes, _LARGEST_TRANSPOSE)
+        lies_along_depth = is_deep and _is_contiguous(point, value, innermost)
+        if lies_along_depth and not _is_contiguous(point, value, axis):
+            self._pack_transposing(point, block, value, axis, span)
+            return
 
         def copy(inner: Point) -> None:
             place = self._place(inner.indices[axis] - span[0]) + block.step(inner) * self.width

@@ -24,7 +24,6 @@ from jtvm.schedules.numbers import Share, number
 from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, cast, int64, load, quotient, tirx
 
-
 _NARROW_LANES = 8
 
 

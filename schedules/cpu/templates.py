@@ -70,7 +70,7 @@ def is_one_pass(kernel: Kernel) -> bool:
 
 
 class Elementwise(Template):
-    """One loop over contiguous operands, of any length: tensor expressions, split and vectorised."""
+    """One loop of any length over contiguous operands: tensor expressions, vectorised."""
 
     name = "elementwise"
     emitter = "jtvm.schedules.cpu.elementwise"
@@ -108,10 +108,10 @@ class Rows(Template):
     def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
         kernel = collapsed(kernel)
         last = len(kernel.extents) - 1
-        if is_affine_map(kernel) and kernel.volume([last]) >= _SHORTEST_GENERAL_ROW:
-            if all(access.offset.stride(last) in (0, 1) for access in kernel.accesses()):
-                return for_every_size(kernel)
-        return kernel, ()
+        if not is_affine_map(kernel) or kernel.volume([last]) < _SHORTEST_GENERAL_ROW:
+            return kernel, ()
+        is_contiguous = all(access.offset.stride(last) in (0, 1) for access in kernel.accesses())
+        return for_every_size(kernel) if is_contiguous else (kernel, ())
 
     def default(self, kernel: Kernel, target: CpuTarget) -> dict[str, int]:
         lanes = native_lanes(kernel, target)

@@ -12,6 +12,9 @@ from jtvm.ir.kernel import Kernel, Load, needed_by
 from jtvm.schedules.loops import memory_order
 from jtvm.schedules.template import CpuTarget, Template
 
+# A copied strip must stay in the L1 cache beside the panels that stream through it.
+_DEEPEST_COPY = 256
+
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
@@ -66,7 +69,7 @@ def _separated(kernel: Kernel, value: int, rows: list[int]) -> tuple[Expr, Expr]
 
 
 def _register_tiles(target: CpuTarget) -> list[tuple[int, int]]:
-    """Rows and vectors, best first. The totals, a row of vectors and one factor fit in registers."""
+    """Rows and vectors, best first. The totals, a row of vectors and a factor fit in registers."""
     if target.vector_registers >= 32:
         return [(6, 4), (8, 3), (8, 2), (4, 4), (8, 1), (2, 4)]
     return [(6, 2), (4, 3), (5, 2), (4, 2), (8, 1), (2, 4)]
@@ -108,6 +111,10 @@ class TiledContraction(Template):
         height, vectors = min(_register_tiles(target), key=cycles_per_step)
         packs = product.direct is None or self._is_read_across(kernel, product)
         panel_elements = target.l2_bytes // 2 // itemsize
+        if packs and depth <= _DEEPEST_COPY:
+            # One shallow block, as in a weight gradient: the epilogue is a large share of the work,
+            # and it runs fastest on whole rows.
+            panel_elements *= 2
         widest = max(256 if packs else 128, min(panel_elements // depth, 1024))
         block_columns = _even_block(columns, widest, vectors * lanes)
         config = {
@@ -115,7 +122,7 @@ class TiledContraction(Template):
             "tile_vectors": vectors,
             "block_rows": _even_block(rows, 1536, height),
             "block_columns": block_columns,
-            "block_depth": min(panel_elements // block_columns, 256 if packs else 1024),
+            "block_depth": min(panel_elements // block_columns, _DEEPEST_COPY if packs else 1024),
             "parts": 1,
             "pack_rows": int(packs),
         }

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-import weakref
+import struct
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jtvm.backends.cpu.pool import COUNT_TENSORS, Pool, capacity_for
-from jtvm.ir.dtypes import ITEMSIZE, NUMPY, Shape
+from jtvm.ir.dtypes import DTYPES, ITEMSIZE, NUMPY, Number, Shape
 from jtvm.ir.layout import Layout
 from jtvm.settings import allocator_counters
+
+# For each dtype that `struct` knows: a function of memory and an offset, giving a tuple of one.
+READERS: dict[str, Callable[..., tuple[Any, ...]]] = {
+    name: struct.Struct(NUMPY[name].char).unpack_from for name in DTYPES - {"bfloat16"}
+}
 
 
 class Buffer:
     """`size` elements in the order of `layout`. Every reshape of the tensor shares this object."""
 
-    __slots__ = ("_block", "_export", "_pool", "address", "dtype", "layout", "size")
+    __slots__ = ("_block", "_pool", "address", "dtype", "layout", "size")
 
     def __init__(self, pool: Pool, size: int, dtype: str, layout: Layout | None = None) -> None:
         self._pool: Pool | None = None
         nbytes = size * ITEMSIZE[dtype]
         self._block = block = pool.take(capacity_for(nbytes))
         self._pool = pool
-        self._export: weakref.ref[_Export] | None = None
         self.address = block.address
         self.size = size
         self.dtype = dtype
@@ -45,10 +50,6 @@ class Buffer:
     def nbytes(self) -> int:
         return self.size * ITEMSIZE[self.dtype]
 
-    @property
-    def is_exported(self) -> bool:
-        return self._export is not None and self._export() is not None
-
     def elements(self) -> NDArray[Any]:
         """A flat view in the order of memory, which must not outlive the buffer."""
         return np.ndarray(self.size, NUMPY[self.dtype], self._block.memory)
@@ -62,6 +63,14 @@ class Buffer:
         view = self.elements() if self.layout is None else self._digits(self.layout)
         return view.copy().reshape(shape)
 
+    def item(self) -> Number:
+        """The first element in memory."""
+        reader = READERS.get(self.dtype)
+        if reader is None:
+            return float(self.elements()[0])
+        number: Number = reader(self._block.memory)[0]
+        return number
+
     def rearrange(self, layout: Layout | None) -> None:
         """Move the elements to another layout, at the same address."""
         if layout != self.layout:
@@ -72,11 +81,7 @@ class Buffer:
     def export(self, shape: Shape) -> NDArray[Any]:
         """A writable row-major view. While one lives, the buffer is not freed, reused or moved."""
         self.rearrange(None)
-        owner = self._export and self._export()
-        if owner is None:
-            owner = _Export(self)
-            self._export = weakref.ref(owner)
-        return np.asarray(owner).view(NUMPY[self.dtype]).reshape(shape)
+        return np.asarray(_Export(self)).view(NUMPY[self.dtype]).reshape(shape)
 
 
 class _Export:

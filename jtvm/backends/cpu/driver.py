@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from jtvm.backends.cpu.binary import Binary
 from jtvm.backends.cpu.codegen import object_code
-from jtvm.backends.cpu.launch import COUNTER_WORDS, Header, Launch
+from jtvm.backends.cpu.launch import COUNTER_WORDS, HAS_FINISHED, Header, Launch
 from jtvm.schedules.tir import Builder, Integer, PrimExpr, int64, lesser, load, quotient, tirx, tvm
 
 # TIR has no atomics on a CPU, and no call through a handle. A packed argument is two words: its
@@ -53,6 +53,7 @@ def build() -> Binary:
             _call(builder, header, launch, 0, launch.iterations, 0)
         with builder.otherwise():
             _run_on_all_threads(builder, header, launch)
+    builder.store(fields, HAS_FINISHED, int64(1))
     body = tirx.AttrStmt(
         int64(0), "pragma_import_llvm", tvm.ir.StringImm(_HELPERS), builder.result()
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ class Header(NamedTuple):
     """The driver's parameters: addresses and counts."""
 
     scratch: Any
+    has_finished: Any
     scratch_bytes: Any
     table: Any
     recipes: Any
@@ -35,6 +37,10 @@ class Header(NamedTuple):
     launches: Any
     counters: Any
     threads: Any
+
+
+_SCRATCH = Header._fields.index("scratch")
+HAS_FINISHED = Header._fields.index("has_finished")
 
 
 class Launch(NamedTuple):
@@ -93,7 +99,8 @@ class CallSequence:
             self._first_launch.append(len(launches))
         scratch_bytes = max((call.kernel.binary.scratch_bytes for call in calls), default=0)
         self.scratch_bytes = scratch_bytes * threads
-        self.table = np.zeros(slots, "int64")
+        table = np.zeros(slots, "int64")
+        self.table = table.data
         self._arrays = recipes, resolved, rows, counters = (
             np.array(words, "int64"),
             np.zeros(len(words), "int64"),
@@ -102,8 +109,9 @@ class CallSequence:
         )
         header = Header(
             scratch=0,
+            has_finished=0,
             scratch_bytes=scratch_bytes,
-            table=self.table.ctypes.data,
+            table=table.ctypes.data,
             recipes=recipes.ctypes.data,
             words=resolved.ctypes.data,
             word_count=len(words),
@@ -111,10 +119,18 @@ class CallSequence:
             counters=counters.ctypes.data,
             threads=threads,
         )
-        self._header = np.array(header, "int64")
-        self._header_address = self._header.ctypes.data
+        self._header = array.array("q", header)
+        self._header_address = self._header.buffer_info()[0]
+
+    def forget_progress(self) -> None:
+        self._header[HAS_FINISHED] = 0
+
+    @property
+    def has_finished(self) -> bool:
+        """Whether the driver has come to the end of a run since `forget_progress`."""
+        return bool(self._header[HAS_FINISHED])
 
     def run(self, scratch: int, first: int, stop: int) -> None:
         """Run the calls `first..stop`, with `scratch_bytes` of memory at the address `scratch`."""
-        self._header[0] = scratch
+        self._header[_SCRATCH] = scratch
         self._driver(self._header_address, self._first_launch[first], self._first_launch[stop])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import mmap
 from collections import defaultdict
 from collections.abc import Sequence
@@ -30,6 +31,7 @@ class Block(NamedTuple):
     capacity: int
 
 
+@functools.lru_cache(4096)
 def capacity_for(nbytes: int) -> int:
     """Sizes are rounded up by at most an eighth, so that similar requests share blocks."""
     step = max(ALIGNMENT, 1 << max(nbytes.bit_length() - 4, 0))
