@@ -53,6 +53,14 @@ def find_contraction(nest: Nest, fold: int, vector_bytes: int) -> Contraction | 
         for axis in sorted(columns.axes - rows.axes - nest.reduced)
     ]
     _, rows_value, columns_value, axis = min(choices)
+    # A depthwise convolution has little of a matrix product, and channels that fill a vector.
+    channels = [n for n in (first.axes & second.axes) - nest.reduced if nest.extents[n] >= lanes]
+    larger = max(factors, key=lambda factor: nest.volume(factor.axes))
+    narrowest = min(
+        nest.volume(a.axes - b.axes - nest.reduced) for a, b in (factors, factors[::-1])
+    )
+    if narrowest <= 4 and any(map(larger.is_contiguous_along, channels)):
+        return None
     return Contraction(fold, rows_value, columns_value, axis)
 
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 
 from jtvm.compiler.merging import merged
 from jtvm.compiler.nest import Nest
-
-Options = tuple[tuple[str, int], ...]
+from jtvm.compiler.plan import Options
 
 # How many of the groups that read the same buffer a stage tries to join.
 _SIBLINGS_TRIED = 4

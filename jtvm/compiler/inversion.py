@@ -134,10 +134,8 @@ def invert(mapping: IndexMap) -> Inverse | None:
 
     # That the indices are inside the target needs no saying: only its positions are computed.
     implied = set(expr.conjuncts(expr.inside(mapping.indices, mapping.target)))
-    further = [
-        c.substitute(solver.solutions) for c in expr.conjuncts(mapping.valid) if c not in implied
-    ]
     indices = tuple(solver.solutions[axis] for axis in range(len(mapping.domain)))
+    further = [c.substitute(indices) for c in expr.conjuncts(mapping.valid) if c not in implied]
     domain = tuple(solver.extents)
     return Inverse(
         index_map(domain, mapping.domain, indices, expr.all_of(solver.conditions + further)),

@@ -68,4 +68,4 @@ def step_for(group: Group, specs: Sequence[BufferSpec], wanted: Collection[int])
         len(slots),
         contraction,
     )
-    return Step(kernel, tuple(operands), tuple(slots), group.options)
+    return Step(kernel, tuple(operands), tuple(slots), tuple(sorted(group.options.items())))

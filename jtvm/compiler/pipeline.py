@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from jtvm.compiler import memory
-from jtvm.compiler.fusion import Fusion, Group, Options
+from jtvm.compiler.fusion import Fusion, Group
 from jtvm.compiler.kernels import step_for
 from jtvm.compiler.materialise import choose_stages, count_readers
-from jtvm.compiler.plan import Plan, PlannedCheck, Request, Step
+from jtvm.compiler.plan import Options, Plan, PlannedCheck, Request, Step
 from jtvm.compiler.stages import Stages
 from jtvm.compiler.translate import Demand, Translation, demand_of, owner_of
 from jtvm.graph.node import Node

@@ -36,6 +36,9 @@ class Request:
     plain: bool
 
 
+Options = tuple[tuple[str, int], ...]
+
+
 class NodeArgument(NamedTuple):
     """A run-time argument of a pending node."""
 
@@ -57,7 +60,7 @@ class Step:
     buffers: tuple[int, ...]
     # For each argument of the kernel, an index into the plan's.
     arguments: tuple[int, ...]
-    options: Mapping[str, int]
+    options: Options
 
 
 @dataclass(frozen=True)

@@ -147,17 +147,22 @@ class Graph:
             return x
         if not (used[0] - used[1] - set(axes) and used[1] - used[0] - set(axes)):
             return x
-        return self.elementwise(MULTIPLY, tuple(map(self._unguarded, x.inputs)), x.dtype)
+        a, b = x.inputs
+        factors = self._unguarded(a, b.inputs[0]), self._unguarded(b, a.inputs[0])
+        return self.elementwise(MULTIPLY, factors, x.dtype)
 
-    def _unguarded(self, factor: Node) -> Node:
+    def _unguarded(self, factor: Node, other: Node) -> Node:
         view, (source,) = factor.op, factor.inputs
         assert isinstance(view, Reindex)
         indices, target = view.map.indices, view.map.target
         if view.map.valid in (TRUE, FALSE) or view.map.valid != expr.inside(indices, target):
             return factor
-        windows = tuple(n for n, index in enumerate(indices) if views.slides(index))
-        if factor in self.pinned or not windows:
+        if factor in self.pinned or any(math.isinf(x.high - x.low) for x in indices):
             return factor
+        # Reading a small factor under guards costs little, unless its windows overlap.
+        if size_of(source) < size_of(other) and not any(map(views.slides, indices)):
+            return factor
+        windows = tuple(n for n, index in enumerate(indices) if len(index.axes) > 1)
         shape = tuple(int(x.high - x.low) + 1 for x in indices)
         if math.prod(shape) > size_of(factor):
             return factor

@@ -71,5 +71,7 @@ def reads_per_element(mapping: IndexMap) -> float:
 
 
 def slides(index: Expr) -> bool:
-    """Whether the index is that of a window: a position plus a tap."""
-    return sum(atom.op == "axis" for atom in index.terms) > 1
+    """Whether the index is that of overlapping windows: a position plus a tap."""
+    steps = [(abs(n), atom.high) for atom, n in index.terms.items() if atom.op == "axis"]
+    reach = sum(step * last for step, last in steps)
+    return math.prod(last + 1 for _, last in steps) > reach + 1

@@ -8,10 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 Bound = int | float
 UNBOUNDED = (-math.inf, math.inf)
+
+# Planning a deep network builds the same few expressions for layer after layer.
+_CACHE_SIZE = 1 << 14
 
 
 class Atom:
@@ -142,11 +146,9 @@ class Expr:
             parts.append((new, factor))
         return weighted_sum(parts, self.const) if parts else self
 
-    def substitute(self, axes: Sequence[Expr] | Mapping[int, Expr]) -> Expr:
+    def substitute(self, axes: Sequence[Expr]) -> Expr:
         """Put `axes[n]` in the place of axis `n`."""
-        if not self.axes:
-            return self
-        return self.rewrite(lambda atom, _: axes[atom.data[0]] if atom.op == "axis" else None)
+        return _substituted(self, tuple(axes)) if self.axes else self
 
     def to_json(self) -> list[Any]:
         terms = [
@@ -164,6 +166,11 @@ class Expr:
         return weighted_sum(parts, encoded[0])
 
 
+@lru_cache(_CACHE_SIZE)
+def _substituted(x: Expr, axes: tuple[Expr, ...]) -> Expr:
+    return x.rewrite(lambda atom, _: axes[atom.data[0]] if atom.op == "axis" else None)
+
+
 def const(value: int) -> Expr:
     return Expr({}, value)
 
@@ -176,14 +183,15 @@ def _atom(op: str, args: tuple[Expr, ...], data: tuple[Any, ...], low: Bound, hi
     return const(int(low)) if low == high else Expr({Atom(op, args, data, (low, high)): 1})
 
 
+@lru_cache(_CACHE_SIZE)
 def axis(number: int, extent: int | None) -> Expr:
     """The variable of loop `number`. An extent of None is known only at run time."""
     high = math.inf if extent is None else max(extent - 1, 0)
     return _atom("axis", (), (number, extent), 0, high)
 
 
-def axes_of(shape: Sequence[int], first: int = 0) -> tuple[Expr, ...]:
-    return tuple(axis(first + n, extent) for n, extent in enumerate(shape))
+def axes_of(shape: Sequence[int]) -> tuple[Expr, ...]:
+    return tuple(axis(n, extent) for n, extent in enumerate(shape))
 
 
 def argument(slot: int, low: int, high: int) -> Expr:
@@ -254,6 +262,7 @@ def _split_low_digit(x: Expr, divisor: int) -> tuple[int, Expr, Expr] | None:
     return None
 
 
+@lru_cache(_CACHE_SIZE)
 def _floor_divide(x: Expr, divisor: int) -> Expr:
     whole, rest = _split_multiples(x, divisor)
     low, high = _quotient_bounds(rest, divisor)
@@ -271,6 +280,7 @@ def _floor_divide(x: Expr, divisor: int) -> Expr:
     return whole + _atom("div", (rest,), (divisor,), low, high)
 
 
+@lru_cache(_CACHE_SIZE)
 def _modulo(x: Expr, divisor: int) -> Expr:
     _, rest = _split_multiples(x, divisor)
     low, high = _quotient_bounds(rest, divisor)

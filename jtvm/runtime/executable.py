@@ -58,7 +58,9 @@ class Executable:
         self._table_format = struct.Struct(f"={first_given}q{''.join(codes)}")
 
         target = host_target()
-        chosen = [choose(step.kernel, target, step.options, request.plain) for step in plan.steps]
+        distinct = {(step.kernel, step.options) for step in plan.steps}
+        choices = {key: choose(key[0], target, dict(key[1]), request.plain) for key in distinct}
+        chosen = [choices[step.kernel, step.options] for step in plan.steps]
         self.schedules = [schedule for schedule, _ in chosen]
         kernels = kernel_cache.load_kernels(self.schedules)
         workspace = Word(_ARENA_SLOT, plan.arena_bytes)

@@ -25,8 +25,6 @@ from jtvm.var.operands import as_node
 ALWAYS_IGNORED_LABEL = -100
 _CLASS_AXIS = (1,)
 
-_axis = lru_cache(OP_CACHE_SIZE)(expr.axis)
-
 
 def check_reduction(name: str, reduction: str) -> None:
     if reduction not in ("mean", "sum", "none"):
@@ -150,7 +148,7 @@ def _label_weights(weight: Node, labels: Node, classes: int) -> Node:
 
 
 def _is_label(labels: Node, shape: Shape) -> Node:
-    classes = index(_axis(1, shape[1]), shape, labels.dtype)
+    classes = index(expr.axis(1, shape[1]), shape, labels.dtype)
     return ew.binary("equal", classes, broadcast(labels, shape, _CLASS_AXIS))
 
 
