@@ -190,8 +190,8 @@ def axis(number: int, extent: int | None) -> Expr:
     return _atom("axis", (), (number, extent), 0, high)
 
 
-def axes_of(shape: Sequence[int]) -> tuple[Expr, ...]:
-    return tuple(axis(n, extent) for n, extent in enumerate(shape))
+def axes_of(shape: Sequence[int], first: int = 0) -> tuple[Expr, ...]:
+    return tuple(axis(first + n, extent) for n, extent in enumerate(shape))
 
 
 def argument(slot: int, low: int, high: int) -> Expr:
