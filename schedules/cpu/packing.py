@@ -80,9 +80,9 @@ class Panels:
     def clear_last(self, builder: Builder, columns: Integer, steps: int) -> None:
         """Lanes past the last column are never stored, but stale denormals there would be slow."""
         start = builder.let(quotient(columns - 1, self.width) * self.pitch)
-        with builder.loop(0, steps) as step:
-            place = start + step * self.width + builder.lane
-            builder.store(self.buffer, place, number(0, self.dtype), self.width)
+        with builder.loop(0, steps * self.width // self.lanes) as vector:
+            place = start + vector * self.lanes + builder.lane
+            builder.store(self.buffer, place, number(0, self.dtype), self.lanes)
 
     def _pack_transposing(
         self, point: Point, block: DepthBlock, value: int, axis: int, span: Span

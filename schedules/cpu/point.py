@@ -27,6 +27,21 @@ from jtvm.schedules.tir import Integer, PrimExpr, cast, int64, load, quotient, t
 _NARROW_LANES = 8
 
 
+def vector_widths(lanes: int, extent: int | None) -> list[int]:
+    """The falling widths of the vectors that cover a loop, whose extent may not be known.
+
+    All are powers of two: LLVM miscompiles masked loads of other widths.
+    """
+    if extent is None:
+        return sorted({lanes, min(lanes, _NARROW_LANES), 1}, reverse=True)
+    widths = []
+    for width in sorted({lanes, *(min(lanes, n) for n in (_NARROW_LANES, 4, 2, 1))}, reverse=True):
+        if extent >= width:
+            widths.append(width)
+            extent %= width
+    return widths
+
+
 class Point:
     """Emits each value once, when it is first asked for. Inner points see what outer ones know.
 
@@ -179,24 +194,17 @@ class Point:
         body: Callable[[Point], None],
         span: tuple[Integer, Integer] | None = None,
     ) -> None:
-        """Run `body` on vectors along `axis`, then on what is left over.
+        """Run `body` on vectors along `axis`, then on narrower ones for what is left over.
 
         A `span` must start at a multiple of `lanes`, and stop at one or at the end of the loop.
         """
         builder, extent = self.builder, self.extent(axis)
         start, stop = span or (0, extent)
-        if isinstance(extent, int):
-            widths = [lanes] if extent >= lanes else []
-        else:
-            widths = sorted({lanes, min(lanes, _NARROW_LANES), 1}, reverse=True)
-        for width in widths:
+        for width in vector_widths(lanes, extent if isinstance(extent, int) else None):
             vectors = builder.let(quotient(stop - start, width))
             with builder.loop(0, vectors) as vector:
                 body(self.along(axis, builder.let(start + vector * width), width))
             start = builder.let(start + vectors * width)
-        if isinstance(extent, int) and (rest := extent % lanes):
-            with builder.when(isinstance(stop, int) or tirx.EQ(stop, int64(extent))):
-                body(self.along(axis, extent - rest, rest))
 
     def nest(
         self,

@@ -10,7 +10,7 @@ from jtvm.ir.dtypes import FLOATS
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Apply, Fold, Kernel, Store, needed_by, sources_of
 from jtvm.schedules import scalar
-from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.point import Point, vector_widths
 from jtvm.schedules.cpu.templates import Rows
 from jtvm.schedules.cpu.totals import Totals, total_type
 from jtvm.schedules.loops import (
@@ -138,10 +138,11 @@ class _Nest:
         start, stop = (quotient((part + n) * steps, self.parts) * step for n in (0, 1))
         return {axis: (point.builder.let(start), point.builder.let(lesser(stop, extents[axis])))}
 
+    def _widest(self) -> int:
+        return vector_widths(self.lanes, self.kernel.volume([self.axis]))[0]
+
     def _terms_per_total(self) -> int:
-        across = (
-            min(self.lanes, self.kernel.volume([self.axis])) if self.axis in self.reduced else 1
-        )
+        across = self._widest() if self.axis in self.reduced else 1
         return self.kernel.volume(self.reduced) // across // self.parts
 
     def _fold(self, n: int) -> tuple[Fold, str]:
@@ -216,7 +217,7 @@ class _Nest:
         builder, roots = point.builder, self._roots(number)
         folds, stores = self._pass(number)
         in_row = self.axis in self.reduced
-        lanes = min(self.lanes, self.kernel.volume([self.axis])) if in_row else point.lanes
+        lanes = self._widest() if in_row else point.lanes
         totals = {n: Totals.in_registers(builder, *self._fold(n), lanes) for n in folds}
         needed = needed_by(self.kernel.values, roots, through_folds=False)
         to_stash = [n for n in self.stash if n in needed and n not in stashed]

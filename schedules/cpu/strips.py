@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from jtvm.ir.kernel import Load
 from jtvm.schedules.cpu.depth import DepthBlock, DepthBlocks
-from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.point import Point, vector_widths
 from jtvm.schedules.cpu.tiling import Product
 from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, int64, lesser, load, quotient, tirx
@@ -77,13 +77,14 @@ class Strips:
 
         def copy_together(inner: Point) -> None:
             first = builder.let(offsets[0] + inner.index(step_offset))
-            place, lane = (
-                builder.let(block.step(inner) * self._height),
-                builder.lane_of(self._height),
-            )
+            place = builder.let(block.step(inner) * self._height)
             for n in range(_STRIPS_COPIED_TOGETHER):
-                element = load(memory, first + n * self._height + lane)
-                builder.store(self._copy, place + n * self._pitch + lane, element, self._height)
+                row = 0
+                for lanes in vector_widths(8, self._height):
+                    lane = row + builder.lane_of(lanes)
+                    element = load(memory, first + n * self._height + lane)
+                    builder.store(self._copy, place + n * self._pitch + lane, element, lanes)
+                    row += lanes
 
         def copy_apart(step: Integer, factors: list[PrimExpr]) -> None:
             for n, factor in enumerate(factors):

@@ -60,9 +60,8 @@ class Totals:
     def join_lanes(self, lanes: int) -> None:
         """Fold the first `lanes` totals into the first."""
         while lanes > 1:
-            half = lanes // 2
-            self._combine(0, half, self._get(lanes - half, half))
-            lanes -= half
+            lanes //= 2
+            self._combine(0, lanes, self._get(lanes, lanes))
 
     def result(self, first: Integer, lanes: int) -> PrimExpr:
         def share(x: PrimExpr) -> PrimExpr:
