@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import mmap
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,6 +21,9 @@ _LARGEST_IN_SLAB = SLAB_BYTES // 8
 _HUGE_PAGE = 2 << 20
 # Free blocks may pile up to this, or to twice the peak of what was in use if that is more.
 _ALWAYS_KEPT = 256 << 20
+
+# Large tensors that start at the same place in a page fight over the same sets of the caches.
+_staggers = itertools.cycle(n * 13 % 64 * ALIGNMENT for n in range(64))
 
 COUNT_BLOCKS = 1
 COUNT_TENSORS = 2
@@ -41,8 +45,9 @@ def capacity_for(nbytes: int) -> int:
 def system_block(capacity: int) -> Block:
     """Memory that goes back to the system when the block is dropped."""
     alignment = _HUGE_PAGE if capacity >= _HUGE_PAGE else 1
+    stagger = next(_staggers) if capacity != SLAB_BYTES else 0
     try:
-        pages = mmap.mmap(-1, capacity + alignment - 1, access=mmap.ACCESS_COPY)
+        pages = mmap.mmap(-1, capacity + alignment - 1 + stagger, access=mmap.ACCESS_COPY)
     except (OSError, OverflowError):
         raise MemoryError(f"cannot allocate {capacity:,} bytes of host memory") from None
     memory = np.frombuffer(pages, np.uint8)
@@ -50,6 +55,7 @@ def system_block(capacity: int) -> Block:
     if capacity >= _HUGE_PAGE:
         with contextlib.suppress(AttributeError, OSError):
             pages.madvise(mmap.MADV_HUGEPAGE, skip, capacity // _HUGE_PAGE * _HUGE_PAGE)
+    skip += stagger
     return Block(memory[skip : skip + capacity], memory.ctypes.data + skip, capacity)
 
 
