@@ -8,7 +8,7 @@
 from jtvm.var import NanoString, NanoVector, Var
 
 # isort: split
-from jtvm import init, nn, ops, optim
+from jtvm import compiler, init, nn, ops, optim
 from jtvm.log import LOG, log_capture_scope
 from jtvm.nn import Module, make_module
 from jtvm.ops import (
@@ -108,6 +108,7 @@ from jtvm.ops import (
     negative,
     no_grad,
     nonzero,
+    norm,
     normal,
     not_equal,
     ones,
@@ -179,6 +180,7 @@ from jtvm.ops.core import (
     clean,
     display_memory_info,
     dump_all_graphs,
+    find_vars,
     gc,
     graph_check,
     liveness_info,
@@ -209,6 +211,13 @@ from jtvm.var.dtypes import (
 
 dtype = NanoString
 has_cuda = False
+# Jittor's programs ask `jt.compiler` about devices, of which the passes in it know nothing.
+vars(compiler).update(has_cuda=has_cuda, has_acl=False, has_rocm=False)
+
+
+def dirty_fix_pytorch_runtime_error() -> None:
+    """Does nothing: jtvm and PyTorch can be imported in either order."""
+
 
 __all__ = [
     "LOG",
@@ -259,12 +268,14 @@ __all__ = [
     "clamp",
     "clean",
     "clone",
+    "compiler",
     "concat",
     "copy",
     "core",
     "cos",
     "cosh",
     "detach",
+    "dirty_fix_pytorch_runtime_error",
     "display_memory_info",
     "div",
     "divide",
@@ -279,6 +290,7 @@ __all__ = [
     "expand",
     "fetch",
     "fetch_sync",
+    "find_vars",
     "flag_scope",
     "flags",
     "flatten",
@@ -339,6 +351,7 @@ __all__ = [
     "nn",
     "no_grad",
     "nonzero",
+    "norm",
     "normal",
     "not_equal",
     "number_of_hold_vars",

@@ -35,19 +35,19 @@ class Sequential(Module):
             x = layer(x)
         return x
 
-    def add_module(self, name: str, mod: Layer) -> None:
+    def add_module(self, name: str, mod: Layer) -> Self:
         if isinstance(mod, type) or not callable(mod):
             raise DTypeError(
                 f"{type(self).__name__} takes instances of modules, or functions, not {mod!r}"
             )
         self.layers[str(name)] = mod
+        return self
 
     def append(self, mod: Layer) -> Self:
         number = len(self.layers)
         while str(number) in self.layers:
             number += 1
-        self.add_module(str(number), mod)
-        return self
+        return self.add_module(str(number), mod)
 
     def keys(self) -> KeysView[str]:
         return self.layers.keys()

@@ -41,4 +41,4 @@ def load_into(
         warnings.warn(f"not loaded into {owner}: {'; '.join(problems)}", stacklevel=3)
     store([copy for _, copy in loaded])
     for target, copy in loaded:
-        target.update(copy)
+        target.assign(copy)

@@ -76,8 +76,9 @@ class Module:
     def children(self) -> list[Module]:
         return [module for _, module in self.named_children()]
 
-    def add_module(self, name: str, module: Module) -> None:
+    def add_module(self, name: str, module: Module) -> Self:
         setattr(self, name, module)
+        return self
 
     def apply(self, func: Callable[[Module], object]) -> Self:
         """Call `func` on each of `modules()`."""

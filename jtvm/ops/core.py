@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import gc as cycle_collector
+import gc as _cycle_collector
 
+from jtvm.errors import DTypeError
 from jtvm.graph.inspect import (
     dump_all_graphs,
     graph_check,
@@ -14,11 +15,14 @@ from jtvm.graph.inspect import (
 )
 from jtvm.log import log
 from jtvm.runtime.memory import memory_in_use, release_idle_memory
+from jtvm.var import Var
 
 __all__ = [
+    "Var",
     "clean",
     "display_memory_info",
     "dump_all_graphs",
+    "find_vars",
     "gc",
     "graph_check",
     "liveness_info",
@@ -28,6 +32,16 @@ __all__ = [
 ]
 
 
+def find_vars(text: str = "") -> list[Var]:
+    """The Vars whose name contains `text`, oldest value first."""
+    if not isinstance(text, str):
+        raise DTypeError(f"find_vars takes a part of a name, not {text!r}")
+    # A register of Vars would cost time at every operator, and Python's collector has them all.
+    every = (item for item in _cycle_collector.get_objects() if issubclass(type(item), Var))
+    found = [var for var in every if hasattr(var, "_node") and text in var.name()]
+    return sorted(found, key=lambda var: var._node.id)
+
+
 def gc() -> None:
     """Hand the memory that no Var uses back to the system."""
     release_idle_memory()
@@ -35,7 +49,7 @@ def gc() -> None:
 
 def clean() -> None:
     """Free the Vars that only the program's own reference cycles keep, and then do `gc`."""
-    cycle_collector.collect()
+    _cycle_collector.collect()
     gc()
 
 

@@ -64,8 +64,8 @@ def detach(x: Operand) -> Var:
     return wrap(shapes.detach(as_node(x)))
 
 
-def is_var(x: object) -> bool:
-    return isinstance(x, Handle)
+def is_var(v: object) -> bool:
+    return isinstance(v, Handle)
 
 
 def shape_and_dtype(name: str, sizes: tuple[Any, ...], dtype: DTypeLike) -> tuple[Shape, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from jtvm.errors import DTypeError
 from jtvm.graph import autodiff
@@ -22,15 +22,15 @@ if TYPE_CHECKING:
 class no_grad(flag_scope):
     """A scope or decorator under which new Vars are stopped and record no history."""
 
-    def __init__(self) -> None:
-        super().__init__(no_grad=1)
+    def __init__(self, **others: Any) -> None:
+        super().__init__(**{**others, "no_grad": 1})
 
 
 class enable_grad(flag_scope):
     """A scope or decorator that undoes an outer `no_grad`."""
 
-    def __init__(self) -> None:
-        super().__init__(no_grad=0)
+    def __init__(self, **others: Any) -> None:
+        super().__init__(**{**others, "no_grad": 0})
 
 
 def _float_node(var: object, role: str) -> Node:
@@ -58,6 +58,8 @@ def grad(loss: Var, targets: Var | Iterable[Var], retain_graph: bool = True) -> 
     wanted = list(targets)
     nodes = [_float_node(target, "a target") for target in wanted]
     found = autodiff.gradients(_float_node(loss, "the loss"), nodes, retain_graph)
+    for target in wanted:
+        target._is_state = True
     return [
         wrap(_zeros_for(node, position) if gradient is None else own_node(gradient))
         for position, (node, gradient) in enumerate(zip(nodes, found, strict=True))

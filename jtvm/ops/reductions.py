@@ -141,14 +141,14 @@ def reduce(
 def var(
     x: Operand,
     dim: Ints | None = None,
+    dims: Ints | None = None,
+    unbiased: bool = False,
     keepdims: bool = False,
     *,
-    unbiased: bool = False,
-    dims: Ints | None = None,
     axis: Ints | None = None,
     keepdim: bool = False,
 ) -> Var:
-    """The variance, which is biased by default."""
+    """The variance, which is biased by default. `keepdims` comes last here, as in Jittor."""
     node = as_node(x)
     fold = _fold("var", node, keepdims or keepdim, dim, dims, axis)
     return wrap(ew.cast(_variance(node, fold, unbiased), float_for(node.dtype)), fold.is_full)
@@ -171,6 +171,26 @@ def std(
     is_flat = ew.compare("equal", variance, 0)
     root = ew.unary("sqrt", ew.select(is_flat, literal_like(1, variance), variance))
     return wrap(ew.cast(ew.masked_out(is_flat, root), float_for(node.dtype)), fold.is_full)
+
+
+def norm(
+    x: Operand,
+    p: float = 2,
+    dim: Ints | None = -1,
+    keepdims: bool = False,
+    eps: float = 1e-30,
+    keepdim: bool = False,
+) -> Var:
+    """The 1- or 2-norm. A sum of squares counts as at least `eps`, so zeros have a gradient."""
+    if p not in (1, 2):
+        raise ArgumentError(f"norm: p is 1 or 2, not {p!r}")
+    node = as_node(x)
+    fold = _fold("norm", node, keepdims or keepdim, dim, None, None)
+    wide = ew.cast(node, working_float(node.dtype))
+    total = _combined("add", ew.unary("abs", wide) if p == 1 else ew.mul(wide, wide), fold)
+    if p == 2:
+        total = ew.unary("sqrt", ew.binary("maximum", total, literal_like(float(eps), total)))
+    return wrap(ew.cast(total, float_for(node.dtype)), fold.is_full)
 
 
 def _first_best(name: str, combine: str, x: Node, dim: int | None, keep: bool) -> tuple[Var, Var]:

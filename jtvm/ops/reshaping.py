@@ -45,9 +45,9 @@ def reshape(x: Operand, *sizes: Ints, shape: Ints | None = None) -> Var:
     return wrap(shapes.reshape(node, _inferred(node.shape, wanted)))
 
 
-def flatten(x: Operand, start_dim: int = 0, end_dim: int = -1) -> Var:
+def flatten(input: Operand, start_dim: int = 0, end_dim: int = -1) -> Var:
     """The axes from `start_dim` to `end_dim`, both included, as one."""
-    node = as_node(x)
+    node = as_node(input)
     shape = node.shape
     first, last = as_axis("flatten", start_dim, shape), as_axis("flatten", end_dim, shape)
     if first > last:

@@ -35,8 +35,11 @@ def get_seed() -> int:
     return random_state.seed
 
 
-def set_global_seed(seed: int) -> None:
-    """Seed jtvm's, NumPy's and Python's global generators."""
+def set_global_seed(seed: int, different_seed_for_mpi: bool = True) -> None:
+    """Seed jtvm's, NumPy's and Python's global generators.
+
+    There is one process, so `different_seed_for_mpi` has no effect.
+    """
     set_seed(seed)
     np.random.seed(get_seed() % 2**32)  # noqa: NPY002  # the global generator is the point
     python_random.seed(get_seed())

@@ -15,7 +15,7 @@ from jtvm.runtime.sync import sync
 from jtvm.var.arguments import broadcast_shapes
 from jtvm.var.handle import wrap
 from jtvm.var.operands import Operand, as_node, as_value, conform, gather
-from jtvm.var.promotion import index_dtype
+from jtvm.var.promotion import DTypeLike, dtype_name, index_dtype
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
@@ -39,11 +39,11 @@ def ternary(cond: Operand, x: Operand, y: Operand) -> Var:
 
 
 @overload
-def where(cond: Operand) -> tuple[Var, ...]: ...
+def where(cond: Operand, *, dtype: DTypeLike = None) -> tuple[Var, ...]: ...
 @overload
 def where(cond: Operand, x: Operand, y: Operand) -> Var: ...
 def where(
-    cond: Operand, x: Operand | None = None, y: Operand | None = None
+    cond: Operand, x: Operand | None = None, y: Operand | None = None, *, dtype: DTypeLike = None
 ) -> Var | tuple[Var, ...]:
     """`ternary`, or with `cond` alone the indices of its non-zero elements, one Var per axis."""
     if x is not None and y is not None:
@@ -51,8 +51,8 @@ def where(
     if x is not None or y is not None:
         raise ArgumentError("where takes a condition alone, or with both x and y")
     values = value_now(as_node(cond))
-    dtype = index_dtype(values.size)
-    return tuple(wrap(memory.from_numpy(indices, dtype)) for indices in values.nonzero())
+    name = index_dtype(values.size) if dtype is None else dtype_name(dtype)
+    return tuple(wrap(memory.from_numpy(indices, name)) for indices in values.nonzero())
 
 
 def nonzero(x: Operand) -> Var:

@@ -39,10 +39,10 @@ def _only_integers(key: Any) -> bool:
     return all(type(item) is int or isinstance(item, np.integer) for item in items)
 
 
-def setitem(x: Operand, slices: Any, value: Operand) -> Var:
-    """A new Var: `x` with `value`, cast and broadcast, in the place of `x[slices]`."""
+def setitem(x: Operand, slices: Any, y: Operand) -> Var:
+    """A new Var: `x` with `y`, cast and broadcast, in the place of `x[slices]`."""
     node = as_node(x)
-    return wrap(_assigned(node, slices, as_value(value, node.dtype), check_now=False))
+    return wrap(_assigned(node, slices, as_value(y, node.dtype), check_now=False))
 
 
 def assign_item(x: Handle, slices: Any, value: Operand) -> None:

@@ -81,6 +81,20 @@ class Optimizer:
         """Add the gradient of `loss` to those that the next `step` applies."""
         self._run(loss, retain_graph, apply=False)
 
+    def pre_step(self, loss: Var | None, retain_graph: bool = False) -> None:
+        """Begin a `step` that a subclass writes itself: fill `"grads"`, and count the step."""
+        if loss is not None:
+            self.backward(loss, retain_graph)
+        if self._unapplied:
+            self.n_step += 1
+        else:
+            self._drop_other_gradients()
+
+    def post_step(self) -> None:
+        """End such a step: compute the parameters, and forget the gradients."""
+        self.zero_grad()
+        store([parameter for group in self.param_groups for parameter in group["params"]])
+
     def zero_grad(self) -> None:
         """Forget what `backward` gathered. The gradients can still be read."""
         self._unapplied = {}
@@ -187,7 +201,8 @@ class Optimizer:
                             updates += self._updates(group, self._numbers[number], total)
                 commit(updates, list(map(node_of, outputs)))
             except BaseException:
-                self._drop_uncomputed_gradients()
+                # They would hold the failed graph, and raise its error again.
+                self._drop_other_gradients()
                 raise
         self._unapplied = {} if apply else {n: list(total) for n, total in totals.items()}
         return bool(totals)
@@ -236,8 +251,8 @@ class Optimizer:
                 slots[position] = zeros_view(parameter)
         return totals
 
-    def _drop_uncomputed_gradients(self) -> None:
-        """After a failed step they would hold its graph, and raise its error again."""
+    def _drop_other_gradients(self) -> None:
+        """Put zeros in the place of all gradients but those that wait for a step."""
         for number, group in enumerate(self.param_groups):
             slots = self._slots(group, "grads")
             for position, parameter in enumerate(group["params"]):

@@ -32,16 +32,24 @@ class Origin(NamedTuple):
     path: tuple[int, ...]
 
 
+class _Kept(Hints):
+    """To the compiler it is `stop_fuse`. It is no mark of the user's, so no successor takes it."""
+
+    __slots__ = ()
+
+
 class Handle:
     """The part of `Var` that the operators are written against. `Var` adds them as methods."""
 
-    __slots__ = ("__weakref__", "_is_scalar", "_node", "_origins")
+    __slots__ = ("__dict__", "__weakref__", "_is_scalar", "_node", "_origins")
 
     _node: Node
     # A scalar gives its kind to a promotion, but not its width.
     _is_scalar: bool
     # Where an assignment to a subscript of this Var writes through to.
     _origins: tuple[Origin, ...]
+    # Whether it is carried from step to step: a target of `grad`, or a Var that `update` changed.
+    _is_state = False
 
     # `Var` is made of the functions that call `wrap`, so this module cannot import it.
     _var_class: ClassVar[type[Var]]
@@ -103,12 +111,12 @@ class Handle:
 
     def stop_fuse(self) -> Self:
         """Make this Var a boundary between kernels: it is stored whenever it is computed."""
-        self._node.hints = (self._node.hints or Hints())._replace(stop_fuse=True)
+        self._node.hints = Hints(True, (self._node.hints or Hints()).options)
         return self
 
     def is_stop_fuse(self) -> bool:
         hints = self._node.hints
-        return hints is not None and hints.stop_fuse
+        return type(hints) is Hints and hints.stop_fuse
 
     @property
     def compile_options(self) -> dict[str, int]:
@@ -181,8 +189,18 @@ def exchange(var: Handle, node: Node) -> None:
 def copy_marks(source: Node, node: Node) -> None:
     """Give `node` the name and the stop-fuse mark of `source`."""
     node.name = source.name
-    if source.hints is not None and source.hints.stop_fuse:
+    if source.hints is not None and source.hints.stop_fuse and type(source.hints) is Hints:
         node.hints = Hints(stop_fuse=True)
+
+
+def keep(node: Node) -> None:
+    """Have the node stored when it is computed.
+
+    State that was fused away would be computed again at each step, from an ever longer chain.
+    """
+    hints = node.hints or Hints()
+    if not hints.stop_fuse:
+        node.hints = _Kept(True, hints.options)
 
 
 def _current_options() -> tuple[tuple[str, int], ...]:

@@ -26,7 +26,8 @@ from jtvm.ops import (
     selection,
     subscripts,
 )
-from jtvm.var.handle import Handle, bind, rebind, wrap
+from jtvm.ops.fused import softmax as softmaxes
+from jtvm.var.handle import Handle, bind, keep, rebind, wrap
 from jtvm.var.operands import Operand, array_node
 from jtvm.var.promotion import DTypeLike
 from jtvm.var.readable import Readable
@@ -65,6 +66,8 @@ class Var(Readable):
     def _become(self, node: Node, is_scalar: builtins.bool = False) -> Self:
         self._is_scalar, self._origins = is_scalar, ()
         rebind(self, node)
+        if self._is_state:
+            keep(self._node)
         return self
 
     def assign(self, value: Operand) -> Self:
@@ -74,7 +77,10 @@ class Var(Readable):
         node = array_node(value, narrow=self.dtype.dsize() < 8)
         return self._become(node, math.prod(node.shape) == 1)
 
-    update = assign
+    def update(self, value: Operand) -> Self:
+        """`assign`, for state such as a parameter: its values are stored, never fused away."""
+        self._is_state = True
+        return self.assign(value)
 
     def detach_inplace(self) -> Self:
         """Drop the history."""
@@ -249,8 +255,11 @@ class Var(Readable):
     mean = reductions.mean
     var = reductions.var
     std = reductions.std
+    norm = reductions.norm
     argmax = reductions.argmax
     argmin = reductions.argmin
+    softmax = softmaxes.softmax
+    log_softmax = softmaxes.log_softmax
 
     broadcast = broadcast_var = meta.broadcast
     reindex = meta.reindex

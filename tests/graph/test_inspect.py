@@ -75,3 +75,9 @@ def test_memory_info_is_logged():
     with jt.log_capture_scope(log_silent=1) as logs:
         jt.display_memory_info()
     assert re.search(r"hold_vars: \d+.*memory pool: [\d.]+ MiB", logs[0]["msg"])
+
+
+def test_find_vars_gives_the_held_vars_by_a_part_of_their_name():
+    a, b, gone = (jt.ones(2).name(name) for name in ("sought.a", "b.sought", "sought.c"))
+    del gone
+    assert list(map(id, jt.find_vars("sought"))) == [id(a), id(b)]

@@ -19,7 +19,7 @@ IN_TORCH = {
 @pytest.mark.parametrize(("dims", "keep"), [([0, 1, 2], False), ([-1], False), ([2, 0], True)])
 def test_reduction_and_gradient(name, dims, keep):
     check_against_torch(
-        lambda x: getattr(x, name)(dims, keep),
+        lambda x: getattr(x, name)(dims, keepdims=keep),
         lambda x: IN_TORCH[name](x, dims, keepdim=keep),
         sample(3, 5, 7),
     )
@@ -140,3 +140,19 @@ def test_mistakes_raise_at_the_call():
         x.sum(0, dims=[1])
     with pytest.raises(TypeError, match=r"not 0\.5"):
         x.max(0.5)
+
+
+def test_var_takes_its_arguments_in_jittors_order():
+    x = jt.array([[1.0, 2.0, 3.0]])
+    assert_close(x.var(1, None, True), [1.0])
+    assert_close(jt.var(x, None, [1], False, True), [[2 / 3]])
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_norm_works_on_the_last_axis(p):
+    check_against_torch(lambda x: x.norm(p), lambda x: x.norm(p, -1), sample(3, 5), order=2)
+    assert jt.norm(jt.ones(3, 5), p, 0, True).shape == [1, 5]
+    zeros = jt.zeros(3)
+    assert_same(jt.grad(zeros.norm(p), zeros), [0, 0, 0])
+    with pytest.raises(ValueError, match="not 3"):
+        zeros.norm(3)

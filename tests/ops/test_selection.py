@@ -57,3 +57,7 @@ def test_mistakes_raise_at_the_call():
         jt.where([True, False], jt.zeros(3), 0)
     with pytest.raises(ValueError, match="both x and y"):
         jt.where([True], 1)
+
+
+def test_where_gives_indices_of_the_dtype_asked_for():
+    assert_same(jt.where(jt.array([0, 3, 1]), dtype="int64")[0], [1, 2], "int64")

@@ -200,3 +200,21 @@ def test_a_generator_duplicates_and_a_later_group():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(weights())
+
+
+def test_a_subclass_writes_its_step_between_pre_step_and_post_step():
+    class Halving(nn.Optimizer):
+        def step(self, loss=None):
+            self.pre_step(loss)
+            for group in self.param_groups:
+                for p, g in zip(group["params"], group["grads"], strict=True):
+                    p.update(p - g * self.lr / self.n_step)
+            self.post_step()
+
+    w = weights()
+    optimizer = Halving([w], 0.5)
+    optimizer.step(w.sum())
+    optimizer.backward(w.sum())
+    optimizer.step(w.sum())
+    optimizer.step()
+    assert (w.tolist(), optimizer.n_step) == ([0, 1], 2)

@@ -152,3 +152,48 @@ def test_importing_is_light_and_leaving_is_silent():
         [sys.executable, "-c", program], capture_output=True, text=True, cwd=root, check=False
     )
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_var_takes_attributes_and_keeps_them_when_rebound():
+    x = jt.ones(2)
+    x.no_decay = True
+    x += 1
+    assert x.no_decay
+    assert not hasattr(x + 1, "no_decay")
+
+
+def test_softmax_is_a_method():
+    x = jt.zeros(2, 4)
+    assert_same(x.softmax(1), np.full((2, 4), 0.25))
+    np.testing.assert_allclose(x.log_softmax(dim=0).numpy(), np.log(0.5), rtol=1e-6)
+
+
+@pytest.mark.parametrize("change", [jt.Var.update, jt.Var.assign, None])
+def test_descent_written_by_hand_settles_on_one_plan(change):
+    parameters = [jt.random((3, 1)), jt.random((1,))]
+    counts, plans = [], []
+    for _ in range(8):
+        x = jt.array(np.ones((5, 3)))
+        loss = (x @ parameters[0] + parameters[1]).sqr().mean()
+        for p, g in zip(parameters, jt.grad(loss, parameters), strict=True):
+            if change:
+                change(p, p - g * 0.05)
+            else:
+                p -= g * 0.05
+        counts.append(jt.liveness_info())
+        with jt.log_capture_scope(log_silent=1, log_v=10) as logs:
+            loss.sync()
+        plans.append(sum("Planned" in entry["msg"] for entry in logs))
+    assert counts[2:] == counts[2:3] * 6
+    assert not any(plans[3:])
+    assert not any(p.is_stop_fuse() for p in parameters)
+    assert parameters[0].stop_fuse().is_stop_fuse()
+
+
+def test_update_is_stored_and_other_in_place_operators_still_fuse():
+    state, temporary = jt.array([1.0, 2.0]), jt.array([1.0, 2.0])
+    state.update(state * 2)
+    temporary *= 2
+    assert_same(state + temporary, [4, 8])
+    assert ":s1:" in state.debug_msg()
+    assert ":s0:" in temporary.debug_msg()

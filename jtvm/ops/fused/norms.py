@@ -202,7 +202,7 @@ def batch_norm(
             rate = constant(float(momentum), shape[1:2], "float64")
             for is_variance, running_value in enumerate((running_mean, running_var)):
                 nodes = (data, node_of(running_value), rate)
-                running_value.update(wrap(_running_statistic(nodes, axes, is_variance)))
+                running_value.assign(wrap(_running_statistic(nodes, axes, is_variance)))
     return wrap(ew.cast(y, dtype))
 
 

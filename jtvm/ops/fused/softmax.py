@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from jtvm.graph import elementwise as ew
 from jtvm.graph.autodiff import Gradients, alias, composite
@@ -12,8 +13,11 @@ from jtvm.graph.shapes import broadcast, detach, reduce, without
 from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import Shape
 from jtvm.ops.fused.precision import float_operands
-from jtvm.var import Var, wrap
 from jtvm.var.arguments import distinct_axes, integers
+from jtvm.var.handle import wrap
+
+if TYPE_CHECKING:
+    from jtvm.var.variable import Var
 
 Axes = tuple[int, ...]
 
