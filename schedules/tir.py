@@ -138,11 +138,11 @@ class Builder:
             statement = tirx.For(self.lane, int64(0), int64(lanes), kind, statement)
         self.emit(statement)
 
-    def prefetch(self, buffer: TirBuffer, index: Integer) -> None:
-        """Ask for an element's cache line. The index may be out of range: nothing is read."""
-        address = tirx.address_of(load(buffer, index))
+    def prefetch(self, address: PrimExpr) -> None:
+        """Ask for a cache line. The address may be any number: nothing is read."""
+        pointer = pointer_to(address, "int8")
         for_reading, keep_close, is_data = (tirx.IntImm("int32", n) for n in (0, 3, 1))
-        call = tirx.call_intrin("void", "tirx.prefetch", address, for_reading, keep_close, is_data)
+        call = tirx.call_intrin("void", "tirx.prefetch", pointer, for_reading, keep_close, is_data)
         self.emit(tirx.Evaluate(call))
 
     def lane_of(self, lanes: int) -> Integer:

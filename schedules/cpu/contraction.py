@@ -9,24 +9,22 @@ from __future__ import annotations
 
 import math
 
-from jtvm.ir.dtypes import ITEMSIZE
-from jtvm.ir.kernel import Kernel, Load, Store, needed_by, sources_of
+from jtvm.ir.kernel import Kernel, sources_of
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu import packing, rows
 from jtvm.schedules.cpu.depth import DepthBlocks, Span
 from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.prefetching import Prefetcher
 from jtvm.schedules.cpu.strips import Steps, Strips
 from jtvm.schedules.cpu.tiling import Product, ceil_div, lanes_of
 from jtvm.schedules.loops import in_parts, vectors_in_flight
 from jtvm.schedules.numbers import number
 from jtvm.schedules.program import Frame, Program
 from jtvm.schedules.template import Config, CpuTarget
-from jtvm.schedules.tir import Integer, PrimExpr, TirBuffer, int64, lesser, load, quotient, tirx
+from jtvm.schedules.tir import Integer, PrimExpr, int64, lesser, load, quotient, tirx
 
 # Past this many blocks, float32 totals of them would drift; they are then summed in parts.
 _MOST_BLOCKS_IN_A_ROW = 256
-_CACHE_LINE = 64
-_SMALLEST_PREFETCHED = 1 << 17
 
 
 def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) -> None:
@@ -98,6 +96,7 @@ class _Tiles:
         self.row_strips = Strips(
             frame, self.product, self.blocks, self.height, self.lanes, self.packs_rows
         )
+        self.prefetcher = Prefetcher(frame, self.product, self.height, self.width, steps)
         kept_strips = self.strips if self.revisits else 1
         self.totals = frame.scratch(dtype, kept_strips * self.height * self.block_width)
 
@@ -129,38 +128,12 @@ class _Tiles:
                 is_last = not self.revisits or tirx.EQ(int64(block_number + 1), int64(stop))
                 strip_rows = self.row_strips.rows(point, row)
                 steps = self.row_strips.prepare(point, block, strip_rows, strip, row)
-                awaited = self._epilogue_lines(strip_rows, columns[0])
+                self.prefetcher.aim(strip_rows, columns[0], is_last)
                 panels = quotient(columns[1] - columns[0] + (self.width - 1), self.width)
                 with builder.loop(0, builder.let(panels)) as panel:
-                    with builder.when(is_last):
-                        for buffer, start in awaited:
-                            builder.prefetch(buffer, start + panel * self.width)
                     self._tile(point, steps, panel, totals, is_later)
                 with builder.when(is_last):
                     self._epilogue(point, row, columns, totals)
-
-    def _epilogue_lines(
-        self, strip: list[Point], column: Integer
-    ) -> list[tuple[TirBuffer, Integer]]:
-        """What the first tile's epilogue will touch, to be fetched while the tile is multiplied."""
-        kernel, axis = self.kernel, self.product.column
-        if kernel.volume(kernel.kept) < _SMALLEST_PREFETCHED:
-            return []
-        roots = [source for store in kernel.stores for source in sources_of(store)]
-        values = (kernel.values[n] for n in needed_by(kernel.values, roots, through_folds=False))
-        accesses: list[Load | Store] = [v for v in values if isinstance(v, Load)]
-        lines = []
-        for access in (*accesses, *kernel.stores):
-            if kernel.stride(access.offset, axis) != 1 or access.offset.axes.isdisjoint(
-                self.product.rows
-            ):
-                continue
-            per_line = _CACHE_LINE // ITEMSIZE[kernel.operands[access.operand].dtype]
-            for row in strip:
-                start = row.builder.let(row.at({axis: column}).index(access.offset))
-                buffer = row.frame.buffers[access.operand]
-                lines += [(buffer, start + n) for n in range(0, self.width, per_line)]
-        return lines
 
     def _tile(
         self, point: Point, steps: Steps, panel: Integer, totals: Integer, is_later: PrimExpr
@@ -175,6 +148,7 @@ class _Tiles:
         start = builder.let(panel * self.panels.pitch)
 
         def multiply(step: Integer, factors: list[PrimExpr]) -> None:
+            self.prefetcher.fetch(panel, step)
             first = builder.let(start + step * self.width)
             columns = [
                 builder.let(load(self.panels.buffer, first + v + lane), lanes) for v in vectors

@@ -116,6 +116,9 @@ class TiledContraction(Template):
             # and it runs fastest on whole rows.
             panel_elements *= 2
         widest = max(256 if packs else 128, min(panel_elements // depth, 1024))
+        if not packs and rows * depth * itemsize <= target.l2_bytes * 0.8 and depth <= 1024:
+            # All the rows stay in the cache, so narrow blocks cost nothing and share out evenly.
+            widest = min(panel_elements // 2 // depth, widest)
         block_columns = _even_block(columns, widest, vectors * lanes)
         config = {
             "tile_rows": height,
