@@ -8,9 +8,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jtvm import ops
-from jtvm.errors import ArgumentError, DTypeError, GradientError
+from jtvm.errors import ArgumentError, DTypeError, GradientError, JtvmError
 from jtvm.log import log
-from jtvm.ops.fused.state import is_stored, reached_gradients, store, zeros_view
+from jtvm.ops.fused.state import (
+    is_stored,
+    reached_gradients,
+    skip_failed_batches,
+    store,
+    zeros_view,
+)
 from jtvm.ops.fused.updates import HyperParameters, descent_updates
 from jtvm.ops.step import Updates, commit
 from jtvm.optim import checkpoint
@@ -200,9 +206,12 @@ class Optimizer:
                         if apply:
                             updates += self._updates(group, self._numbers[number], total)
                 commit(updates, list(map(node_of, outputs)))
-            except BaseException:
+            except BaseException as error:
                 # They would hold the failed graph, and raise its error again.
                 self._drop_other_gradients()
+                if isinstance(error, JtvmError):
+                    for group in self.param_groups:
+                        skip_failed_batches(group["params"])
                 raise
         self._unapplied = {} if apply else {n: list(total) for n, total in totals.items()}
         return bool(totals)

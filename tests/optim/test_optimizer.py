@@ -218,3 +218,17 @@ def test_a_subclass_writes_its_step_between_pre_step_and_post_step():
     optimizer.step(w.sum())
     optimizer.step()
     assert (w.tolist(), optimizer.n_step) == ([0, 1], 2)
+
+
+def test_running_statistics_skip_a_batch_that_cannot_be_computed():
+    model = nn.Sequential(nn.Embedding(3, 4), nn.BatchNorm(4))
+    optimizer = nn.SGD(model.parameters(), 0.0)
+    tokens = jt.array([0, 1, 0, 9])
+    model(tokens[:2])
+    with pytest.raises(IndexError):
+        optimizer.step(model(tokens[2:]).sqr().mean())
+    batch_mean = model[0].weight.numpy()[:2].mean(0)
+    np.testing.assert_allclose(model[1].running_mean.numpy(), 0.1 * batch_mean, atol=1e-6)
+    optimizer.step(model(tokens[:2]).sqr().mean())
+    np.testing.assert_allclose(model[1].running_mean.numpy(), 0.19 * batch_mean, atol=1e-6)
+    assert model[1].running_mean.is_stop_grad()

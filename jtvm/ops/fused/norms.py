@@ -12,7 +12,7 @@ from jtvm.graph import elementwise as ew
 from jtvm.graph.autodiff import Gradients, composite
 from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
-from jtvm.graph.shapes import broadcast, reduce, reshape, without
+from jtvm.graph.shapes import Reshape, broadcast, reduce, reshape, without
 from jtvm.graph.sources import OP_CACHE_SIZE, constant, literal, literal_like
 from jtvm.ir.dtypes import Shape
 from jtvm.ops.fused.precision import float_operands
@@ -214,6 +214,13 @@ def _running_statistic(axes: _Axes, is_variance: int, x: Node, running: Node, ra
         batch = ew.scale(variance, axes.population / max(axes.population - 1, 1))
     old = ew.cast(running, batch.dtype)
     return ew.cast(ew.add(old, ew.mul(ew.sub(batch, old), rate)), running.dtype)
+
+
+def statistic_before(node: Node) -> Node | None:
+    """If the node is a running statistic that is still pending, the value that it moves on from."""
+    while isinstance(node.op, Reshape):
+        (node,) = node.inputs
+    return node.inputs[1] if node.op and node.op.label == "running_statistic" else None
 
 
 def layer_norm(

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from jtvm import ops
-from jtvm.errors import DTypeError
+from jtvm.errors import DTypeError, JtvmError
 from jtvm.graph import autodiff
-from jtvm.graph.shapes import broadcast
+from jtvm.graph.shapes import broadcast, detach
 from jtvm.graph.sources import literal
 from jtvm.ir.dtypes import FLOATS
+from jtvm.ops.fused.norms import statistic_before
 from jtvm.ops.gradients import own_node
 from jtvm.var import Var, node_of, wrap
 from jtvm.var.promotion import working_float
@@ -45,3 +46,15 @@ def store(state: Sequence[Var]) -> None:
     """Compute what is still pending, so that the first step has the graph of all the others."""
     if pending := [var for var in state if node_of(var).buffer is None]:
         ops.sync(pending, weak_sync=False)
+
+
+def skip_failed_batches(state: Sequence[Var]) -> None:
+    """Take running statistics back past a bad batch, whose error they would raise for ever."""
+    for var in state:
+        while (before := statistic_before(node_of(var))) is not None:
+            try:
+                store([var])
+            except JtvmError:
+                var.assign(wrap(detach(before)))
+            else:
+                break
