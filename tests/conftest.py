@@ -1,0 +1,42 @@
+import gc
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import jtvm as jt
+
+pytest.register_assert_rewrite(
+    "tests.kernels", "tests.compiler.random_graphs", "tests.schedules.operators"
+)
+
+
+@pytest.fixture
+def nothing_pending():
+    """What earlier tests left behind neither joins this test's syncs nor is freed during it."""
+    gc.collect()
+    jt.sync_all()
+
+
+@pytest.fixture(scope="session")
+def run_python():
+    """Runs a program in a process of its own, with more environment variables. It must succeed."""
+    inherited = {name: value for name, value in os.environ.items() if name != "JTVM_NUM_THREADS"}
+
+    def run(program, **variables):
+        process = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(program)],
+            cwd=Path(jt.__file__).parents[1],
+            env=inherited | {name: str(value) for name, value in variables.items()},
+            capture_output=True,
+            text=True,
+            timeout=180,
+            check=False,
+        )
+        assert process.returncode == 0, process.stderr
+        return process
+
+    return run
