@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 
 from jtvm.ir.evaluate import LARGEST_INDEX
@@ -48,8 +49,8 @@ class IndexLowering:
         for atom, factor in x.terms.items():
             term = cast(self._atom(atom), self._dtype)
             if factor != 1:
-                term = tirx.Mul(term, like(factor, term))
-            total = term if total is None else tirx.Add(total, term)
+                term = _arithmetic(x, "multiply", term, like(factor, term))
+            total = term if total is None else _arithmetic(x, "add", total, term)
         return total
 
     def condition(self, x: Expr) -> PrimExpr:
@@ -84,7 +85,9 @@ class IndexLowering:
             return tirx.Select(by_zero, like(0, first), tirx.Div(dividend, safe))
         if op in ("ge0", "eq0"):
             return (tirx.GE if op == "ge0" else tirx.EQ)(first, like(0, first))
-        return {"mul": tirx.Mul, "min": tirx.Min}[op](first, rest[0])
+        if op == "mul":
+            return _arithmetic(atom, "multiply", first, rest[0])
+        return tirx.Min(first, rest[0])
 
     def _divide(self, op: str, x: Expr, divisor: int) -> PrimExpr:
         dividend = self.integer(x)
@@ -104,6 +107,15 @@ class IndexLowering:
             fits = tirx.LT(intrinsic("fabs", args[0]), like(LARGEST_INDEX, args[0]))
             return cast(tirx.Select(fits, args[0], like(-LARGEST_INDEX, args[0])), "int64")
         return scalar.apply(_FLOAT_NAMES[atom.op], args, dtype_of(args[0]), self._share)
+
+
+def _arithmetic(whole: Expr | Atom, op: str, a: PrimExpr, b: PrimExpr) -> PrimExpr:
+    """Data may overflow an index. It must then wrap, or LLVM drops the guard on its sign."""
+    # Extents and strides that are given at run time describe real memory, and cannot overflow.
+    is_of_sizes = "value(" not in whole.text and ("arg(" in whole.text or ",None)" in whole.text)
+    if math.isinf(whole.high - whole.low) and not is_of_sizes:
+        return scalar.apply(op, [a, b], dtype_of(a), lambda x: x)
+    return (tirx.Add if op == "add" else tirx.Mul)(a, b)
 
 
 def _is_float(atom: Atom) -> bool:

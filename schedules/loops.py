@@ -158,6 +158,15 @@ def for_every_size(kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
     return dataclasses.replace(changed, extents=extents, arguments=total), tuple(numbers)
 
 
+def for_every_start(kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
+    """A scatter with its start as an argument, so that the pieces of a concat share one kernel."""
+    (store,) = kernel.stores
+    start = expr.argument(kernel.arguments, -LARGEST_EXTENT, LARGEST_EXTENT)
+    moved = dataclasses.replace(store, offset=store.offset - store.offset.const + start)
+    general = dataclasses.replace(kernel, stores=(moved,), arguments=kernel.arguments + 1)
+    return general, (store.offset.const,)
+
+
 def pruned(kernel: Kernel) -> Kernel:
     """Without the values that no store needs."""
     roots = [n for store in kernel.stores for n in sources_of(store)]

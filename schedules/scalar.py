@@ -66,12 +66,22 @@ def convert(x: PrimExpr, dtype: str, share: Share) -> PrimExpr:
     if source == "bool":
         x = cast(x, "uint8")
     if dtype == "float16":
-        return cast(share(cast(cast(x, "float32"), "float16")), "float32")
+        single = _round_to_odd(share(x), share) if source == "float64" else cast(x, "float32")
+        return cast(share(cast(single, "float16")), "float32")
     if dtype == "bfloat16":
         return _round_to_bfloat16(share(cast(x, "float32")), share)
     if source in FLOATS and dtype not in FLOATS:
         return _truncate(x, dtype)
     return cast(x, dtype)
+
+
+def _round_to_odd(x: PrimExpr, share: Share) -> PrimExpr:
+    """A float64 as the float32 that rounds on to the same narrower value as it would itself."""
+    single = share(cast(x, "float32"))
+    bits, back = tirx.reinterpret("uint32", single), share(cast(single, "float64"))
+    overshot = cast(tirx.GT(intrinsic("fabs", back), intrinsic("fabs", x)), "uint32")
+    odd = tirx.BitwiseOr(tirx.Sub(bits, overshot), cast(_not_equal(back, x), "uint32"))
+    return tirx.reinterpret("float32", odd)
 
 
 def _round_to_bfloat16(x: PrimExpr, share: Share) -> PrimExpr:
@@ -157,10 +167,6 @@ def _keep_first(wins: Formula) -> Formula:
     return lambda a, b: tirx.Select(tirx.BitwiseOr(wins(a, b), is_nan(a)), a, b)
 
 
-def _round_half_away(x: PrimExpr) -> PrimExpr:
-    return intrinsic("round", x)
-
-
 _FLOAT_FORMULAS: dict[str, Formula] = {
     "add": tirx.Add,
     "subtract": _subtract,
@@ -172,7 +178,6 @@ _FLOAT_FORMULAS: dict[str, Formula] = {
     "minimum": _keep_first(tirx.LT),
     "relu": lambda x: tirx.Select(tirx.LE(x, like(0, x)), like(0, x), x),
     "abs": lambda x: intrinsic("fabs", x),
-    "round": _round_half_away,
 }
 
 
@@ -181,7 +186,7 @@ def _on_floats(op: str, args: Sequence[PrimExpr], share: Share) -> PrimExpr:
         return _FLOAT_FORMULAS[op](*args)
     if op in transcendental.FUNCTIONS:
         return rounded(transcendental.FUNCTIONS[op](args[0], share))
-    if op in ("sqrt", "floor", "ceil"):
+    if op in ("sqrt", "floor", "ceil", "round"):
         return intrinsic(op, *args)
     if op in ("floor_divide", "mod"):
         return _float_divmod(op, args[0], args[1], share)

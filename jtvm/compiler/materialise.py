@@ -7,7 +7,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from jtvm.compiler import views
-from jtvm.compiler.simplify import UNWRITTEN, size_of
+from jtvm.compiler.simplify import UNWRITTEN
+from jtvm.compiler.views import size_of
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import Reindex, Scatter
 from jtvm.graph.node import Node
@@ -18,6 +19,7 @@ from jtvm.ir.dtypes import ITEMSIZE
 # An inlined expression is capped, for the sake of compile time and of recursion in TVM.
 _MOST_NODES = 48
 _MOST_REARRANGEMENTS = 4
+_MOST_SPREAD = 12
 # What may be computed again for each further reader, rather than go through the cache or memory.
 _RECOMPUTED_IN_CACHE = 8
 _RECOMPUTED_IN_MEMORY = 28
@@ -33,6 +35,8 @@ class _Inlined:
     rearrangements: int = 0
     # The stored nodes that are read, each with the number of its elements that are.
     reads: tuple[tuple[Node, int], ...] = ()
+    # How many copies of the reader's indices the lowered loads hold.
+    spread: int = 1
 
     @property
     def footprint(self) -> int:
@@ -93,7 +97,16 @@ def _summarise(node: Node, inlined: dict[Node, _Inlined]) -> _Inlined:
         own_cost + sum(part.cost for part in parts),
         isinstance(node.op, Reshape) + max((part.rearrangements for part in parts), default=0),
         tuple(reads.items()),
+        _spread(node, inlined),
     )
+
+
+def _spread(node: Node, inlined: dict[Node, _Inlined]) -> int:
+    spreads = [inlined[source].spread for source in node.inputs]
+    if not isinstance(node.op, Reindex):
+        return max(spreads, default=1)
+    curved = (a for x in node.op.map.indices for a in x.terms if a.op not in ("axis", "arg"))
+    return max(spreads) * max(sum(atom.text.count("axis(") for atom in curved), 1)
 
 
 def _is_worth_storing(node: Node, summary: _Inlined, readers: int, repeats: float) -> bool:
@@ -101,6 +114,7 @@ def _is_worth_storing(node: Node, summary: _Inlined, readers: int, repeats: floa
     # A product of broadcasts can be far larger than everything that it is computed from.
     is_inflated = summary.footprint * 2 <= size
     is_too_long = summary.nodes > _MOST_NODES or summary.rearrangements > _MOST_REARRANGEMENTS
+    is_too_long |= summary.spread > _MOST_SPREAD
     if summary.nodes > 4 * _MOST_NODES or (is_too_long and not (is_inflated and summary.reads)):
         return True
     if not isinstance(node.op, Elementwise):

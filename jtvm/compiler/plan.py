@@ -28,6 +28,8 @@ class Request:
     roots: frozenset[int]
     # Places that something outside the walk refers to. They stay valid: stored, or recomputable.
     escaping: frozenset[int]
+    # Those of them that a Var holds.
+    held: frozenset[int]
     # For a training step, pairs of a leaf and the node that replaces it. Such a leaf's memory may
     # be overwritten unless it escapes.
     state: tuple[tuple[int, int], ...] | None

@@ -10,9 +10,10 @@ from jtvm.compiler.contractions import find_contraction
 from jtvm.compiler.lowering import Lowering, cached_offset
 from jtvm.compiler.nest import Nest, Refinement
 from jtvm.compiler.plan import BufferSpec, Request
-from jtvm.compiler.simplify import UNWRITTEN, size_of
+from jtvm.compiler.simplify import UNWRITTEN
 from jtvm.compiler.translate import Translation
-from jtvm.graph.indexing import IndexMap, Scatter
+from jtvm.compiler.views import colliding_axes, size_of
+from jtvm.graph.indexing import Scatter
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Reduce
 from jtvm.ir import expr
@@ -95,7 +96,7 @@ class Stages:
             yield self._dense(base, node)
 
         buffer, indices = self.buffer_of[node], expr.axes_of(values.shape)
-        nest = Nest(values.shape, _colliding_axes(op.map))
+        nest = Nest(values.shape, colliding_axes(op.map))
         lowering = self._lowering(nest)
         places = [lowering.index(x, indices, extras, TRUE) for x in op.map.indices]
         offset = cached_offset(self.specs[buffer].layout, node.shape).substitute(places)
@@ -111,13 +112,3 @@ class Stages:
         self._lowering(probe).value(piece, expr.axes_of(piece.shape))
         order = layouts.followed_order(probe, probe.kept)
         return layouts.dense(Nest(whole.shape, ()), order)[0]
-
-
-def _colliding_axes(mapping: IndexMap) -> set[int]:
-    """The loops along which two values may meet in one element. Threads can share the others."""
-    separate = set()
-    for index in mapping.indices:
-        moving = [atom for atom in index.terms if atom.op != "arg"]
-        if len(moving) == 1 and moving[0].op == "axis":
-            separate.add(moving[0].data[0])
-    return set(range(len(mapping.domain))) - separate

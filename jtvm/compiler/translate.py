@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 from jtvm.compiler import views
 from jtvm.compiler.plan import NodeArgument, PlanConstant, Request
-from jtvm.compiler.simplify import UNWRITTEN, Graph, size_of
+from jtvm.compiler.simplify import UNWRITTEN, Graph
+from jtvm.compiler.views import size_of
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import Check, Concat, Reindex, Scatter
 from jtvm.graph.macros import Macro, is_costly
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Broadcast, Reduce, Reshape
 from jtvm.graph.sources import Constant, Index
-from jtvm.graph.walk import is_virtual
+from jtvm.graph.walk import is_inflated
 from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ir.expr import Atom, Expr
@@ -38,23 +39,31 @@ class Demand:
 
 
 def demand_of(request: Request) -> Demand:
-    """What escapes is recomputed if that is cheap. A step stores it, to let go of its inputs."""
+    """What escapes is left to be recomputed, if that is cheap.
+
+    A step stores it, to let go of its inputs. So does a plan that recomputes a Var, lest state that
+    a loop carries be computed from an ever longer chain.
+    """
     pending = request.pending
     stored = {owner_of(pending[place]) for place in request.roots}
     stored |= {owner_of(node) for node in pending if node.hints and node.hints.stop_fuse}
-    surviving = {
-        pending[p] if p >= 0 else request.leaves[~p] for p in request.roots | request.escaping
-    }
+    places = request.roots | request.escaping
+    surviving = {pending[p] if p >= 0 else request.leaves[~p] for p in places}
+    carried: set[Node] = set()
+    for node in pending:
+        if (node.hints and node.hints.was_skipped) or not carried.isdisjoint(node.inputs):
+            carried.add(node)
+    kept_by_user = {pending[place] for place in request.held}
     for node in reversed(pending):
         if node not in surviving or node in stored:
             continue
+        is_due = request.state is not None or (node in carried and node in kept_by_user)
         is_view = node.op is not None and node.op.is_view
-        if is_costly(node.op) or (
-            request.state is not None and not is_view and not is_virtual(node)
-        ):
+        if is_costly(node.op) or (is_due and not is_view and not is_inflated(node)):
             stored.add(node)
         else:
             surviving.update(node.inputs)
+            kept_by_user.update(node.inputs if node in kept_by_user else ())
     return Demand(stored, surviving)
 
 

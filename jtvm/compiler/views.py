@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable
 from functools import lru_cache
 
-from jtvm.graph.indexing import IndexMap, index_map
+from jtvm.graph.indexing import IndexMap, Reindex, index_map
+from jtvm.graph.node import Node
 from jtvm.graph.shapes import Broadcast
 from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
@@ -15,6 +16,15 @@ from jtvm.ir.expr import Expr
 
 # Past this, a composed map costs more to compute, and to simplify, than a copy of the tensor.
 LONGEST_INDEX_TEXT = 1500
+
+
+def size_of(node: Node) -> int:
+    return math.prod(node.shape)
+
+
+def plain_view(node: Node) -> Reindex | None:
+    """The node's operator, if it is a reindex that reads no extras."""
+    return node.op if isinstance(node.op, Reindex) and len(node.inputs) == 1 else None
 
 
 @lru_cache(OP_CACHE_SIZE)
@@ -75,3 +85,13 @@ def slides(index: Expr) -> bool:
     steps = [(abs(n), atom.high) for atom, n in index.terms.items() if atom.op == "axis"]
     reach = sum(step * last for step, last in steps)
     return math.prod(last + 1 for _, last in steps) > reach + 1
+
+
+def colliding_axes(mapping: IndexMap) -> set[int]:
+    """The loops along which two values may meet in one element. Threads can share the others."""
+    separate = set()
+    for index in mapping.indices:
+        moving = [atom for atom in index.terms if atom.op != "arg"]
+        if len(moving) == 1 and moving[0].op == "axis":
+            separate.add(moving[0].data[0])
+    return set(range(len(mapping.domain))) - separate

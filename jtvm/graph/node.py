@@ -38,10 +38,12 @@ class Storage(Protocol):
 
 
 class Hints(NamedTuple):
-    """What the user asked of the compiler for one node."""
+    """What the compiler is told of one node."""
 
     stop_fuse: bool = False
     options: tuple[tuple[str, int], ...] = ()
+    # A plan computed it in passing, while a Var held it, and did not store it.
+    was_skipped: bool = False
 
 
 class Op:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.node import Node
-from jtvm.graph.shapes import Reshape
 
 _by_age = attrgetter("id")
+_DEEPEST_PRODUCT = 24
 
 
 class Walk(NamedTuple):
@@ -66,19 +67,21 @@ def in_order(roots: Iterable[Node]) -> list[Node]:
     return sorted(found, key=_by_age)
 
 
-def is_virtual(node: Node) -> bool:
-    """Whether the pending node is a broadcast, a reindex or a constant, or only combines those.
+def is_inflated(node: Node) -> bool:
+    """Whether the pending node only repeats and combines smaller tensors.
 
-    Such a node can be far larger than anything stored: the product inside a contraction is one.
+    The product inside a contraction does, and may be far too large to store.
     """
-    stack, budget = [node], 16
+    size, reads_smaller = math.prod(node.shape), False
+    stack, budget = [node], _DEEPEST_PRODUCT
     while stack and budget:
         budget -= 1
-        op = (current := stack.pop()).op
-        if op is None or current.buffer is not None:
-            return False
-        if isinstance(op, Elementwise | Reshape):
+        current = stack.pop()
+        op = current.op
+        if math.prod(current.shape) < size:
+            reads_smaller = True
+        elif op is not None and (op.is_view or isinstance(op, Elementwise)):
             stack += current.inputs
-        elif not op.is_view:
+        else:
             return False
-    return not stack
+    return reads_smaller and not stack

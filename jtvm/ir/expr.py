@@ -18,6 +18,11 @@ UNBOUNDED = (-math.inf, math.inf)
 _CACHE_SIZE = 1 << 14
 
 
+def _unless_wrapping(low: Bound, high: Bound, is_exact: bool = False) -> tuple[Bound, Bound]:
+    """Arithmetic that may leave 64 bits may give anything, so that no guard on it is dropped."""
+    return (low, high) if is_exact or max(-low, high) < 2**62 else UNBOUNDED
+
+
 class Atom:
     """`op` applied to `args`. Variables have no args, and say which they are in `data`."""
 
@@ -62,6 +67,8 @@ class Expr:
             self.high += factor * (atom.high if factor > 0 else atom.low)
             self.axes |= atom.axes
             words.append(atom.text if factor == 1 else f"{factor}*{atom.text}")
+        if self.atom is None:
+            self.low, self.high = _unless_wrapping(self.low, self.high, self.is_const)
         if const or not words:
             words.append(str(const))
         self.text: str = "+".join(words)
@@ -299,7 +306,9 @@ def _multiply(a: Expr, b: Expr) -> Expr:
     if a.is_const or b.is_const:
         return b * a.const if a.is_const else a * b.const
     corners = [x * y if x and y else 0 for x in (a.low, a.high) for y in (b.low, b.high)]
-    return _atom("mul", tuple(sorted((a, b), key=repr)), (), min(corners), max(corners))
+    return _atom(
+        "mul", tuple(sorted((a, b), key=repr)), (), *_unless_wrapping(min(corners), max(corners))
+    )
 
 
 def truncated_divide(a: Expr, b: Expr) -> Expr:

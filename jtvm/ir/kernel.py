@@ -228,7 +228,9 @@ class Kernel:
 
     def volume(self, axes: Iterable[int]) -> int:
         """The iterations of some loops, which must have constant extents."""
-        return math.prod(self.extents[n].const for n in axes)
+        extents = [self.extents[n] for n in axes]
+        assert all(extent.is_const for extent in extents)
+        return math.prod(extent.const for extent in extents)
 
     def with_indices(self, change: Callable[[Expr], Expr]) -> Kernel:
         renaming = Renaming(index=change)

@@ -12,6 +12,7 @@ from jtvm.graph.shapes import detach
 from jtvm.ir.dtypes import FLOATS
 from jtvm.runtime import sync as runtime
 from jtvm.runtime.backlog import backlog
+from jtvm.runtime.sync import run_effects as run_effects
 from jtvm.settings import flags
 from jtvm.var.handle import copy_marks, exchange
 
@@ -50,10 +51,14 @@ def sync_step(updates: Sequence[tuple[Var, Var]], outputs: Sequence[Var] = ()) -
     except AttributeError:
         raise DTypeError("sync_step takes pairs of Vars, and a list of Vars") from None
     commit(nodes, results)
+    run_effects()
 
 
 def commit(updates: Updates, results: Sequence[Node]) -> None:
-    """`sync_step` for new nodes that nothing else holds, and that have no history."""
+    """`sync_step` for new nodes that nothing else holds, and that have no history.
+
+    The caller ends with `run_effects`, once its own state is in order.
+    """
     new = [_successor(target._node, node) for target, node in updates]
     # The runtime counts references, so no variable but `old` may be left with an old node.
     old: list[Node] = []
@@ -69,8 +74,6 @@ def commit(updates: Updates, results: Sequence[Node]) -> None:
             for (target, _), node in reversed(list(zip(updates, old, strict=True))):
                 exchange(target, node)
         raise
-    del old
-    runtime.run_ready_effects()
 
 
 def _successor(old: Node, node: Node) -> Node:

@@ -18,7 +18,7 @@ from jtvm.ops.fused.state import (
     zeros_view,
 )
 from jtvm.ops.fused.updates import HyperParameters, descent_updates
-from jtvm.ops.step import Updates, commit
+from jtvm.ops.step import Updates, commit, run_effects
 from jtvm.optim import checkpoint
 from jtvm.var import Var, node_of
 
@@ -82,10 +82,12 @@ class Optimizer:
         """Apply the gradient of `loss` and those that `backward` gathered, all in one plan."""
         if self._run(loss, retain_graph, apply=True):
             self.n_step += 1
+        run_effects()
 
     def backward(self, loss: Var, retain_graph: bool = False) -> None:
         """Add the gradient of `loss` to those that the next `step` applies."""
         self._run(loss, retain_graph, apply=False)
+        run_effects()
 
     def pre_step(self, loss: Var | None, retain_graph: bool = False) -> None:
         """Begin a `step` that a subclass writes itself: fill `"grads"`, and count the step."""

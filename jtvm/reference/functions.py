@@ -66,8 +66,8 @@ def elementwise(name: str, operands: list[Array], dtype: str) -> Array:
 
 
 def narrowed(x: Array, dtype: str) -> Array:
-    """`x` as `dtype`. Half precision is reached through float32."""
-    return (x.astype("float32") if dtype in HALVES else x).astype(NUMPY[dtype])
+    """`x` as `dtype`. bfloat16 is reached through float32."""
+    return (x.astype("float32") if dtype == "bfloat16" else x).astype(NUMPY[dtype])
 
 
 def _to_integer(x: Array, dtype: str) -> Array:

@@ -33,6 +33,7 @@ class Executable:
     def __init__(self, plan: Plan, request: Request) -> None:
         self.plan = plan
         self.layouts = request.layouts
+        self.skipped = sorted(request.held - set(plan.results))
         leaf_count, pending = len(request.leaves), request.pending
         fresh = sorted(set(plan.results.values()) - set(range(leaf_count)) - set(plan.in_place))
         self._fresh = [

@@ -12,7 +12,7 @@ from jtvm.backends.cpu.host import host_target
 from jtvm.compiler.pipeline import make_plan
 from jtvm.compiler.plan import Plan, Request
 from jtvm.graph import liveness
-from jtvm.graph.node import Node
+from jtvm.graph.node import Hints, Node
 from jtvm.graph.shapes import Reshape
 from jtvm.graph.walk import Walk, walk
 from jtvm.ir.layout import Layout
@@ -62,6 +62,9 @@ def compute(roots: Sequence[Node], state: Sequence[Sequence[Node]] | None = None
     executable.run(graph.pending, graph.leaves)
     for leaf in graph.leaves:
         leaf.op = None
+    for place in executable.skipped:
+        node = graph.pending[place]
+        node.hints = (node.hints or Hints())._replace(was_skipped=True)
 
 
 def _share_buffer(root: Node) -> bool:
@@ -97,6 +100,7 @@ def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: b
         layouts=[leaf.buffer.layout for leaf in leaves],
         roots=frozenset(place for place in graph.marked[:root_count] if place is not None),
         escaping=frozenset(escaping),
+        held=frozenset(n for n in escaping if n >= 0 and pending[n].id in liveness.held),
         state=state,
         vector_bytes=host_target().vector_bytes,
         plain=not flags.enable_tuner,
@@ -111,7 +115,7 @@ def _remember(plans: dict[Hashable, Executable], key: Hashable, executable: Exec
 
 def _executable_for(graph: Walk, request: Request) -> Executable:
     """It may move leaves to the layouts that the executable was made for."""
-    asked = (request.roots, request.escaping, request.state, request.plain)
+    asked = (request.roots, request.escaping, request.held, request.state, request.plain)
     executable = _by_request.get((graph.structure, asked))
     if executable is None:
         plan = make_plan(request)

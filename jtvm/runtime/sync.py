@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from sys import getrefcount
 
@@ -11,7 +12,7 @@ from jtvm.graph.indexing import Reindex
 from jtvm.graph.liveness import held, lock, unswept
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Broadcast
-from jtvm.graph.walk import is_virtual
+from jtvm.graph.walk import is_inflated
 from jtvm.runtime.backlog import backlog
 from jtvm.runtime.executor import compute
 from jtvm.runtime.random_state import random_state
@@ -49,30 +50,31 @@ def _by_the_way(before: float) -> list[Node]:
     ids = [number for number in list(unswept) if number < before]
     if not ids:
         return []
-    return [node for node in _unconsumed(ids) if not _is_bare_view(node) and not _is_huge(node)]
+    return [node for node in _unconsumed(ids) if not _is_bare_view(node) and not is_inflated(node)]
 
 
 def _is_bare_view(node: Node) -> bool:
     return isinstance(node.op, Broadcast | Reindex)
 
 
-def _is_huge(node: Node) -> bool:
-    """A product of views may be the first half of a contraction."""
-    return len(node.inputs) == 2 and all(map(_is_bare_view, node.inputs)) and is_virtual(node)
+def _was_consumed(node: Node) -> bool:
+    """A product stays consumed once the contraction that it is part of has run."""
+    return node.hints is not None and node.hints.was_skipped and is_inflated(node)
 
 
 def _compute_with(
     wanted: Sequence[Node], others: Sequence[Node], state: Sequence[Sequence[Node]] | None = None
 ) -> None:
     """Compute both. A fault in the others is theirs, and is raised when they are asked for."""
+    if others:
+        with contextlib.suppress(JtvmError, MemoryError):
+            compute([*wanted, *others], state)
+            return
     try:
-        compute([*wanted, *others], state)
+        compute(wanted, state)
     except (JtvmError, MemoryError):
-        if not others:
-            raise
-    else:
-        return
-    compute(wanted, state)
+        _reported.update(node.id for node in wanted)
+        raise
 
 
 def _mark_arrays_as_run(nodes: Sequence[Node]) -> None:
@@ -103,13 +105,14 @@ def sync_step(old: list[Node], new: Sequence[Node], outputs: Sequence[Node]) -> 
     """
     with lock:
         wanted = [*outputs, *new]
+        others = _by_the_way(float("inf"))
         for effect in effects.chain:
-            wanted += effect.inputs
+            others += effect.inputs
         draws = random_state.draws
         if draws:
             stream = random.advanced(random_state.stream, draws)
             wanted.append(stream)
-        _compute_with(wanted, _by_the_way(float("inf")), (old, new))
+        _compute_with(wanted, others, (old, new))
         if draws:
             random_state.stream, random_state.draws = stream, 0
         backlog.clear()
@@ -121,7 +124,7 @@ def sync_all() -> None:
         _reported.intersection_update(held)
         ids = [number for number in list(held) if number not in _reported]
         _mark_arrays_as_run([node for node in list(held.values()) if node.buffer is not None])
-        nodes = [node for node in _unconsumed(ids) if not _is_bare_view(node)]
+        nodes = [n for n in _unconsumed(ids) if not _is_bare_view(n) and not _was_consumed(n)]
         backlog.clear()
         random_state.fold_draws()
         errors = _compute_each(nodes)
@@ -148,21 +151,26 @@ def _compute_each(nodes: Sequence[Node]) -> list[Exception]:
     return errors
 
 
+def _is_worth_flushing(node: Node) -> bool:
+    is_one_view = _is_bare_view(node) and node.inputs[0].buffer is not None
+    return not is_one_view and not is_inflated(node)
+
+
 def flush() -> None:
-    """Run the backlog. It stores no virtual node, and so cuts no contraction apart."""
+    """Run the backlog. It stores nothing inflated, and so cuts no contraction apart."""
     with lock:
         backlog.clear()
-        nodes = [node for node in list(unswept.values()) if not is_virtual(node)]
+        nodes = [node for node in list(unswept.values()) if _is_worth_flushing(node)]
         unswept.clear()
         # An error belongs to the Var that has it, and is raised when that is read.
         _compute_each(nodes)
     _run_effects(wait=True)
 
 
-def run_ready_effects() -> None:
-    """Run the effects at the head of the chain whose inputs are stored."""
+def run_effects() -> None:
+    """Run all effects. One whose inputs fail raises their error, once, and is dropped."""
     if effects.chain:
-        _run_effects(wait=False)
+        _run_effects(wait=True)
 
 
 def _run_effects(wait: bool) -> None:

@@ -12,7 +12,7 @@ from jtvm.graph.autodiff import alias
 from jtvm.graph.liveness import held, hold, release
 from jtvm.graph.node import Hints, Node, Tape
 from jtvm.graph.shapes import detach
-from jtvm.graph.walk import is_virtual
+from jtvm.graph.walk import is_inflated
 from jtvm.ir.dtypes import FLOATS, Shape
 from jtvm.runtime.backlog import backlog
 from jtvm.runtime.sync import flush, sync
@@ -215,5 +215,5 @@ def _catch_up(node: Node) -> None:
     """Run what may stay pending no longer."""
     if flags.lazy_execution:
         flush()
-    elif not backlog.paused and not is_virtual(node):
+    elif not backlog.paused and not is_inflated(node):
         sync([node], weak=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from jtvm.ir.expr import TRUE, Expr
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.tiling import ceil_div
@@ -77,6 +78,17 @@ class DepthBlock:
         for axis in rest:
             number = number * point.extent(axis) + point.indices[axis]
         return number
+
+    def run_where(self, point: Point, condition: Expr, body: Callable[[Point], None]) -> None:
+        """Run `body` at the steps where a condition on the depth and the batch holds."""
+        inner = self.blocks.inner
+        cut = max((n + 1 for n, axis in enumerate(inner) if axis in condition.axes), default=0)
+
+        def guarded(outer: Point) -> None:
+            with point.builder.when(condition == TRUE or outer.condition(condition)):
+                outer.at({}).nest(inner[cut:], body, (), self.spans)
+
+        point.nest(inner[:cut], guarded, (), self.spans)
 
     def run(self, point: Point, body: Callable[[Point], None], lanes: int = 0) -> None:
         """Run `body` at every step; with `lanes`, on vectors along the innermost loop."""

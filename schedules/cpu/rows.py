@@ -75,7 +75,7 @@ class _Nest:
 
     def _block(self) -> int:
         """A block of a scatter or of a long column is much work, so those are narrower."""
-        column = self.kernel.volume(self.kernel.reduced) // self.parts
+        column = max(self.kernel.volume(self.kernel.reduced) // self.parts, 1)
         if self.stream:
             return _BLOCK
         return max(

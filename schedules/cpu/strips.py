@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from jtvm.ir import expr
+from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Load
 from jtvm.schedules.cpu.depth import DepthBlock, DepthBlocks
 from jtvm.schedules.cpu.point import Point, vector_widths
@@ -62,7 +64,7 @@ class Strips:
         memory = self._frame.buffers[source.operand]
         offsets = [builder.let(row.index(row_offset)) for row in rows]
 
-        def in_place(body: Body) -> None:
+        def in_place(body: Body, condition: Expr = expr.TRUE) -> None:
             def step(inner: Point) -> None:
                 shift = builder.let(inner.index(step_offset))
                 body(
@@ -70,10 +72,10 @@ class Strips:
                     [load(memory, start + shift) for start in offsets],
                 )
 
-            block.run(point.at({}), step)
+            block.run_where(point.at({}), condition, step)
 
         if not self._packs:
-            return in_place
+            return lambda body: in_place(body, self._real_steps())
 
         def copy_together(inner: Point) -> None:
             first = builder.let(offsets[0] + inner.index(step_offset))
@@ -100,6 +102,18 @@ class Strips:
             in_place(copy_apart)
         start = builder.let(tirx.Select(together, int64(number * self._pitch), int64(0)))
         return self._from_copy(block, start, 1, self._height)
+
+    def _real_steps(self) -> Expr:
+        """Where the columns exist. A stride leaves some taps of a gradient without weights."""
+        kernel = self._frame.kernel
+        assert kernel.contraction is not None
+        columns = kernel.values[kernel.contraction.columns]
+        conditions = expr.conjuncts(columns.guard) if isinstance(columns, Load) else ()
+        batch = set(self._product.batch)
+        known = batch | set(self._product.depth)
+        return expr.all_of(
+            c for c in conditions if c.axes & batch and kernel.axes_of(c) == c.axes <= known
+        )
 
     def _are_side_by_side(self, point: Point, top: Integer) -> PrimExpr:
         """Whether the rows of the strips that would be copied together are adjacent in memory."""

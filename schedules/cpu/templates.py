@@ -12,6 +12,7 @@ from jtvm.schedules.loops import (
     collapsed,
     estimated_volume,
     for_every_size,
+    for_every_start,
     inner_stores,
     is_affine_map,
     vectors_in_flight,
@@ -107,6 +108,8 @@ class Rows(Template):
 
     def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
         kernel = collapsed(kernel)
+        if kernel.is_scatter and not kernel.reduced:
+            return for_every_start(kernel)
         last = len(kernel.extents) - 1
         if not is_affine_map(kernel) or kernel.volume([last]) < _SHORTEST_GENERAL_ROW:
             return kernel, ()
