@@ -35,9 +35,14 @@ class SumOfProducts(NamedTuple):
 
     @property
     def is_contraction(self) -> bool:
-        """Whether each factor has an axis of the result to itself."""
-        first, second = (views.used_axes(mapping) - set(self.axes) for mapping in self.maps)
-        return bool(first - second and second - first)
+        """Whether each factor has an axis of the result to itself, or at least a digit of one.
+
+        An axis that the other factor only divides, as groups do, is split when it is lowered.
+        """
+        return all(
+            views.used_axes(own) - views.linear_axes(other) - set(self.axes)
+            for own, other in (self.maps, self.maps[::-1])
+        )
 
 
 def _is_product(graph: Graph, node: Node) -> bool:

@@ -68,6 +68,10 @@ def used_axes(mapping: IndexMap) -> frozenset[int]:
     return mapping.valid.axes.union(*(index.axes for index in mapping.indices))
 
 
+def linear_axes(mapping: IndexMap) -> set[int]:
+    return {atom.data[0] for x in mapping.indices for atom in x.terms if atom.op == "axis"}
+
+
 def reads_per_element(mapping: IndexMap) -> float:
     """About how often a gather by the map reads an element that it reads at all."""
     used = used_axes(mapping)

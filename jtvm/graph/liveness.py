@@ -21,6 +21,8 @@ unswept: dict[int, Node] = {}
 
 # Guards the links between tapes, and the pending graph while a sync reads it.
 lock = threading.RLock()
+# Tapes whose children have yet to learn that no gradient is of use to them.
+_dead: list[Tape] = []
 
 
 class Spent(Op):
@@ -85,6 +87,7 @@ def _is_live(tape: Tape) -> bool:
 
 def settle(tapes: Iterable[Tape]) -> None:
     """Link the tapes and their ancestors, and cut those that have nothing held upstream."""
+    _bury_the_dead()
     fresh = [tape for tape in tapes if tape.children is None and tape.op is not SPENT]
     for tape in fresh:
         tape.children = []
@@ -120,17 +123,23 @@ def _forget(tape: Tape) -> None:
     tape.live_parents = 0
 
 
-def _died(first: Tape) -> None:
-    with lock:
-        dead = [first]
-        while dead:
-            tape = dead.pop()
-            if not tape.children:
-                continue
-            links, tape.children = tape.children, []
-            for child in filter(None, [link() for link in links]):
-                child.live_parents -= 1
-                if child.live_parents == 0:
-                    _forget(child)
-                    if child.id not in held:
-                        dead.append(child)
+def _died(tape: Tape) -> None:
+    _dead.append(tape)
+    # A finalizer must not wait: it may be running on a thread that the lock's owner waits for.
+    if lock.acquire(blocking=False):
+        try:
+            _bury_the_dead()
+        finally:
+            lock.release()
+
+
+def _bury_the_dead() -> None:
+    while _dead:
+        tape = _dead.pop()
+        links, tape.children = tape.children, tape.children and []
+        for child in filter(None, [link() for link in links or ()]):
+            child.live_parents -= 1
+            if child.live_parents == 0:
+                _forget(child)
+                if child.id not in held:
+                    _dead.append(child)

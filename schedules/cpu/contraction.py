@@ -24,7 +24,7 @@ from jtvm.schedules.template import Config, CpuTarget
 from jtvm.schedules.tir import Integer, PrimExpr, int64, lesser, load, quotient, tirx
 
 # Past this many blocks, float32 totals of them would drift; they are then summed in parts.
-_MOST_BLOCKS_IN_A_ROW = 256
+_MOST_BLOCKS_IN_A_ROW = 64
 
 
 def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) -> None:

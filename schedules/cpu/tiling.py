@@ -12,7 +12,8 @@ from jtvm.ir.kernel import Kernel, Load, needed_by
 from jtvm.schedules.loops import memory_order
 from jtvm.schedules.template import CpuTarget, Template
 
-# A copied strip must stay in the L1 cache beside the panels that stream through it.
+# A copied strip must stay in the L1 cache beside the panels that stream through it. Very long
+# sums take blocks as short, whose float32 totals drift less.
 _DEEPEST_COPY = 256
 
 
@@ -125,7 +126,9 @@ class TiledContraction(Template):
             "tile_vectors": vectors,
             "block_rows": _even_block(rows, 1536, height),
             "block_columns": block_columns,
-            "block_depth": min(panel_elements // block_columns, _DEEPEST_COPY if packs else 1024),
+            "block_depth": min(
+                panel_elements // block_columns, _DEEPEST_COPY if packs or depth > 1 << 16 else 1024
+            ),
             "parts": 1,
             "pack_rows": int(packs),
         }

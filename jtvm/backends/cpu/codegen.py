@@ -20,6 +20,8 @@ _X86_FEATURES = {"AVX": "avx", "AVX2": "avx2", "FMA3": "fma", "F16C": "f16c", "A
 @functools.cache
 def _llvm_target() -> Any:
     description: dict[str, Any] = {"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()}
+    # Level 3 gives kernels no faster, and can take many seconds to unroll a small loop nest.
+    description["opt-level"] = 2
     if "SSE2" in features():
         present = features()
         switches = [

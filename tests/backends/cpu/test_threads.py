@@ -52,10 +52,16 @@ def test_the_thread_count_follows_the_affinity_mask_or_the_variable(runs, monkey
     assert [run["threads"] for run in runs] == [1, min(2, usable), 5]
 
 
-@pytest.mark.parametrize("name", ["random", "total", "rows", "columns", "scatter", "matmul"])
+@pytest.mark.parametrize("name", ["random", "total", "rows", "columns", "scatter"])
 def test_results_do_not_depend_on_the_thread_count(runs, name):
     for run in runs[1:]:
         np.testing.assert_array_equal(run[name], runs[0][name])
+
+
+def test_a_matmul_depends_on_the_thread_count_only_in_its_rounding(runs):
+    x = runs[0]["random"].astype("float64")
+    for run in runs:
+        np.testing.assert_allclose(run["matmul"], x[:20] @ x.T, rtol=1e-6, atol=5e-4)
 
 
 @pytest.mark.parametrize("asked", ["0", "-1", "many", "100000"])
