@@ -118,6 +118,18 @@ def collapsed(kernel: Kernel) -> Kernel:
     return dataclasses.replace(keep_loops(kernel, alive, extents), operands=operands)
 
 
+def with_one_loop(kernel: Kernel) -> Kernel:
+    """A kernel of one element as the first step of a loop, like its siblings of other sizes."""
+    step = expr.axis(0, None)
+    values = tuple(
+        dataclasses.replace(v, offset=v.offset + step) if isinstance(v, Load) else v
+        for v in kernel.values
+    )
+    stores = tuple(dataclasses.replace(s, offset=s.offset + step) for s in kernel.stores)
+    operands = tuple(Operand(operand.dtype) for operand in kernel.operands)
+    return Kernel((expr.const(1),), (), operands, values, stores, kernel.arguments)
+
+
 def is_affine_map(kernel: Kernel) -> bool:
     """Whether the kernel is elementwise over operands that it walks at constant strides."""
     if kernel.reduced or kernel.is_scatter:

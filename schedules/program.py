@@ -7,17 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from jtvm.ir import expr
-from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Kernel
+from jtvm.ir.layout import aligned_bytes
 from jtvm.schedules.scalar import memory_type
 from jtvm.schedules.tir import Builder, Integer, PrimExpr, Stmt, TirBuffer, load, tirx
-
-_ALIGNMENT = 64
-
-
-def _aligned(nbytes: int) -> int:
-    return -(-nbytes // _ALIGNMENT) * _ALIGNMENT
 
 
 @dataclass(frozen=True)
@@ -49,7 +43,7 @@ class Program:
     def temporary(self, dtype: str, size: int) -> int:
         """Room in the workspace, as the number of a further operand."""
         self._temporaries.append(self.workspace_bytes)
-        self.workspace_bytes += _aligned(size * ITEMSIZE[dtype])
+        self.workspace_bytes += aligned_bytes(size, dtype)
         return self.operand_count + len(self._temporaries) - 1
 
     def locate(self, operand: int) -> tuple[int, int]:
@@ -89,6 +83,6 @@ class Frame:
 
     def scratch(self, dtype: str, size: int) -> TirBuffer:
         buffer = self.builder.memory(self.program.scratch + self._scratch_used, dtype)
-        self._scratch_used += _aligned(size * ITEMSIZE[dtype])
+        self._scratch_used += aligned_bytes(size, dtype)
         self.program.scratch_bytes = max(self.program.scratch_bytes, self._scratch_used)
         return buffer

@@ -23,6 +23,8 @@ Stmt = Any
 TirBuffer = Any
 
 Integer = PrimExpr | int
+# The start and the stop of a loop.
+Span = tuple[Integer, Integer]
 
 _UNKNOWN_LENGTH = 1 << 60
 

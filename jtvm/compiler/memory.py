@@ -7,11 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from jtvm.compiler.fusion import Fusion
 from jtvm.compiler.plan import BufferSpec, Step
-from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.expr import TRUE
 from jtvm.ir.kernel import Load, needed_by
-
-_ALIGNMENT = 64
+from jtvm.ir.layout import aligned_bytes
 
 
 def overwrite(fusion: Fusion, old: int, new: int) -> bool:
@@ -50,7 +48,7 @@ def place_temporaries(
     size = 0
 
     def nbytes(buffer: int) -> int:
-        return -(-specs[buffer].size * ITEMSIZE[specs[buffer].dtype] // _ALIGNMENT) * _ALIGNMENT
+        return aligned_bytes(specs[buffer].size, specs[buffer].dtype)
 
     for n, step in enumerate(steps):
         temporaries = [buffer for buffer in step.buffers if buffer not in lasting]

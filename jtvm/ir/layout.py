@@ -7,8 +7,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from jtvm.ir import expr
-from jtvm.ir.dtypes import Shape
+from jtvm.ir.dtypes import ITEMSIZE, Shape
 from jtvm.ir.expr import Expr
+
+# Every buffer starts on a cache line.
+ALIGNMENT = 64
+
+
+def aligned_bytes(size: int, dtype: str) -> int:
+    """The room that `size` elements take, if what follows them is to be aligned too."""
+    return -(-size * ITEMSIZE[dtype] // ALIGNMENT) * ALIGNMENT
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,9 +45,9 @@ def _unconsumed(ids: Sequence[int]) -> list[Node]:
     return [node for node in nodes if node and node.buffer is None]
 
 
-def _by_the_way(before: float) -> list[Node]:
+def _by_the_way(latest: float) -> list[Node]:
     """What a sync also computes: the unconsumed Vars made before it, views aside."""
-    ids = [number for number in list(unswept) if number < before]
+    ids = [number for number in list(unswept) if number <= latest]
     if not ids:
         return []
     return [node for node in _unconsumed(ids) if not _is_bare_view(node) and not is_inflated(node)]

@@ -12,7 +12,7 @@ import math
 from jtvm.ir.kernel import Kernel, sources_of
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu import packing, rows
-from jtvm.schedules.cpu.depth import DepthBlocks, Span
+from jtvm.schedules.cpu.depth import DepthBlocks
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.prefetching import Prefetcher
 from jtvm.schedules.cpu.strips import Steps, Strips
@@ -21,7 +21,7 @@ from jtvm.schedules.loops import in_parts, vectors_in_flight
 from jtvm.schedules.numbers import number
 from jtvm.schedules.program import Frame, Program
 from jtvm.schedules.template import Config, CpuTarget
-from jtvm.schedules.tir import Integer, PrimExpr, int64, lesser, load, quotient, tirx
+from jtvm.schedules.tir import Integer, PrimExpr, Span, int64, lesser, load, quotient, tirx
 
 # Past this many blocks, float32 totals of them would drift; they are then summed in parts.
 _MOST_BLOCKS_IN_A_ROW = 64

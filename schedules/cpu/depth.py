@@ -9,9 +9,7 @@ from jtvm.ir.expr import TRUE, Expr
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.tiling import ceil_div
-from jtvm.schedules.tir import Integer, lesser
-
-Span = tuple[Integer, Integer]
+from jtvm.schedules.tir import Integer, Span, lesser
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from jtvm.schedules.cpu.depth import DepthBlock, Span
+from jtvm.schedules.cpu.depth import DepthBlock
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.tiling import loaded_offsets
 from jtvm.schedules.numbers import number
@@ -15,6 +15,7 @@ from jtvm.schedules.tir import (
     Builder,
     Integer,
     PrimExpr,
+    Span,
     TirBuffer,
     int64,
     lesser,

@@ -22,7 +22,7 @@ from jtvm.schedules import scalar
 from jtvm.schedules.indices import IndexLowering, narrowest_type
 from jtvm.schedules.numbers import Share, number
 from jtvm.schedules.program import Frame
-from jtvm.schedules.tir import Integer, PrimExpr, cast, int64, load, quotient, tirx
+from jtvm.schedules.tir import Integer, PrimExpr, Span, cast, int64, load, quotient, tirx
 
 _NARROW_LANES = 8
 
@@ -192,7 +192,7 @@ class Point:
         axis: int,
         lanes: int,
         body: Callable[[Point], None],
-        span: tuple[Integer, Integer] | None = None,
+        span: Span | None = None,
     ) -> None:
         """Run `body` on vectors along `axis`, then on narrower ones for what is left over.
 
@@ -211,7 +211,7 @@ class Point:
         axes: list[int],
         body: Callable[[Point], None],
         roots: Iterable[int] = (),
-        spans: Mapping[int, tuple[Integer, Integer]] | None = None,
+        spans: Mapping[int, Span] | None = None,
         vector: tuple[int, int] | None = None,
     ) -> None:
         """Run `body` in loops over `axes`, with what `roots` need hoisted as far as it goes.

@@ -22,9 +22,7 @@ from jtvm.schedules.loops import (
 )
 from jtvm.schedules.program import Frame, Program
 from jtvm.schedules.template import Config, CpuTarget
-from jtvm.schedules.tir import Integer, TirBuffer, lesser, load, quotient
-
-Span = tuple[Integer, Integer]
+from jtvm.schedules.tir import Integer, Span, TirBuffer, lesser, load, quotient
 
 # The elements of the vector loop that one task takes, and the fewest points that it should have.
 _BLOCK = 1024

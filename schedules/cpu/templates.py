@@ -16,6 +16,7 @@ from jtvm.schedules.loops import (
     inner_stores,
     is_affine_map,
     vectors_in_flight,
+    with_one_loop,
 )
 from jtvm.schedules.template import Config, CpuTarget, Schedule, Template
 
@@ -84,7 +85,7 @@ class Elementwise(Template):
         return len(flat.extents) <= 1 and strides <= {0, 1}
 
     def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
-        return for_every_size(collapsed(kernel))
+        return for_every_size(collapsed(kernel) if kernel.extents else with_one_loop(kernel))
 
     def default(self, kernel: Kernel, target: CpuTarget) -> dict[str, int]:
         return {"lanes": min(native_lanes(kernel, target) * vectors_in_flight(kernel), LANES[-1])}

@@ -116,7 +116,7 @@ class TiledContraction(Template):
             # One shallow block, as in a weight gradient: the epilogue is a large share of the work,
             # and it runs fastest on whole rows.
             panel_elements *= 2
-        widest = max(256 if packs else 128, min(panel_elements // depth, 1024))
+        widest = max(256 if packs else 64, min(panel_elements // depth, 1024))
         if not packs and rows * depth * itemsize <= target.l2_bytes * 0.8 and depth <= 1024:
             # All the rows stay in the cache, so narrow blocks cost nothing and share out evenly.
             widest = min(panel_elements // 2 // depth, widest)
@@ -158,7 +158,7 @@ class TiledContraction(Template):
             fetching = wide + tall * (0.7 if choice["pack_rows"] else 0.2)
             task = depth / parts * (tall * wide / 16 + fetching) + (parts > 1) * 2 * tall * wide
             # Threads rarely run equally fast, and the last task is waited for.
-            return task * (ceil_div(tasks, target.threads) + 0.15 * (target.threads > 1))
+            return task * (ceil_div(tasks, target.threads) + 0.3 * (target.threads > 1))
 
         if batch * rows * columns * depth < 1 << 19:
             return

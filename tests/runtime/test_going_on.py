@@ -59,3 +59,14 @@ def test_an_error_that_was_raised_is_not_raised_by_sync_all(training):
     jt.sync_all()
     with pytest.raises(IndexError, match="index 9"):
         bad.item()
+
+
+def test_a_loop_that_syncs_is_never_cut_by_a_flush(monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_VARS", 10)
+    jt.sync_all()
+    x = jt.array([1.0, 2.0]).sync()
+    for step in range(12):
+        with jt.log_capture_scope(log_v=10, log_silent=1) as logs:
+            y = ((x * 3 + 1).abs() - 2).sync()
+        assert y.numpy().tolist() == [2, 5]
+        assert step == 0 or not logs

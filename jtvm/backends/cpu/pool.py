@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jtvm.ir.layout import ALIGNMENT
 from jtvm.settings import allocator_counters, flags, watch_flag
 
-ALIGNMENT = 64
 SLAB_BYTES = 1 << 20
 _LARGEST_IN_SLAB = SLAB_BYTES // 8
 _HUGE_PAGE = 2 << 20

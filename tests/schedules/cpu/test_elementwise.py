@@ -7,7 +7,7 @@ from tests.kernels import run, stored, whole_numbers
 
 def test_one_kernel_serves_every_size_rank_and_scalar():
     schedules = set()
-    for n, shape in enumerate([(2,), (7,), (64,), (3, 5), (2, 3, 4, 5), (1, 1025), (301, 1001)]):
+    for n, shape in enumerate([(1,), (7,), (64,), (3, 5), (2, 3, 4, 5), (1, 1025), (301, 1001)]):
         a, b = whole_numbers(*shape), whole_numbers(*shape, seed=1)
         y = (stored(a) * (n + 1.5) - stored(b)).abs()
         schedules.update(run(y).schedules)
