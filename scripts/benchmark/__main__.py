@@ -21,6 +21,8 @@ from scripts.benchmark.workloads import WORKLOADS
 MATMUL = "matmul"
 FULL = Schedule(rounds=8, round_seconds=0.5)
 QUICK = Schedule(rounds=3, round_seconds=0.3)
+# A product takes milliseconds and the two rivals are close, so they take many short turns.
+FULL_MATMUL = Schedule(rounds=60, round_seconds=0.15)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -71,7 +73,7 @@ def main() -> int:
     for name in arguments.workloads:
         try:
             if name == MATMUL:
-                products = measure_matmul([*own, NUMPY], schedule)
+                products = measure_matmul([*own, NUMPY], QUICK if arguments.quick else FULL_MATMUL)
                 record[name] = [asdict(product) for product in products]
                 agreed = all(product.agrees for product in products)
                 print(matmul_report(products), flush=True)
