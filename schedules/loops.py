@@ -20,7 +20,7 @@ from jtvm.ir.kernel import (
     Store,
     Value,
     needed_by,
-    sources_of,
+    sources_of_all,
 )
 
 # What an extent that is only known at run time counts as, in estimates.
@@ -181,7 +181,7 @@ def for_every_start(kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
 
 def pruned(kernel: Kernel) -> Kernel:
     """Without the values that no store needs."""
-    roots = [n for store in kernel.stores for n in sources_of(store)]
+    roots = sources_of_all(kernel.stores)
     needed = needed_by(kernel.values, roots, through_folds=True)
     renaming = Renaming({old: new for new, old in enumerate(needed)})
     values = tuple(renaming.value(kernel.values[n]) for n in needed)
@@ -206,7 +206,7 @@ def in_parts(
     part, kept = len(kernel.extents), list(kernel.kept)
     extents = [*(extent.const for extent in kernel.extents), parts]
     axes = [part, *kept]
-    offset = expr.flatten([expr.axis(n, extents[n]) for n in axes], [extents[n] for n in axes])
+    offset = expr.position_among(axes, extents)
     operands, early = list(kernel.operands), inner_stores(kernel)
     first_values, first_stores = list(kernel.values), list(early)
     second_values: list[Value] = []

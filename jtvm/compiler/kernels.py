@@ -18,7 +18,7 @@ from jtvm.ir.kernel import (
     Scalar,
     Value,
     needed_by,
-    sources_of,
+    sources_of_all,
 )
 
 
@@ -28,7 +28,7 @@ def step_for(group: Group, specs: Sequence[BufferSpec], wanted: Collection[int])
     stores = [store for store in nest.stores if store.operand in wanted]
     if not stores:
         return None
-    needed = needed_by(nest.values, [n for s in stores for n in sources_of(s)], through_folds=True)
+    needed = needed_by(nest.values, sources_of_all(stores), through_folds=True)
     numbers = {old: new for new, old in enumerate(needed)}
     operands: dict[int, int] = {}
     slots: dict[int, int] = {}

@@ -59,6 +59,5 @@ def channels_last(nest: Nest, windows: Sequence[int]) -> list[int]:
 
 def dense(nest: Nest, order: Sequence[int]) -> tuple[Layout | None, Expr]:
     """The layout in which the kept loops go in `order`, and the offset of a point in it."""
-    extents = [nest.extents[n] for n in order]
-    offset = expr.flatten([expr.axis(n, nest.extents[n]) for n in order], extents)
+    offset = expr.position_among(order, nest.extents)
     return Layout.of((nest.extents[n], offset.stride(n) or 0) for n in sorted(order)), offset

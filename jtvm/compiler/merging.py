@@ -80,8 +80,7 @@ def _line_up(nest: Nest, stage: Nest) -> list[Expr] | None:
         if own_rest:
             if stage.volume(own_rest) != nest.volume(other_rest):
                 continue
-            extents = [nest.extents[n] for n in other_rest]
-            position = expr.flatten([expr.axis(n, nest.extents[n]) for n in other_rest], extents)
+            position = expr.position_among(other_rest, nest.extents)
             digits = expr.unflatten(position, [stage.extents[n] for n in own_rest])
             axes |= dict(zip(own_rest, digits, strict=True))
         return [axes[n] for n in range(len(stage.extents))]

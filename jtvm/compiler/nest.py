@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 
 from jtvm.ir import expr
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import (
     Contraction,
-    Fold,
     Load,
     Renaming,
     Store,
     Value,
+    count_passes,
     expressions_of,
-    passes_before,
 )
 
 _MOST_LOOPS = 24
@@ -42,17 +42,12 @@ class Nest:
         return [n for n in range(len(self.extents)) if n not in self.reduced]
 
     def volume(self, axes: Iterable[int]) -> int:
-        volume = 1
-        for n in axes:
-            volume *= self.extents[n]
-        return volume
+        return math.prod(self.extents[n] for n in axes)
 
     def passes(self) -> int:
         """How often the reduced loops run."""
-        before = passes_before(self.values)
-        folds = [before[n] for n, value in enumerate(self.values) if isinstance(value, Fold)]
-        inner = [s for s in self.stores if not self.reduced.isdisjoint(s.offset.axes)]
-        return max([*folds, *(before[store.value] + 1 for store in inner)], default=1)
+        inner = (s for s in self.stores if not self.reduced.isdisjoint(s.offset.axes))
+        return count_passes(self.values, inner)
 
     def loads(self) -> list[Load]:
         return [value for value in self.values if isinstance(value, Load)]

@@ -144,7 +144,7 @@ def _plus(x: Node, number: float) -> Node:
     return add(x, literal_like(number, x))
 
 
-def _one_minus(x: Node) -> Node:
+def one_minus(x: Node) -> Node:
     return sub(literal_like(1, x), x)
 
 
@@ -166,7 +166,7 @@ def _abs_gradient(dout: Node, x: Node) -> Node:
 
 def _sigmoid_gradient(dout: Node, x: Node) -> Node:
     y = unary("sigmoid", x)
-    return mul(dout, mul(y, _one_minus(y)))
+    return mul(dout, mul(y, one_minus(y)))
 
 
 def _erf_gradient(dout: Node, x: Node) -> Node:
@@ -204,15 +204,15 @@ _FLOAT_FUNCTIONS: dict[str, Rule] = {
     "sin": lambda dout, x: mul(dout, unary("cos", x)),
     "cos": lambda dout, x: _neg(mul(dout, unary("sin", x))),
     "tan": lambda dout, x: mul(dout, _plus(_square(unary("tan", x)), 1)),
-    "asin": lambda dout, x: div(dout, _sqrt(_one_minus(_square(x)))),
-    "acos": lambda dout, x: _neg(div(dout, _sqrt(_one_minus(_square(x))))),
+    "asin": lambda dout, x: div(dout, _sqrt(one_minus(_square(x)))),
+    "acos": lambda dout, x: _neg(div(dout, _sqrt(one_minus(_square(x))))),
     "atan": lambda dout, x: div(dout, _plus(_square(x), 1)),
     "sinh": lambda dout, x: mul(dout, unary("cosh", x)),
     "cosh": lambda dout, x: mul(dout, unary("sinh", x)),
-    "tanh": lambda dout, x: mul(dout, _one_minus(_square(unary("tanh", x)))),
+    "tanh": lambda dout, x: mul(dout, one_minus(_square(unary("tanh", x)))),
     "asinh": lambda dout, x: div(dout, _sqrt(_plus(_square(x), 1))),
     "acosh": lambda dout, x: div(dout, _sqrt(_plus(_square(x), -1))),
-    "atanh": lambda dout, x: div(dout, _one_minus(_square(x))),
+    "atanh": lambda dout, x: div(dout, one_minus(_square(x))),
 }
 
 

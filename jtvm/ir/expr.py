@@ -398,6 +398,11 @@ def flatten(indices: Sequence[Expr], shape: Sequence[int]) -> Expr:
     return weighted_sum((index, math.prod(shape[n + 1 :])) for n, index in enumerate(indices))
 
 
+def position_among(axes: Sequence[int], extents: Sequence[int]) -> Expr:
+    """The row-major position in some loops, in the order given. `extents` has those of all."""
+    return flatten([axis(n, extents[n]) for n in axes], [extents[n] for n in axes])
+
+
 def unflatten(position: Expr, shape: Sequence[int]) -> tuple[Expr, ...]:
     """The indices of the element at a row-major position, which must exist."""
     indices = []

@@ -123,6 +123,10 @@ def sources_of(item: Value | Store) -> list[int]:
     return read
 
 
+def sources_of_all(items: Iterable[Value | Store]) -> list[int]:
+    return [source for item in items for source in sources_of(item)]
+
+
 def needed_by(values: Sequence[Value], roots: Iterable[int], through_folds: bool) -> list[int]:
     """The roots and all that they read, in order."""
     found = set(roots)
@@ -264,6 +268,13 @@ def passes_before(values: Sequence[Value]) -> list[int]:
         latest = max((passes[n] for n in sources_of(value)), default=0)
         passes.append(latest + isinstance(value, Fold))
     return passes
+
+
+def count_passes(values: Sequence[Value], inner_stores: Iterable[Store]) -> int:
+    """How often the reduced loops run, for the folds and for the stores inside those loops."""
+    before = passes_before(values)
+    folds = [before[n] for n, value in enumerate(values) if isinstance(value, Fold)]
+    return max([*folds, *(before[store.value] + 1 for store in inner_stores)], default=1)
 
 
 _RECORDS: dict[str, Callable[..., Any]] = {

@@ -207,7 +207,7 @@ def _first_best(name: str, combine: str, x: Node, dim: int | None, keep: bool) -
 
 @lru_cache(OP_CACHE_SIZE)
 def _position(shape: Shape, axes: tuple[int, ...]) -> expr.Expr:
-    return expr.flatten([expr.axis(n, shape[n]) for n in axes], [shape[n] for n in axes])
+    return expr.position_among(axes, shape)
 
 
 def argmax(

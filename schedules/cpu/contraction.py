@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 
-from jtvm.ir.kernel import Kernel, sources_of
+from jtvm.ir.kernel import Kernel, sources_of_all
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu import packing, rows
 from jtvm.schedules.cpu.depth import DepthBlocks
@@ -174,7 +174,7 @@ class _Tiles:
     def _epilogue(self, point: Point, top: Integer, columns: Span, totals: Integer) -> None:
         builder, kernel, axis = point.builder, self.kernel, self.product.column
         fold = self.contraction.fold
-        roots = [source for store in kernel.stores for source in sources_of(store)]
+        roots = sources_of_all(kernel.stores)
         with builder.loop(0, builder.let(lesser(self.height, self.row_count - top))) as row:
             start = builder.let(totals + row * self.block_width - columns[0])
 

@@ -21,7 +21,7 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) ->
     """A phase for each fold, into the workspace, and then one for each output."""
     kept = list(kernel.kept)
     extents = [extent.const for extent in kernel.extents]
-    row = expr.flatten([expr.axis(n, extents[n]) for n in kept], [extents[n] for n in kept])
+    row = expr.position_among(kept, extents)
     values, operands = list(kernel.values), list(kernel.operands)
 
     def emit_store(store: Store, values: Sequence[Value]) -> None:

@@ -236,6 +236,5 @@ class Point:
 
     def position(self, axes: list[int]) -> PrimExpr:
         """The row-major position among `axes`, whose extents are constant, in every lane."""
-        shape = [self.kernel.extents[n].const for n in axes]
-        variables = [expr.axis(n, extent) for n, extent in zip(axes, shape, strict=True)]
-        return self._offset(expr.flatten(variables, shape))
+        extents = [extent.const for extent in self.kernel.extents]
+        return self._offset(expr.position_among(axes, extents))

@@ -8,7 +8,7 @@ they are spread over the steps.
 from __future__ import annotations
 
 from jtvm.ir.dtypes import ITEMSIZE
-from jtvm.ir.kernel import Kernel, Load, Store, needed_by, sources_of
+from jtvm.ir.kernel import Kernel, Load, Store, needed_by, sources_of_all
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.tiling import Product
 from jtvm.schedules.program import Frame
@@ -20,7 +20,7 @@ _DEEPEST_BLOCK = 384
 
 
 def _streamed_accesses(kernel: Kernel, product: Product) -> list[Load | Store]:
-    roots = [source for store in kernel.stores for source in sources_of(store)]
+    roots = sources_of_all(kernel.stores)
     values = (kernel.values[n] for n in needed_by(kernel.values, roots, through_folds=False))
     accesses: list[Load | Store] = [value for value in values if isinstance(value, Load)]
     return [

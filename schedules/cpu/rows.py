@@ -8,10 +8,10 @@ from jtvm.ir import expr
 from jtvm.ir.costs import EXPENSIVE, cost_of
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ir.expr import Expr
-from jtvm.ir.kernel import Apply, Fold, Kernel, Store, needed_by, sources_of
+from jtvm.ir.kernel import Apply, Fold, Kernel, Store, needed_by, sources_of_all
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu.point import Point, vector_widths
-from jtvm.schedules.cpu.templates import Rows
+from jtvm.schedules.cpu.templates import VECTOR_BLOCK, Rows
 from jtvm.schedules.cpu.totals import Totals, total_type
 from jtvm.schedules.loops import (
     cost_per_point,
@@ -24,8 +24,7 @@ from jtvm.schedules.program import Frame, Program
 from jtvm.schedules.template import Config, CpuTarget
 from jtvm.schedules.tir import Integer, Span, TirBuffer, lesser, load, quotient
 
-# The elements of the vector loop that one task takes, and the fewest points that it should have.
-_BLOCK = 1024
+# The fewest points that one task should have.
 _SMALLEST_TASK = 256
 _LONGEST_STASHED_ROW = 1 << 14
 
@@ -75,9 +74,11 @@ class _Nest:
         """A block of a scatter or of a long column is much work, so those are narrower."""
         column = max(self.kernel.volume(self.kernel.reduced) // self.parts, 1)
         if self.stream:
-            return _BLOCK
+            return VECTOR_BLOCK
         return max(
-            self.lanes, 64 if self.kernel.is_scatter else 0, 1 << (_BLOCK // column).bit_length()
+            self.lanes,
+            64 if self.kernel.is_scatter else 0,
+            1 << (VECTOR_BLOCK // column).bit_length(),
         )
 
     def _divide_kept_loops(self) -> tuple[list[int], list[int]]:
@@ -155,7 +156,7 @@ class _Nest:
         if self.stream:
             for n in kernel.folds:
                 fold, dtype = self._fold(n)
-                array = frame.scratch(scalar.memory_type(dtype), _BLOCK)
+                array = frame.scratch(scalar.memory_type(dtype), VECTOR_BLOCK)
                 self.streamed[n] = Totals(frame.builder, fold, dtype, array)
         row = kernel.volume(self.reduced)
         if self.axis in self.reduced and row <= _LONGEST_STASHED_ROW:
@@ -170,8 +171,7 @@ class _Nest:
 
     def _roots(self, number: int) -> list[int]:
         folds, stores = self._pass(number)
-        items = [*(self.kernel.values[n] for n in folds), *stores]
-        return [source for item in items for source in sources_of(item)]
+        return sources_of_all([*(self.kernel.values[n] for n in folds), *stores])
 
     def _worth_stashing(self) -> list[int]:
         """The costly values that several passes need: softmax computes each exponential once."""
@@ -193,7 +193,7 @@ class _Nest:
         vector = (self.axis, self.lanes)
         across = [self.axis] if self.axis in kernel.kept else []
         if not kernel.folds:
-            roots = [source for store in kernel.stores for source in sources_of(store)]
+            roots = sources_of_all(kernel.stores)
             loops = [*kernel.reduced, *across]
             point.nest(loops, lambda inner: inner.write(kernel.stores), roots, spans, vector)
         elif self.stream:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from jtvm.ir.dtypes import HALVES, ITEMSIZE
-from jtvm.ir.kernel import Apply, Kernel
-from jtvm.schedules.cpu.tiling import TiledContraction
+from jtvm.ir.kernel import Apply, Kernel, count_passes
+from jtvm.schedules.cpu.tiling import TiledContraction, ceil_div
 from jtvm.schedules.loops import (
     collapsed,
     estimated_volume,
@@ -21,6 +21,8 @@ from jtvm.schedules.loops import (
 from jtvm.schedules.template import Config, CpuTarget, Schedule, Template
 
 LANES = (1, 2, 4, 8, 16, 32, 64)
+# The elements of the vector loop that one task of `rows` takes.
+VECTOR_BLOCK = 1024
 # Reductions are cut the same way on every machine, so that sums do not depend on the threads.
 _ENOUGH_TASKS = 64
 _SMALLEST_PART = 1 << 14
@@ -66,9 +68,7 @@ def best_vector_axis(kernel: Kernel, lanes: int) -> int:
 
 
 def is_one_pass(kernel: Kernel) -> bool:
-    folds = [kernel.value_passes[n] for n in kernel.folds]
-    stores = [kernel.value_passes[store.value] + 1 for store in inner_stores(kernel)]
-    return bool(folds) and max(folds + stores) == 1
+    return bool(kernel.folds) and count_passes(kernel.values, inner_stores(kernel)) == 1
 
 
 class Elementwise(Template):
@@ -133,7 +133,7 @@ class Rows(Template):
             config["stream"] = int(axis in kernel.kept and row > _LONGEST_INNER_COLUMN)
             tasks = kernel.volume(n for n in kernel.kept if n != axis)
             if axis in kernel.kept:
-                tasks *= -(-kernel.volume([axis]) // 1024)
+                tasks *= ceil_div(kernel.volume([axis]), VECTOR_BLOCK)
             largest = row * kernel.volume(kernel.kept) // tasks // _SMALLEST_PART
             parts = max(1, min(_ENOUGH_TASKS // tasks, largest, row // 32))
             # Fewer parts that are contiguous beat more that take a little of every row.

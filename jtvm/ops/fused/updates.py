@@ -146,15 +146,11 @@ def adam_updates(
     return updates
 
 
-def _one_minus(x: Node) -> Node:
-    return ew.sub(literal_like(1, x), x)
-
-
 @macro
 def _average(power: int, old: Node, beta: Node, slope: Node) -> Node:
     """`1 - beta` is taken in float64, because in float32 that difference has few digits."""
     slope = _working(slope)
-    new = _times(_one_minus(beta), slope)
+    new = _times(ew.one_minus(beta), slope)
     return ew.add(
         _times(beta, ew.cast(old, slope.dtype)), ew.mul(new, slope) if power == 2 else new
     )
@@ -167,7 +163,7 @@ def _adam_step(parameter: Node, mean: Node, square: Node, lr: Node, eps: Node) -
 
 
 def _correction(beta: Node, count: Node) -> Node:
-    return _one_minus(ew.binary("pow", beta, count))
+    return ew.one_minus(ew.binary("pow", beta, count))
 
 
 @macro
