@@ -30,10 +30,18 @@ def _verbosity_limit(place: str) -> int:
         ) from None
 
 
-def log(level: str, message: str, verbosity: int = 0, depth: int = 1) -> None:
-    """Log `message` at level `i`, `w` or `e`, for the source line `depth` calls up."""
+def is_verbose() -> bool:
+    """Whether a line above verbosity 0 may be logged, and so is worth composing."""
+    return bool(flags.log_v or flags.log_vprefix)
+
+
+def log(level: str, message: str, verbosity: int = 0, depth: int = 1, channel: str = "") -> None:
+    """Log `message` at level `i`, `w` or `e`, for the source line `depth` calls up.
+
+    A `channel` stands in for the file's name, where programs select lines by Jittor's names.
+    """
     frame = sys._getframe(depth)
-    name, lineno = Path(frame.f_code.co_filename).name, str(frame.f_lineno)
+    name, lineno = channel or Path(frame.f_code.co_filename).name, str(frame.f_lineno)
     if verbosity > _verbosity_limit(f"{name}:{lineno}"):
         return
     for entries in _captures:

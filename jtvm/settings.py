@@ -54,6 +54,9 @@ class Flags(threading.local):
     cache_path: str = _default_cache_path()
     compile_options: Mapping[str, int] = MappingProxyType({})
     enable_tuner: int = 1
+    exclude_pass: str = ""
+    jit_search_kernel: int = 0
+    l1_cache_size: int = 32768
     lazy_execution: int = 1
     log_silent: int = 0
     log_v: int = 0
@@ -61,6 +64,7 @@ class Flags(threading.local):
     no_grad: int = 0
     use_acl: int = 0
     use_cuda: int = 0
+    use_mkl: int = 0
     use_stat_allocator: int = 0
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -116,6 +120,8 @@ def _checked(name: str, value: Any) -> Any:
     except (TypeError, ValueError, AttributeError):
         kind = {str: "a string", int: "an integer"}.get(type(current), "a dict of integers")
         raise ArgumentError(f"the flag {name} takes {kind}, not {value!r}") from None
+    if name == "l1_cache_size" and number < 1:
+        raise ArgumentError(f"the flag l1_cache_size is a number of bytes, not {number}")
     if number and name in _MISSING_DEVICES:
         raise DeviceError(f"{name}={number}: jtvm has no {_MISSING_DEVICES[name]} back end")
     return number

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from jtvm.schedules.program import Program
 
 Config = Mapping[str, int]
+# A config in a form that can be hashed: sorted pairs.
+Knobs = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Template(ABC):
     name: ClassVar[str]
     # The module whose function `emit(program, kernel, config, target)` writes the TIR.
     emitter: ClassVar[str]
+    # Raise it when a knob's meaning or speed changes: what was measured before is then not used.
+    version: ClassVar[int] = 1
+    # Whether a result may lie on top of an operand, as `Kernel` allows.
+    can_overwrite: ClassVar[bool] = True
 
     def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
         """The form of the kernel that is compiled, and the values of the arguments that it adds."""
@@ -51,6 +57,10 @@ class Template(ABC):
     @abstractmethod
     def space(self, kernel: Kernel, target: CpuTarget) -> dict[str, Sequence[int]]:
         """The values that each knob can take. Every combination is valid."""
+
+    def library_key(self, kernel: Kernel) -> str | None:
+        """The call that the prepared kernel is handed to, as logs name it. None if it is not."""
+        return None
 
     def configure(self, kernel: Kernel, target: CpuTarget, options: Config) -> dict[str, int]:
         """The default, with the knobs that the user set."""
@@ -74,7 +84,7 @@ class Schedule:
 
     template: Template
     kernel: Kernel
-    config: tuple[tuple[str, int], ...]
+    config: Knobs
 
     def emit(self, target: CpuTarget) -> Program:
         from jtvm.schedules.program import Program

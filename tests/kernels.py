@@ -7,8 +7,8 @@ from unittest import mock
 import numpy as np
 
 import jtvm as jt
-from jtvm.backends.cpu import host
-from jtvm.runtime import executor, kernel_cache
+from jtvm.backends.cpu import host, kernel_cache
+from jtvm.runtime import executor
 from jtvm.runtime.executable import Executable
 
 

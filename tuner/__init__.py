@@ -1,1 +1,1 @@
-"""The search for schedules: candidates, measurement and the schedule database."""
+"""The tuner: which schedule a kernel runs with, and the search for a faster one."""

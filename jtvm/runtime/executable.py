@@ -7,16 +7,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jtvm.backends.cpu import kernel_cache
 from jtvm.backends.cpu.buffer import Buffer
 from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.launch import ZERO_SLOT, Call, CallSequence, Word
 from jtvm.backends.cpu.pool import host_memory
-from jtvm.compiler.plan import NodeArgument, Plan, PlanConstant, Request
+from jtvm.compiler.plan import NodeArgument, Plan, PlanConstant, Request, Step
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import ITEMSIZE
-from jtvm.runtime import kernel_cache
 from jtvm.runtime.arena import arena
-from jtvm.schedules.cpu.templates import choose
+from jtvm.tuner.selection import choose_schedules
+from jtvm.tuner.uses import Use
 
 _ARENA_SLOT = 1
 
@@ -25,6 +26,21 @@ def _bits(constant: PlanConstant) -> int:
     if constant.is_float:
         return int(np.float64(constant.value).view("int64"))
     return (int(constant.value) + 2**63) % 2**64 - 2**63
+
+
+def _use_of(step: Step, plan: Plan, pending: Sequence[Node]) -> Use:
+    arguments = [
+        PlanConstant(pending[a.place].args[a.position], a.is_float)
+        if isinstance(a, NodeArgument)
+        else a
+        for a in (plan.arguments[n] for n in step.arguments)
+    ]
+    aliases = [
+        (operand, step.buffers.index(plan.in_place[buffer]))
+        for operand, buffer in enumerate(step.buffers)
+        if plan.in_place.get(buffer) in step.buffers
+    ]
+    return Use(step.kernel, step.options, tuple(aliases), tuple(map(_bits, arguments)))
 
 
 class Executable:
@@ -59,26 +75,23 @@ class Executable:
         self._table_format = struct.Struct(f"={first_given}q{''.join(codes)}")
 
         target = host_target()
-        distinct = {(step.kernel, step.options) for step in plan.steps}
-        choices = {key: choose(key[0], target, dict(key[1]), request.plain) for key in distinct}
-        chosen = [choices[step.kernel, step.options] for step in plan.steps]
-        self.schedules = [schedule for schedule, _ in chosen]
+        self.uses = [_use_of(step, plan, pending) for step in plan.steps]
+        self.choices = choose_schedules(self.uses, request.plain)
+        self.schedules = [choice.schedule for choice in self.choices]
         kernels = kernel_cache.load_kernels(self.schedules)
         workspace = Word(_ARENA_SLOT, plan.arena_bytes)
         calls = [
             Call(
                 kernel,
                 [*(addresses[buffer] for buffer in step.buffers), workspace],
-                [*(arguments[n] for n in step.arguments), *(Word(ZERO_SLOT, n) for n in sizes)],
+                [*(arguments[n] for n in step.arguments), *(Word(ZERO_SLOT, n) for n in c.sizes)],
             )
-            for step, kernel, (_, sizes) in zip(plan.steps, kernels, chosen, strict=True)
+            for step, kernel, c in zip(plan.steps, kernels, self.choices, strict=True)
         ]
         self.calls = CallSequence(
             kernel_cache.load_driver(), calls, first_given + len(given), target.threads
         )
-        self._scratch_offset = plan.arena_bytes + max(
-            (k.binary.workspace_bytes for k in kernels), default=0
-        )
+        self._scratch_offset = plan.arena_bytes + self.calls.workspace_bytes
         self._arena_bytes = self._scratch_offset + self.calls.scratch_bytes
         self._temporary_sizes = [
             plan.buffers[n].size * ITEMSIZE[plan.buffers[n].dtype] for n in plan.temporaries

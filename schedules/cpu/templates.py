@@ -163,6 +163,8 @@ class LoopNest(Template):
 
     name = "loop_nest"
     emitter = "jtvm.schedules.cpu.loop_nest"
+    # It writes its outputs one after another.
+    can_overwrite = False
 
     def takes(self, kernel: Kernel) -> bool:
         return not kernel.is_scatter

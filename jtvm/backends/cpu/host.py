@@ -39,6 +39,11 @@ def _identity() -> str:
     return " ".join([*parts, *sorted(features())])
 
 
+def model_name() -> str:
+    name = re.search(r"^model name\s*: (.*)$", _read("/proc/cpuinfo"), re.MULTILINE)
+    return name[1].strip() if name else platform.processor() or platform.machine()
+
+
 def _l2_bytes() -> int:
     size = re.match(r"(\d+)K", _read("/sys/devices/system/cpu/cpu0/cache/index2/size"))
     return min(max(int(size[1]) << 10, 256 << 10), 2 << 20) if size else _DEFAULT_L2_BYTES

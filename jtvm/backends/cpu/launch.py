@@ -99,6 +99,7 @@ class CallSequence:
             self._first_launch.append(len(launches))
         scratch_bytes = max((call.kernel.binary.scratch_bytes for call in calls), default=0)
         self.scratch_bytes = scratch_bytes * threads
+        self.workspace_bytes = max((c.kernel.binary.workspace_bytes for c in calls), default=0)
         table = np.zeros(slots, "int64")
         self.table = table.data
         self._arrays = recipes, resolved, rows, counters = (

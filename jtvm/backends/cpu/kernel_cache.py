@@ -29,7 +29,7 @@ _unwritable: set[Path] = set()
 @functools.cache
 def _compiler_identity() -> bytes:
     """A digest of all that turns a schedule into code: the CPU, TVM, and jtvm's own sources."""
-    package, target = Path(__file__).parent.parent, host_target()
+    package, target = Path(__file__).parents[2], host_target()
     sources = [tvm_folder() / "_version.py"]
     for layer in ("ir", "schedules", "backends"):
         sources += sorted((package / layer).rglob("*.py"))
@@ -69,7 +69,7 @@ def _write(path: Path, binary: Binary) -> None:
             log("w", f"cannot write to the kernel cache {path.parent}: {error}; set JTVM_HOME")
 
 
-def _build(schedule: Schedule) -> Binary:
+def build(schedule: Schedule) -> Binary:
     from jtvm.backends.cpu import codegen
 
     try:
@@ -94,18 +94,35 @@ def _build_all(jobs: dict[Path, Callable[[], Binary]]) -> dict[Path, Binary]:
     return built
 
 
+def _path_of(schedule: Schedule) -> Path:
+    return _path_for([schedule.template.name, schedule.kernel.to_json(), schedule.config])
+
+
+def find(schedule: Schedule) -> Binary | None:
+    return _read(_path_of(schedule))
+
+
+def keep(schedule: Schedule, binary: Binary) -> None:
+    _write(_path_of(schedule), binary)
+
+
+def load(schedule: Schedule, binary: Binary) -> Loaded:
+    """The schedule's code, ready to be called. The process's cache does not keep it."""
+    return Loaded(binary)
+
+
 def load_kernels(schedules: Sequence[Schedule]) -> list[Loaded]:
     paths = {
-        schedule: _path_for([schedule.template.name, schedule.kernel.to_json(), schedule.config])
+        schedule: _path_of(schedule)
         for schedule in dict.fromkeys(schedules)
         if schedule not in _loaded
     }
     binaries = {path: binary for path in paths.values() if (binary := _read(path))}
     missing = {schedule: path for schedule, path in paths.items() if path not in binaries}
     if missing:
-        binaries |= _build_all({path: functools.partial(_build, s) for s, path in missing.items()})
+        binaries |= _build_all({path: functools.partial(build, s) for s, path in missing.items()})
     for schedule, path in paths.items():
-        _loaded[schedule] = Loaded(binaries[path])
+        _loaded[schedule] = load(schedule, binaries[path])
         log(
             "i",
             f"{'Compiled' if schedule in missing else 'Loaded'} kernel {schedule}",
