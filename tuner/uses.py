@@ -27,3 +27,12 @@ class Choice:
     schedule: Schedule
     sizes: tuple[int, ...]
     origin: str
+
+
+@dataclass(frozen=True)
+class Task:
+    """A kernel to tune: how often a step calls it, and how long one call took there."""
+
+    use: Use
+    calls: float
+    seconds: float

@@ -1,0 +1,36 @@
+"""How kernels, machines and schedules are named in the database."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+from jtvm.backends.cpu.host import host_target, model_name
+from jtvm.schedules.cpu.templates import LOOP_NEST, TEMPLATES
+from jtvm.schedules.template import Schedule
+from jtvm.tuner.records import Recipe
+
+_VERSIONS = {template.name: template.version for template in (*TEMPLATES, LOOP_NEST)}
+
+
+def digest(description: object) -> str:
+    return hashlib.sha256(json.dumps(description).encode()).hexdigest()[:32]
+
+
+def host_key() -> str:
+    target = host_target()
+    return digest([target.identity, target.vector_bytes, target.l2_bytes, target.threads])
+
+
+def host_name() -> str:
+    threads = host_target().threads
+    return f"{model_name()}, {threads} thread{'s' * (threads > 1)}"
+
+
+def recipe_of(schedule: Schedule) -> Recipe:
+    return Recipe(schedule.template.name, schedule.template.version, schedule.config)
+
+
+def is_current(recipe: Recipe) -> bool:
+    """Whether this release has the recipe's template, in that version."""
+    return _VERSIONS.get(recipe.template) == recipe.version
