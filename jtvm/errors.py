@@ -39,3 +39,7 @@ class DeviceError(JtvmError):
 
 class CompileError(JtvmError):
     """A kernel could not be scheduled or built."""
+
+
+class DatabaseError(JtvmError):
+    """The schedule database, or a file of its records, cannot be read or written."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 
 from jtvm.schedules.template import Knobs
 
@@ -52,3 +53,4 @@ class Trial:
     recipe: Recipe
     ratio: float | None
     failure: str | None = None
+    tried_at: float = field(default_factory=time.time, compare=False)
