@@ -8,7 +8,7 @@
 from jtvm.var import NanoString, NanoVector, Var
 
 # isort: split
-from jtvm import compiler, init, models, nn, ops, optim
+from jtvm import compiler, init, models, nn, ops, optim, testing
 from jtvm.log import LOG, log_capture_scope
 from jtvm.nn import Module, make_module
 from jtvm.ops import (
@@ -416,6 +416,7 @@ __all__ = [
     "tan",
     "tanh",
     "ternary",
+    "testing",
     "transpose",
     "uint8",
     "uint16",

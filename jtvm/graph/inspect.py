@@ -15,6 +15,7 @@ from jtvm.errors import JtvmError
 from jtvm.graph import effects, liveness
 from jtvm.graph.liveness import SPENT, held, unswept
 from jtvm.graph.node import Node, Op, Tape
+from jtvm.ir.dtypes import Shape
 
 
 @dataclass
@@ -133,6 +134,16 @@ def describe(node: Node) -> str:
     return _var_line(node.id, _live_values())
 
 
+def describe_briefly(node: Node) -> str:
+    """A stored node's line without its counts, which take a walk of the whole graph."""
+    facts = f"{_var_id(node.id)},{node.dtype},{node.name},{node.buffer.address:x}"
+    return f"Var({facts}){_shape_text(node.shape)}"
+
+
+def _shape_text(shape: Shape) -> str:
+    return f"[{''.join(f'{extent},' for extent in shape)}]"
+
+
 # A node is an operator and its value in one. A dump shows them apart, each with an id.
 def _var_id(number: int) -> int:
     return 2 * number
@@ -158,7 +169,7 @@ def _var_line(number: int, values: dict[int, _Value]) -> str:
         f"Var({_var_id(number)}:{':'.join(map(str, counts))}:i{has_op}:o{len(value.consumers)}"
         f":s{value.is_stored:d}:n{value.is_saved:d}:g{passes_gradients:d},"
         f"{value.facts.dtype},{value.facts.name},{address:x})"
-        f"[{''.join(f'{extent},' for extent in value.facts.shape)}]"
+        f"{_shape_text(value.facts.shape)}"
     )
 
 

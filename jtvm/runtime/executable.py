@@ -15,7 +15,9 @@ from jtvm.backends.cpu.pool import host_memory
 from jtvm.compiler.plan import NodeArgument, Plan, PlanConstant, Request, Step
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.log import is_verbose
 from jtvm.runtime.arena import arena
+from jtvm.runtime.kernel_log import KernelLog
 from jtvm.tuner.selection import choose_schedules
 from jtvm.tuner.uses import Use
 
@@ -91,6 +93,8 @@ class Executable:
         self.calls = CallSequence(
             kernel_cache.load_driver(), calls, first_given + len(given), target.threads
         )
+        self._logs = list(map(KernelLog, self.uses, self.schedules, (k.handle for k in kernels)))
+        self._has_run = False
         self._scratch_offset = plan.arena_bytes + self.calls.workspace_bytes
         self._arena_bytes = self._scratch_offset + self.calls.scratch_bytes
         self._temporary_sizes = [
@@ -109,9 +113,15 @@ class Executable:
         self._table_format.pack_into(calls.table, 0, 0, base, *addresses, *arguments)
         if pool.counting:
             pool.count_temporaries(self._temporary_sizes)
+        is_announced = not self._has_run or is_verbose()
         if plan.checks:
+            if is_announced:
+                self._announce(0, plan.checked_steps)
             calls.run(scratch, 0, plan.checked_steps)
             self._verify(pending)
+        if is_announced:
+            self._announce(plan.checked_steps, len(plan.steps))
+            self._has_run = True
         calls.forget_progress()
         try:
             calls.run(scratch, plan.checked_steps, len(plan.steps))
@@ -122,6 +132,10 @@ class Executable:
                     node = pending[place]
                     node.buffer = buffers[n]
                     node.op, node.inputs = None, ()
+
+    def _announce(self, first: int, stop: int) -> None:
+        for kernel_log in self._logs[first:stop]:
+            kernel_log.announce()
 
     def _verify(self, pending: Sequence[Node]) -> None:
         plan = self.plan

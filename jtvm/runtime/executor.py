@@ -12,17 +12,20 @@ from jtvm.backends.cpu.host import host_target
 from jtvm.compiler.pipeline import make_plan
 from jtvm.compiler.plan import Plan, Request
 from jtvm.graph import liveness
+from jtvm.graph.inspect import describe_briefly
 from jtvm.graph.node import Hints, Node
 from jtvm.graph.shapes import Reshape
 from jtvm.graph.walk import Walk, walk
 from jtvm.ir.layout import Layout
-from jtvm.log import log
+from jtvm.log import is_verbose, log
 from jtvm.runtime.executable import Executable
 from jtvm.settings import flags
 
 _MOST_PLANS = 512
 
 _buffer_of = attrgetter("buffer")
+# The flags that change a plan or its schedules.
+_planning = attrgetter("enable_tuner", "exclude_pass", "jit_search_kernel", "use_mkl")
 # Plans by what they were asked for, and by the raw counts that this is worked out from.
 _by_request: dict[Hashable, Executable] = {}
 _by_references: dict[Hashable, Executable] = {}
@@ -52,7 +55,7 @@ def compute(roots: Sequence[Node], state: Sequence[Sequence[Node]] | None = None
     references = _references(graph.pending)
     if state is not None:
         references += _references(graph.leaves) + _references(list(map(_buffer_of, graph.leaves)))
-    key = (graph.structure, graph.marked, len(roots), references, flags.enable_tuner)
+    key = (graph.structure, graph.marked, len(roots), references, _planning(flags))
     executable = _by_references.get(key)
     if executable is None:
         request = _request(graph, len(roots), references, state is not None)
@@ -65,6 +68,10 @@ def compute(roots: Sequence[Node], state: Sequence[Sequence[Node]] | None = None
     for place in executable.skipped:
         node = graph.pending[place]
         node.hints = (node.hints or Hints())._replace(was_skipped=True)
+    if is_verbose():
+        listed = "".join(f"{describe_briefly(root)}," for root in roots)
+        message = f"All {len(graph.pending)} ops finished, return vars: [{listed}]"
+        log("i", message, verbosity=10, channel="executor.cc")
 
 
 def _share_buffer(root: Node) -> bool:
@@ -115,7 +122,7 @@ def _remember(plans: dict[Hashable, Executable], key: Hashable, executable: Exec
 
 def _executable_for(graph: Walk, request: Request) -> Executable:
     """It may move leaves to the layouts that the executable was made for."""
-    asked = (request.roots, request.escaping, request.held, request.state, request.plain)
+    asked = (request.roots, request.escaping, request.held, request.state, _planning(flags))
     executable = _by_request.get((graph.structure, asked))
     if executable is None:
         plan = make_plan(request)

@@ -6,16 +6,17 @@ import pytest
 import jtvm as jt
 from jtvm import nn
 from jtvm.runtime import backlog
+from tests.kernels import watch
 
 
 def test_state_in_new_vars_settles_on_a_few_plans():
     state, expected = jt.array([1.0, 2.0]), np.float32([1, 2])
     before = jt.number_of_lived_ops()
     for step in range(12):
-        with jt.log_capture_scope(log_v=10, log_silent=1) as logs:
+        with watch() as activity:
             state, expected = state * 0.75 + 1, expected * 0.75 + 1
             assert state.sum().item() == pytest.approx(expected.sum())
-        assert step < 2 or not logs
+        assert step < 2 or not activity.planned
         assert jt.number_of_lived_ops() - before <= 4
 
 
@@ -66,7 +67,7 @@ def test_a_loop_that_syncs_is_never_cut_by_a_flush(monkeypatch):
     jt.sync_all()
     x = jt.array([1.0, 2.0]).sync()
     for step in range(12):
-        with jt.log_capture_scope(log_v=10, log_silent=1) as logs:
+        with watch() as activity:
             y = ((x * 3 + 1).abs() - 2).sync()
         assert y.numpy().tolist() == [2, 5]
-        assert step == 0 or not logs
+        assert step == 0 or not activity.planned

@@ -1,0 +1,95 @@
+"""One log line for each execution of a kernel, in the words that Jittor's programs look for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from jtvm.ir.expr import TRUE
+from jtvm.ir.kernel import Apply, Fold, Kernel, Literal, Load, Position, Scalar
+from jtvm.log import is_verbose, log
+from jtvm.schedules.template import Knobs, Schedule
+from jtvm.tuner.uses import Use
+
+_MOST_KEYS = 1 << 16
+_FAMILIES = {1: "unary", 2: "binary", 3: "ternary"}
+
+# The hashes of the keys that have run, oldest first.
+_seen: dict[int, None] = {}
+
+
+class KernelLog:
+    """Announces the executions of one step of a plan. `entry` is the address of its code."""
+
+    def __init__(self, use: Use, schedule: Schedule, entry: int) -> None:
+        self._use = use
+        self._schedule = schedule
+        self._entry = entry
+        self._has_run = False
+
+    def announce(self) -> None:
+        is_new = not self._has_run and self._claim_key()
+        self._has_run = True
+        if not is_verbose():
+            return
+        channel, key = self._line
+        if is_new:
+            log("i", f"Jit op key not found: {key}", verbosity=10, channel=channel)
+        else:
+            kind = "op" if channel == "op.cc" else "fused op"
+            message = f"Jit {kind} key found: {key} jit op entry: {self._entry:#x}"
+            log("i", message, verbosity=100, channel=channel)
+
+    def _claim_key(self) -> bool:
+        key = hash((self._schedule, self._use.options, len(self._use.kernel.extents)))
+        if key in _seen:
+            return False
+        if len(_seen) >= _MOST_KEYS:
+            del _seen[next(iter(_seen))]
+        _seen[key] = None
+        return True
+
+    @cached_property
+    def _line(self) -> tuple[str, str]:
+        """The channel, and the key in words."""
+        use, schedule = self._use, self._schedule
+        if (key := schedule.template.library_key(schedule.kernel)) is not None:
+            return "op.cc", key
+        operators = list(_operators(use.kernel)) or [f"copy«T:{use.kernel.operands[-1].dtype}"]
+        return "fused_op.cc", (
+            "".join(f"«opkey{n}:{operator}" for n, operator in enumerate(operators))
+            + f"«template:{schedule.template.name}«config:{_braced(schedule.config)}"
+            + f"«compile_options:{_braced(use.options)}"
+        )
+
+
+def _braced(knobs: Knobs) -> str:
+    return "{" + "".join(f"{knob}:{value}, " for knob, value in knobs) + "}"
+
+
+def _operators(kernel: Kernel) -> Iterator[str]:
+    """The kernel's values as Jittor's operators, with its numbers first."""
+    rank, values = len(kernel.extents), kernel.values
+    for value in values:
+        if isinstance(value, Scalar | Literal):
+            yield f"array«T:{value.dtype}"
+            yield f"broadcast_to«Tx:{value.dtype}«DIM:{rank}"
+    for value, axes in zip(values, kernel.value_axes, strict=True):
+        match value:
+            case Load() if value.guard != TRUE or any(a.op != "axis" for a in value.offset.terms):
+                yield f"reindex«Tx:{value.dtype}«DIM:{rank}"
+            case Load() if len(axes) < rank:
+                yield f"broadcast_to«Tx:{value.dtype}«DIM:{rank}"
+            case Position(dtype):
+                yield f"index«T:{dtype}«DIM:{rank}"
+            case Apply(dtype, op, args):
+                sources = "".join(
+                    f"«T{name}:{values[n].dtype}"
+                    for name, n in zip("cxy" if len(args) == 3 else "xy", args, strict=False)
+                )
+                yield f"{_FAMILIES[len(args)]}{sources}«Tz:{dtype}«OP:{op}"
+            case Fold(dtype, combine):
+                yield f"reduce«Tx:{dtype}«OP:{combine}«DIM:{rank}"
+    for store in kernel.stores:
+        if store.combine:
+            yield f"reindex_reduce«Tx:{values[store.value].dtype}«OP:{store.combine}«DIM:{rank}"
