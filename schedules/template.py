@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ClassVar
 from jtvm.errors import ArgumentError
 from jtvm.ir.kernel import Apply, Fold, Kernel
 from jtvm.schedules.loops import collapsed
+from jtvm.schedules.search_space import SearchSpace
 
 if TYPE_CHECKING:
     from jtvm.schedules.program import Program
@@ -58,6 +59,10 @@ class Template(ABC):
     def space(self, kernel: Kernel, target: CpuTarget) -> dict[str, Sequence[int]]:
         """The values that each knob can take. Every combination is valid."""
 
+    def search_space(self, kernel: Kernel, target: CpuTarget) -> SearchSpace:
+        """The part of the space that a search looks at, for the prepared kernel."""
+        return SearchSpace(self.space(kernel, target))
+
     def library_key(self, kernel: Kernel) -> str | None:
         """The call that the prepared kernel is handed to, as logs name it. None if it is not."""
         return None
@@ -76,6 +81,14 @@ class Template(ABC):
                 if knob in options:
                     config[knob] = options[knob]
         return config
+
+    def schedule(
+        self, kernel: Kernel, target: CpuTarget, options: Config
+    ) -> tuple[Schedule, tuple[int, ...]]:
+        """The kernel's schedule, and the values of the arguments that it adds."""
+        prepared, numbers = self.prepare(kernel)
+        config = self.configure(prepared, target, options)
+        return Schedule(self, prepared, tuple(sorted(config.items()))), numbers
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,17 @@ class Builder:
         with self._nested(lambda body: tirx.For(i, int64(0), count, tirx.ForKind[kind], body)):
             yield i if first else i + start
 
+    def unrolled(self, span: Span, factor: int, body: Callable[[Integer], None]) -> None:
+        """A loop that takes `factor` steps a turn, and then what is left one by one."""
+        start, stop = span
+        for steps in dict.fromkeys((factor, 1)):
+            turns = self.let(quotient(stop - start, steps))
+            if not isinstance(turns, int) or turns:
+                with self.loop(0, turns) as turn:
+                    for step in range(steps):
+                        body(self.let(start + turn * steps + step))
+            start = self.let(start + turns * steps)
+
     @contextlib.contextmanager
     def when(self, condition: PrimExpr | bool) -> Iterator[None]:
         if condition is True:

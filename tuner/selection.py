@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jtvm.backends.cpu.host import host_target
-from jtvm.schedules.cpu.templates import choose
+from jtvm.schedules.cpu.templates import templates_for
 from jtvm.tuner.uses import Choice, Use
 
 
+def _default(use: Use, plain: bool) -> Choice:
+    options = dict(use.options)
+    template = next(t for t in templates_for(options, plain) if t.takes(use.kernel))
+    return Choice(*template.schedule(use.kernel, host_target(), options), "default")
+
+
 def choose_schedules(uses: Sequence[Use], plain: bool) -> list[Choice]:
-    choices = {
-        use: Choice(*choose(use.kernel, host_target(), dict(use.options), plain), "default")
-        for use in dict.fromkeys(uses)
-    }
+    choices = {use: _default(use, plain) for use in dict.fromkeys(uses)}
     return [choices[use] for use in uses]

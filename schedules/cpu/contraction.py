@@ -15,8 +15,8 @@ from jtvm.schedules.cpu import packing, rows
 from jtvm.schedules.cpu.depth import DepthBlocks
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.prefetching import Prefetcher
+from jtvm.schedules.cpu.product import Product, ceil_div, lanes_of
 from jtvm.schedules.cpu.strips import Steps, Strips
-from jtvm.schedules.cpu.tiling import Product, ceil_div, lanes_of
 from jtvm.schedules.loops import in_parts, vectors_in_flight
 from jtvm.schedules.numbers import number
 from jtvm.schedules.program import Frame, Program
@@ -29,7 +29,7 @@ _MOST_BLOCKS_IN_A_ROW = 64
 
 def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) -> None:
     product = Product.of(kernel)
-    blocks = DepthBlocks.of(kernel, product.depth, config["block_depth"])
+    blocks = DepthBlocks.of(kernel, product.depth, config["block_depth"], config["unroll"])
     parts = max(min(config["parts"], blocks.count), ceil_div(blocks.count, _MOST_BLOCKS_IN_A_ROW))
     if parts == 1:
         _Tiles(kernel, product, blocks, 1, config, target).emit(program)
@@ -61,27 +61,28 @@ class _Tiles:
         self.panel_count = ceil_div(min(config["block_columns"], self.column_count), self.width)
         self.block_width = self.panel_count * self.width
         self.packs_rows = bool(config["pack_rows"])
+        self.shares_rows = bool(config["parallel_axis"])
         self.revisits = blocks.count > parts
 
     def emit(self, program: Program) -> None:
         kernel, product = self.kernel, self.product
-        grid = [
-            self.parts,
-            *(kernel.volume([n]) for n in product.batch),
+        blocks = [
             ceil_div(self.column_count, self.block_width),
             ceil_div(self.row_count, self.strips * self.height),
         ]
-        tasks = self.parts * kernel.volume(product.batch) * grid[-2] * grid[-1]
+        order = slice(None, None, -1 if self.shares_rows else 1)
+        grid = [self.parts, *(kernel.volume([n]) for n in product.batch), *blocks[order]]
         work = (
             kernel.volume([*product.batch, *product.rows, *product.depth])
             * ceil_div(self.column_count, self.width)
             * self.width
             // self.lanes
         )
-        with program.phase(kernel, tasks, work) as frame:
+        with program.phase(kernel, math.prod(grid), work) as frame:
             self._claim_scratch(frame)
             with frame.iterations() as task:
-                part, *batch, across, down = frame.builder.digits(task, list(grid))
+                part, *batch, outer, inner = frame.builder.digits(task, list(grid))
+                across, down = [outer, inner][order]
                 indices = dict(zip(product.batch, batch, strict=True))
                 if self.parts > 1:
                     indices[len(kernel.extents) - 1] = part

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from jtvm.ir.expr import TRUE, Expr
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cpu.point import Point
-from jtvm.schedules.cpu.tiling import ceil_div
+from jtvm.schedules.cpu.product import ceil_div, cut_depth
 from jtvm.schedules.tir import Integer, Span, lesser
 
 
@@ -20,17 +20,12 @@ class DepthBlocks:
     outer: list[int]
     inner: list[int]
     chunk: int
+    unroll: int
 
     @staticmethod
-    def of(kernel: Kernel, axes: list[int], largest: int) -> DepthBlocks:
-        cut = next(n for n in range(len(axes)) if kernel.volume(axes[n + 1 :]) <= largest)
-        extent = kernel.volume([axes[cut]])
-        chunks = ceil_div(extent, largest // kernel.volume(axes[cut + 1 :]))
-        chunk = ceil_div(extent, chunks)
-        if cut == len(axes) - 1 and chunks > 1:
-            # The innermost loop is packed in vectors, which must not straddle two blocks.
-            chunk = ceil_div(chunk, 16) * 16
-        return DepthBlocks(kernel, axes[:cut], axes[cut:], chunk)
+    def of(kernel: Kernel, axes: list[int], largest: int, unroll: int) -> DepthBlocks:
+        cut = cut_depth([kernel.volume([n]) for n in axes], largest)
+        return DepthBlocks(kernel, axes[: cut.loop], axes[cut.loop :], cut.chunk, unroll)
 
     @property
     def steps(self) -> int:
@@ -82,9 +77,15 @@ class DepthBlock:
         inner = self.blocks.inner
         cut = max((n + 1 for n, axis in enumerate(inner) if axis in condition.axes), default=0)
 
+        def innermost(outer: Point) -> None:
+            span = self.spans.get(inner[-1]) or (0, outer.extent(inner[-1]))
+            point.builder.unrolled(
+                span, self.blocks.unroll, lambda index: body(outer.at({inner[-1]: index}))
+            )
+
         def guarded(outer: Point) -> None:
             with point.builder.when(condition == TRUE or outer.condition(condition)):
-                outer.at({}).nest(inner[cut:], body, (), self.spans)
+                outer.at({}).nest(inner[cut:-1], innermost if inner[cut:] else body, (), self.spans)
 
         point.nest(inner[:cut], guarded, (), self.spans)
 

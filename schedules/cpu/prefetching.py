@@ -10,7 +10,7 @@ from __future__ import annotations
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, Load, Store, needed_by, sources_of_all
 from jtvm.schedules.cpu.point import Point
-from jtvm.schedules.cpu.tiling import Product
+from jtvm.schedules.cpu.product import Product
 from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, int64, load, tirx
 

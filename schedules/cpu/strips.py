@@ -9,7 +9,7 @@ from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Load
 from jtvm.schedules.cpu.depth import DepthBlock, DepthBlocks
 from jtvm.schedules.cpu.point import Point, vector_widths
-from jtvm.schedules.cpu.tiling import Product
+from jtvm.schedules.cpu.product import Product
 from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, int64, lesser, load, quotient, tirx
 
@@ -138,8 +138,10 @@ class Strips:
         self, block: DepthBlock, start: Integer, row_pitch: int, step_pitch: int
     ) -> Steps:
         def steps(body: Body) -> None:
-            with self._builder.loop(0, self._builder.let(block.steps)) as step:
+            def one(step: Integer) -> None:
                 places = (start + n * row_pitch + step * step_pitch for n in range(self._height))
                 body(step, [load(self._copy, place) for place in places])
+
+            self._builder.unrolled((0, block.steps), block.blocks.unroll, one)
 
         return steps

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from jtvm.ir.dtypes import HALVES, ITEMSIZE
 from jtvm.ir.kernel import Apply, Kernel, count_passes
-from jtvm.schedules.cpu.tiling import TiledContraction, ceil_div
+from jtvm.schedules.cpu.product import ceil_div
+from jtvm.schedules.cpu.tiling import TiledContraction
 from jtvm.schedules.loops import (
     collapsed,
     estimated_volume,
@@ -18,7 +19,8 @@ from jtvm.schedules.loops import (
     vectors_in_flight,
     with_one_loop,
 )
-from jtvm.schedules.template import Config, CpuTarget, Schedule, Template
+from jtvm.schedules.search_space import SearchSpace
+from jtvm.schedules.template import Config, CpuTarget, Template
 
 LANES = (1, 2, 4, 8, 16, 32, 64)
 # The elements of the vector loop that one task of `rows` takes.
@@ -47,24 +49,29 @@ def vector_axes(kernel: Kernel) -> list[int]:
     return [n for n in kernel.kept if n not in guarded]
 
 
+def _cycles_in_vectors(kernel: Kernel, axis: int, lanes: int) -> float:
+    """The cycles for each point, by how full the vectors along a loop are and what they gather."""
+    extent, row = estimated_volume(kernel, [axis]), estimated_volume(kernel, kernel.reduced)
+    per_vector: float = 1 + sum(isinstance(value, Apply) for value in kernel.values)
+    for access in kernel.accesses():
+        axes = kernel.axes_of(access.offset)
+        runs = 1 if not axes.isdisjoint(kernel.reduced) or not kernel.reduced else 1 / row
+        gathers = kernel.stride(access.offset, axis) not in (0, 1)
+        per_vector += runs * (1.5 * min(lanes, extent) if gathers else 1)
+    joining_lanes = 12 * len(kernel.folds) / row if axis in kernel.reduced else 0
+    return per_vector * -(-extent // lanes) / extent + joining_lanes
+
+
 def best_vector_axis(kernel: Kernel, lanes: int) -> int:
-    """The loop along which vectors are fullest and gather least, or -1 for none."""
-    arithmetic = sum(isinstance(value, Apply) for value in kernel.values)
-    everything = estimated_volume(kernel, range(len(kernel.extents)))
-    row = estimated_volume(kernel, kernel.reduced)
+    """The loop along which vectors are cheapest, or -1 for none."""
+    axes = reversed(vector_axes(kernel))
+    return min(axes, key=lambda axis: _cycles_in_vectors(kernel, axis, lanes), default=-1)
 
-    def cycles(axis: int) -> float:
-        extent = estimated_volume(kernel, [axis])
-        per_vector: float = 1 + arithmetic
-        for access in kernel.accesses():
-            axes = kernel.axes_of(access.offset)
-            runs = 1 if not axes.isdisjoint(kernel.reduced) or not kernel.reduced else 1 / row
-            gathers = kernel.stride(access.offset, axis) not in (0, 1)
-            per_vector += runs * (1.5 * min(lanes, extent) if gathers else 1)
-        joining_lanes = 12 * len(kernel.folds) / row if axis in kernel.reduced else 0
-        return everything * (per_vector * -(-extent // lanes) / extent + joining_lanes)
 
-    return min(reversed(vector_axes(kernel)), key=cycles, default=-1)
+def _formula(kernel: Kernel) -> str:
+    """The kernel's loops and operators, without their sizes."""
+    steps = [v.op if isinstance(v, Apply) else type(v).__name__ for v in kernel.values]
+    return f"{len(kernel.extents)} {kernel.reduced} {kernel.values[-1].dtype} {' '.join(steps)}"
 
 
 def is_one_pass(kernel: Kernel) -> bool:
@@ -92,6 +99,10 @@ class Elementwise(Template):
 
     def space(self, kernel: Kernel, target: CpuTarget) -> dict[str, Sequence[int]]:
         return {"lanes": LANES}
+
+    def search_space(self, kernel: Kernel, target: CpuTarget) -> SearchSpace:
+        lanes = native_lanes(kernel, target)
+        return SearchSpace({"lanes": [n for n in LANES if n >= lanes]}, _formula(kernel))
 
 
 class Rows(Template):
@@ -150,6 +161,43 @@ class Rows(Template):
             space |= {"parts": range(1, 257), "stream": (0, 1)}
         return space
 
+    def search_space(self, kernel: Kernel, target: CpuTarget) -> SearchSpace:
+        return _RowSearch(kernel, target)
+
+
+class _RowSearch(SearchSpace):
+    def __init__(self, kernel: Kernel, target: CpuTarget) -> None:
+        self._kernel, self._threads = kernel, target.threads
+        self._lanes = lanes = native_lanes(kernel, target)
+        self._cycles = {n: _cycles_in_vectors(kernel, n, lanes) for n in vector_axes(kernel)}
+        candidates = {
+            "vector_axis": list(self._cycles) or [-1],
+            "lanes": [n for n in LANES if 2 * n >= lanes],
+        }
+        if is_one_pass(kernel):
+            parts = [n for n in LANES if n == 1 or 8 * n <= kernel.volume(kernel.reduced)]
+            candidates |= {"parts": parts, "stream": [0, 1]}
+        super().__init__(candidates, _formula(kernel))
+
+    def effective(self, config: Config) -> Config:
+        axis = config["vector_axis"]
+        extent = estimated_volume(self._kernel, [axis]) if axis >= 0 else 1
+        return {
+            **config,
+            "lanes": min(config["lanes"], 1 << extent.bit_length() - 1),
+            "stream": config["stream"] if axis in self._kernel.kept else 0,
+        }
+
+    def cycles(self, config: Config) -> float:
+        kernel, config = self._kernel, self.effective(config)
+        axis, lanes = config["vector_axis"], config["lanes"]
+        cycles = self._cycles.get(axis, 1.0) * max(self._lanes / lanes, 1)
+        tasks = config["parts"] * estimated_volume(kernel, (n for n in kernel.kept if n != axis))
+        if axis in kernel.kept:
+            block = VECTOR_BLOCK if config["stream"] else lanes
+            tasks *= ceil_div(estimated_volume(kernel, [axis]), block)
+        return cycles * ceil_div(tasks, self._threads) / tasks
+
 
 _LOOP_KNOB = re.compile(r"(split|order)[0-9]+")
 
@@ -189,12 +237,6 @@ def wants_loop_nest(options: Config) -> bool:
     return any(_LOOP_KNOB.fullmatch(knob) for knob in options)
 
 
-def choose(
-    kernel: Kernel, target: CpuTarget, options: Config, plain: bool = False
-) -> tuple[Schedule, tuple[int, ...]]:
-    """The first template that takes the kernel, and the values of the arguments that it adds."""
-    candidates = (LOOP_NEST, *TEMPLATES) if plain or wants_loop_nest(options) else TEMPLATES
-    template = next(template for template in candidates if template.takes(kernel))
-    prepared, numbers = template.prepare(kernel)
-    config = template.configure(prepared, target, options)
-    return Schedule(template, prepared, tuple(sorted(config.items()))), numbers
+def templates_for(options: Config, plain: bool) -> tuple[Template, ...]:
+    """The templates that generate code, in the order in which they are offered a kernel."""
+    return (LOOP_NEST, *TEMPLATES) if plain or wants_loop_nest(options) else TEMPLATES

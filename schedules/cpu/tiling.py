@@ -1,72 +1,20 @@
-"""The `contraction` template's view of a kernel, and its tile sizes. It needs no TVM."""
+"""The `contraction` template's knobs and their defaults. It needs no TVM."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from jtvm.ir.dtypes import HALVES, ITEMSIZE
-from jtvm.ir.expr import TRUE, Expr
-from jtvm.ir.kernel import Kernel, Load, needed_by
-from jtvm.schedules.loops import memory_order
+from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.kernel import Kernel
+from jtvm.schedules.cpu.product import Product, ceil_div, is_read_across, lanes_of
+from jtvm.schedules.cpu.tile_search import TileSearch
+from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import CpuTarget, Template
 
 # A copied strip must stay in the L1 cache beside the panels that stream through it. Very long
 # sums take blocks as short, whose float32 totals drift less.
 _DEEPEST_COPY = 256
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-@dataclass(frozen=True)
-class Product:
-    """A contraction as a batch of matrix products, each `rows x depth` times `depth x columns`.
-
-    Every loop but the columns' is a list of the kernel's loops, the innermost last.
-    """
-
-    batch: list[int]
-    rows: list[int]
-    depth: list[int]
-    column: int
-    dtype: str
-    # The offsets of the row operand, if it can be read where it lies: a row's, and a step's.
-    direct: tuple[Expr, Expr] | None
-
-    @staticmethod
-    def of(kernel: Kernel) -> Product:
-        contraction = kernel.contraction
-        assert contraction is not None
-        dtype = kernel.values[contraction.fold].dtype
-        others = [n for n in kernel.kept if n != contraction.axis]
-        batch = [n for n in others if n in kernel.value_axes[contraction.columns]]
-        offsets = loaded_offsets(kernel, contraction.rows) + loaded_offsets(
-            kernel, contraction.columns
-        )
-        rows = memory_order(kernel, (n for n in others if n not in batch), offsets)
-        depth = memory_order(kernel, kernel.reduced, offsets)
-        direct = None if dtype in HALVES else _separated(kernel, contraction.rows, rows)
-        return Product(
-            batch, rows, depth, contraction.axis, "float32" if dtype in HALVES else dtype, direct
-        )
-
-
-def loaded_offsets(kernel: Kernel, value: int) -> list[Expr]:
-    needed = (kernel.values[n] for n in needed_by(kernel.values, [value], through_folds=False))
-    return [load.offset for load in needed if isinstance(load, Load)]
-
-
-def _separated(kernel: Kernel, value: int, rows: list[int]) -> tuple[Expr, Expr] | None:
-    load = kernel.values[value]
-    if not isinstance(load, Load) or load.guard != TRUE:
-        return None
-    terms = {Expr({atom: factor}) for atom, factor in load.offset.terms.items()}
-    steps = [term for term in terms if not kernel.axes_of(term).isdisjoint(kernel.reduced)]
-    step = sum(steps, Expr({}))
-    return (load.offset - step, step) if kernel.axes_of(step).isdisjoint(rows) else None
 
 
 def _register_tiles(target: CpuTarget) -> list[tuple[int, int]]:
@@ -87,7 +35,9 @@ class TiledContraction(Template):
 
     A tile has `tile_rows` by `tile_vectors` vectors. A task takes `block_rows` by `block_columns`
     results, `block_depth` steps at a time, for one of `parts` of the depth. `pack_rows` copies the
-    row operand too, which is always done if it cannot be read where it lies.
+    row operand too, which is always done if it cannot be read where it lies. `unroll` steps share
+    one turn of the innermost loop. Each thread starts on its own share of the columns, or with
+    `parallel_axis=1` of the rows.
     """
 
     name = "contraction"
@@ -110,7 +60,7 @@ class TiledContraction(Template):
             return ceil_div(rows, height) * ceil_div(columns, vectors * lanes) * (per_tile + 0.2)
 
         height, vectors = min(_register_tiles(target), key=cycles_per_step)
-        packs = product.direct is None or self._is_read_across(kernel, product)
+        packs = product.direct is None or is_read_across(kernel, product)
         panel_elements = target.l2_bytes // 2 // itemsize
         if packs and depth <= _DEEPEST_COPY:
             # One shallow block, as in a weight gradient: the epilogue is a large share of the work,
@@ -131,17 +81,11 @@ class TiledContraction(Template):
             ),
             "parts": 1,
             "pack_rows": int(packs),
+            "unroll": 1,
+            "parallel_axis": 0,
         }
         self._spread(config, kernel, product, target)
         return config
-
-    @staticmethod
-    def _is_read_across(kernel: Kernel, product: Product) -> bool:
-        """Whether neighbouring rows share cache lines while each step moves to other lines."""
-        assert product.direct is not None
-        row, step = product.direct
-        stride = abs(kernel.stride(step, product.depth[-1]) or 0)
-        return stride * ITEMSIZE[product.dtype] > 64 and kernel.stride(row, product.rows[-1]) == 1
 
     @staticmethod
     def _spread(
@@ -189,8 +133,9 @@ class TiledContraction(Template):
             "block_depth": range(1, 4097),
             "parts": range(1, 257),
             "pack_rows": (0, 1),
+            "unroll": range(1, 9),
+            "parallel_axis": (0, 1),
         }
 
-
-def lanes_of(product: Product, target: CpuTarget) -> int:
-    return target.vector_bytes // max(ITEMSIZE[product.dtype], 4)
+    def search_space(self, kernel: Kernel, target: CpuTarget) -> SearchSpace:
+        return TileSearch(kernel, target, self.space(kernel, target))

@@ -1,0 +1,99 @@
+"""The `contraction` template's view of a kernel, as a batch of matrix products. It needs no TVM."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jtvm.ir.dtypes import HALVES, ITEMSIZE
+from jtvm.ir.expr import TRUE, Expr
+from jtvm.ir.kernel import Kernel, Load, needed_by
+from jtvm.schedules.loops import memory_order
+from jtvm.schedules.template import CpuTarget
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+@dataclass(frozen=True)
+class Product:
+    """A contraction as a batch of matrix products, each `rows x depth` times `depth x columns`.
+
+    Every loop but the columns' is a list of the kernel's loops, the innermost last.
+    """
+
+    batch: list[int]
+    rows: list[int]
+    depth: list[int]
+    column: int
+    dtype: str
+    # The offsets of the row operand, if it can be read where it lies: a row's, and a step's.
+    direct: tuple[Expr, Expr] | None
+
+    @staticmethod
+    def of(kernel: Kernel) -> Product:
+        contraction = kernel.contraction
+        assert contraction is not None
+        dtype = kernel.values[contraction.fold].dtype
+        others = [n for n in kernel.kept if n != contraction.axis]
+        batch = [n for n in others if n in kernel.value_axes[contraction.columns]]
+        offsets = loaded_offsets(kernel, contraction.rows) + loaded_offsets(
+            kernel, contraction.columns
+        )
+        rows = memory_order(kernel, (n for n in others if n not in batch), offsets)
+        depth = memory_order(kernel, kernel.reduced, offsets)
+        direct = None if dtype in HALVES else _separated(kernel, contraction.rows, rows)
+        return Product(
+            batch, rows, depth, contraction.axis, "float32" if dtype in HALVES else dtype, direct
+        )
+
+
+def loaded_offsets(kernel: Kernel, value: int) -> list[Expr]:
+    needed = (kernel.values[n] for n in needed_by(kernel.values, [value], through_folds=False))
+    return [load.offset for load in needed if isinstance(load, Load)]
+
+
+def _separated(kernel: Kernel, value: int, rows: list[int]) -> tuple[Expr, Expr] | None:
+    load = kernel.values[value]
+    if not isinstance(load, Load) or load.guard != TRUE:
+        return None
+    terms = {Expr({atom: factor}) for atom, factor in load.offset.terms.items()}
+    steps = [term for term in terms if not kernel.axes_of(term).isdisjoint(kernel.reduced)]
+    step = sum(steps, Expr({}))
+    return (load.offset - step, step) if kernel.axes_of(step).isdisjoint(rows) else None
+
+
+def is_read_across(kernel: Kernel, product: Product) -> bool:
+    """Whether neighbouring rows share cache lines while each step moves to other lines."""
+    assert product.direct is not None
+    row, step = product.direct
+    stride = abs(kernel.stride(step, product.depth[-1]) or 0)
+    return stride * ITEMSIZE[product.dtype] > 64 and kernel.stride(row, product.rows[-1]) == 1
+
+
+def lanes_of(product: Product, target: CpuTarget) -> int:
+    return target.vector_bytes // max(ITEMSIZE[product.dtype], 4)
+
+
+class DepthCut(NamedTuple):
+    """The reduced loops in `blocks` of `steps`: `chunk` of loop `loop`, and all after it."""
+
+    loop: int
+    chunk: int
+    steps: int
+    blocks: int
+
+
+def cut_depth(extents: Sequence[int], largest: int) -> DepthCut:
+    loop = next(n for n in range(len(extents)) if math.prod(extents[n + 1 :]) <= largest)
+    inside = math.prod(extents[loop + 1 :])
+    chunks = ceil_div(extents[loop], largest // inside)
+    chunk = ceil_div(extents[loop], chunks)
+    if loop == len(extents) - 1 and chunks > 1:
+        # The innermost loop is packed in vectors, which must not straddle two blocks.
+        chunk = ceil_div(chunk, 16) * 16
+    blocks = math.prod(extents[:loop]) * ceil_div(extents[loop], chunk)
+    return DepthCut(loop, chunk, chunk * inside, blocks)

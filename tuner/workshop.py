@@ -1,0 +1,108 @@
+"""The tuner's workers: several that build side by side, and one that measures while they rest."""
+
+from __future__ import annotations
+
+import math
+import queue
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+from jtvm.backends.cpu import kernel_cache
+from jtvm.backends.cpu.host import host_target
+from jtvm.tuner import bench
+from jtvm.tuner.bench import Built
+from jtvm.tuner.uses import Choice, Use
+from jtvm.tuner.worker import Failure, Timeout, Worker
+
+R = TypeVar("R")
+
+# Each holds TVM, which takes 200 MiB.
+_MOST_BUILDERS = 8
+
+
+class OutOfTime(Exception):
+    """The budget ended. That says nothing of the candidate that was being tried."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The seconds that a build may take, and a run: a fixed part and a multiple of the default."""
+
+    build: float = 60
+    run: float = 10
+    times_default: float = 30
+
+
+class Workshop:
+    """A context manager. Leaving it stops the workers, whatever they are doing."""
+
+    def __init__(self, seconds: float = math.inf, limits: Limits | None = None) -> None:
+        self._deadline = time.monotonic() + seconds
+        self._limits = limits or Limits()
+        self._builders = [Worker() for _ in range(min(host_target().threads, _MOST_BUILDERS))]
+        self._runner = Worker()
+        self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+        for builder in self._builders:
+            self._idle.put(builder)
+        self._threads = ThreadPoolExecutor(len(self._builders))
+        # Two for each builder, so that few wait for the slowest.
+        self.batch = 2 * len(self._builders)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for worker in (*self._builders, self._runner):
+            worker.close()
+        self._threads.shutdown(cancel_futures=True)
+
+    def _call(self, worker: Worker, limit: float, function: Callable[..., R], *arguments: Any) -> R:
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise OutOfTime
+        try:
+            return worker.call(min(limit, left), function, *arguments)
+        except Timeout:
+            if left < limit:
+                raise OutOfTime from None
+            raise
+
+    def build(self, choices: Sequence[Choice]) -> list[Built | Failure]:
+        """Candidates stay out of the kernel cache, which nothing would ever remove them from."""
+        self._runner.start()
+        return list(self._threads.map(self._build, choices))
+
+    def _build(self, choice: Choice) -> Built | Failure:
+        if binary := kernel_cache.find(choice.schedule):
+            return Built(choice, binary)
+        builder, limit = self._idle.get(), self._limits.build
+        try:
+            self._call(builder, Limits.build, bench.warm_up)
+            return Built(choice, self._call(builder, limit, kernel_cache.build, choice.schedule))
+        except Failure as failure:
+            return failure
+        finally:
+            self._idle.put(builder)
+
+    def prepare(self, use: Use, default: Built) -> float:
+        """A first time of the default. It is the yardstick, and has no limit but the budget."""
+        return self._call(self._runner, math.inf, bench.prepare, use, default)
+
+    def _run_limit(self, use: Use, default: Built, runs: int) -> float:
+        return self._limits.run + runs * self._limits.times_default * self.prepare(use, default)
+
+    def check(self, use: Use, default: Built, candidate: Built) -> None:
+        """Raises `Failure` unless the candidate gives the default's result."""
+        limit = self._run_limit(use, default, 1)
+        if fault := self._call(self._runner, limit, bench.fault, use, default, candidate):
+            self._runner.restart()
+            raise Failure(fault)
+
+    def race(
+        self, use: Use, default: Built, runners: Sequence[Built], rounds: int
+    ) -> list[list[float]]:
+        limit = self._run_limit(use, default, len(runners) * rounds)
+        return self._call(self._runner, limit, bench.race, use, default, runners, rounds)
