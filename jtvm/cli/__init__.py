@@ -1,0 +1,1 @@
+"""The `jtvm` command: its arguments and its tables."""

@@ -1,0 +1,65 @@
+"""The `jtvm` command's entry point, and how it ends."""
+
+from __future__ import annotations
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+
+from jtvm.cli import cache, db
+from jtvm.cli.arguments import Parser, UsageError, add_commands
+from jtvm.cli.output import note
+from jtvm.errors import JtvmError
+
+_EXAMPLES = """
+jtvm tune --budget 5m train.py --epochs 10
+jtvm profile train.py
+jtvm db list
+jtvm cache info
+"""
+
+
+def build_parser() -> Parser:
+    parser = Parser("jtvm", "Tune and profile programs that use jtvm.", _EXAMPLES)
+    parser.add_argument("--version", action="version", version=f"jtvm {_version()}")
+    commands = add_commands(parser)
+    for module in (db, cache):
+        module.add_to(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        options = build_parser().parse_args(arguments)
+        options.run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except (JtvmError, OSError) as error:
+        note(f"jtvm: {error}")
+        return 2 if isinstance(error, UsageError) else 1
+    finally:
+        _settle_output()
+    return 0
+
+
+def _version() -> str:
+    try:
+        return metadata.version("jtvm")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def _settle_output() -> None:
+    """Drops what cannot be written. Python would try again at exit, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

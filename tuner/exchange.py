@@ -1,0 +1,104 @@
+"""Records as JSON Lines. Each line names its format, so files can be joined and filtered."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import json
+import secrets
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+from jtvm.errors import DatabaseError
+from jtvm.tuner.fields import parse_record, record_fields
+from jtvm.tuner.records import Record
+
+FORMAT = 1
+MOST_BYTES = 2**27
+LONGEST_LINE = 2**16
+_GZIP_MAGIC = b"\x1f\x8b"
+_SQLITE_MAGIC = b"SQLite format 3\0"
+
+
+def to_lines(records: Iterable[Record]) -> str:
+    return "".join(
+        json.dumps({"format": FORMAT, **record_fields(record)}) + "\n" for record in records
+    )
+
+
+def write_records(records: Iterable[Record], path: Path) -> None:
+    """Whole or not at all. A name that ends in `.gz` is compressed."""
+    data = to_lines(records).encode()
+    if path.suffix == ".gz":
+        data = gzip.compress(data)
+    try:
+        if path.is_file() and _is_database(path):
+            raise DatabaseError(f"{path} is a database, which an export does not overwrite")
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)  # A pipe or a device must not be replaced.
+        else:
+            _replace(path.resolve(), data)
+    except OSError as error:
+        raise DatabaseError(f"cannot write {path}: {error.strerror}") from error
+
+
+def read_records(file: BinaryIO, name: str) -> list[Record]:
+    """All of the file's records, or an error that names the first bad line."""
+    records = []
+    for number, line in enumerate(io.StringIO(_text_of(file, name), newline=None), start=1):
+        # Files that were joined have a byte-order mark at the start of each part.
+        if line := line.lstrip("\ufeff").strip():
+            try:
+                records.append(_parse_line(line))
+            except ValueError as error:
+                raise DatabaseError(f"{name}, line {number}: {error}") from None
+    return records
+
+
+def _is_database(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
+
+
+def _replace(path: Path, data: bytes) -> None:
+    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _text_of(file: BinaryIO, name: str) -> str:
+    try:
+        data = file.read(MOST_BYTES + 1)
+        if data.startswith(_GZIP_MAGIC):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MOST_BYTES + 1)
+        if len(data) > MOST_BYTES:
+            raise DatabaseError(f"{name} holds over {MOST_BYTES} bytes; import it in parts")
+        if data.startswith(_SQLITE_MAGIC):
+            raise DatabaseError(f"{name} is a database; import an export of it")
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise DatabaseError(f"{name} is not Unicode text, at byte {error.start}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise DatabaseError(f"cannot read {name}: {error}") from error
+
+
+def _parse_line(line: str) -> Record:
+    if len(line) > LONGEST_LINE:
+        raise ValueError(f"longer than {LONGEST_LINE} characters; each record takes one line")
+    try:
+        fields = json.loads(line)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not JSON at column {error.colno}; each record takes one line") from None
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if type(version) is not int or version < 1:
+        raise ValueError("not a record of jtvm, which is an object with a format number")
+    if version > FORMAT:
+        raise ValueError(f"has the newer format {version}, where this jtvm reads {FORMAT}")
+    return parse_record(fields)
