@@ -15,8 +15,6 @@ from jtvm.cli.output import note
 from jtvm.errors import JtvmError
 
 _EXAMPLES = """
-jtvm tune --budget 5m train.py --epochs 10
-jtvm profile train.py
 jtvm db list
 jtvm cache info
 """
