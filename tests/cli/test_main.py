@@ -49,7 +49,7 @@ def test_a_mistake_takes_one_line(jtvm, command, cause):
 def test_the_module_runs_and_is_quiet_about_a_closed_pipe():
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer, "wb") as pipe:
+    with os.fdopen(writer, "wb") as pipe:
         process = subprocess.run(
             [sys.executable, "-m", "jtvm", "cache", "info"],
             cwd=Path(__file__).parents[2],

@@ -65,7 +65,7 @@ def test_any_text_is_only_data(tmp_path):
     odd = record("'; DROP TABLE records; --", kernel_name='卷积 \0 "%s"')
     path = tmp_path / "new folder" / "é?mode=ro#%41.db"
     assert filled(path, odd).records([odd.key]) == {odd.key: odd}
-    assert os.listdir(path.parent) == [path.name]
+    assert list(path.parent.iterdir()) == [path]
 
 
 def test_a_write_that_fails_stores_nothing(path):
