@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from jtvm.errors import DatabaseError
-from jtvm.tuner.fields import parse_record, record_fields
+from jtvm.tuner.fields import parse_format, parse_record, record_fields
 from jtvm.tuner.records import Record
 
 FORMAT = 1
@@ -88,17 +88,21 @@ def _text_of(file: BinaryIO, name: str) -> str:
 
 
 def _parse_line(line: str) -> Record:
+    if line.startswith("["):
+        raise ValueError("a JSON array; write one record on each line, as 'jtvm db export' does")
     if len(line) > LONGEST_LINE:
         raise ValueError(f"longer than {LONGEST_LINE} characters; each record takes one line")
     try:
         fields = json.loads(line)
     except json.JSONDecodeError as error:
-        raise ValueError(f"not JSON at column {error.colno}; each record takes one line") from None
+        found = repr(line[error.pos :][:20]) if error.pos < len(line) else "the end of the line"
+        raise ValueError(
+            f"not JSON at column {error.colno} ({found}); each line holds one whole record"
+        ) from None
     except RecursionError:
         raise ValueError("nested too deeply") from None
-    version = fields.get("format") if isinstance(fields, dict) else None
-    if type(version) is not int or version < 1:
+    if not isinstance(fields, dict) or "format" not in fields:
         raise ValueError("not a record of jtvm, which is an object with a format number")
-    if version > FORMAT:
+    if (version := parse_format(fields)) > FORMAT:
         raise ValueError(f"has the newer format {version}, where this jtvm reads {FORMAT}")
     return parse_record(fields)

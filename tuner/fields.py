@@ -48,6 +48,12 @@ def trial_fields(trial: Trial) -> Fields:
     }
 
 
+def parse_format(fields: Fields) -> int:
+    version = _field(fields, "format", _integer)
+    _expect(version >= 1, "a format from 1 up", version)
+    return version
+
+
 def parse_record(fields: Fields) -> Record:
     """Raises a `ValueError` that names the field at fault."""
     record = Record(
@@ -104,7 +110,8 @@ def _text(value: Any) -> str:
 
 
 def _integer(value: Any) -> int:
-    _expect(type(value) is int and abs(value) < 2**63, "an integer", value)
+    """JSON has one kind of number, so a program that rewrites a file may spell 4 as 4.0."""
+    _expect(_is_number(value) and abs(value) < 2**63 and value == int(value), "an integer", value)
     return int(value)
 
 
@@ -124,8 +131,9 @@ def _moment(value: Any) -> float:
 
 def _shape(value: Any) -> tuple[int, ...]:
     _expect(isinstance(value, list) and len(value) <= _MOST_ITEMS, "a list of sizes", value)
-    _expect(all(_integer(size) >= 0 for size in value), "a list of sizes", value)
-    return tuple(value)
+    sizes = tuple(map(_integer, value))
+    _expect(all(size >= 0 for size in sizes), "a list of sizes", value)
+    return sizes
 
 
 def _config(value: Any) -> tuple[tuple[str, int], ...]:

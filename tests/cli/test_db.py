@@ -125,14 +125,26 @@ def test_import_reads_what_other_programs_saved(jtvm, database_file, save):
     assert Database(database_file).all_records() == RECORDS
 
 
+def test_whole_numbers_with_a_point_name_the_same_record(jtvm, database):
+    exported = jtvm("db", "export")
+    respelled = (json.dumps(json.loads(line, parse_int=float)) for line in exported.splitlines())
+    Path("floats.jsonl").write_text("\n".join(respelled))
+    jtvm("db", "import", "floats.jsonl", "--db", "copy.db")
+    assert jtvm("db", "export", "--db", "copy.db") == exported
+
+
 def line_with(**changes):
     return json.dumps(json.loads(to_lines([OLD])) | changes)
 
 
 BAD_LINES = [
     (to_lines([OLD])[:50], "not JSON"),
-    ("[1, 2]", "not a record"),
-    ("[" * 20_000, "nested too deeply"),
+    (to_lines([OLD]).rstrip() + ",", "(',')"),
+    ("[\n" + to_lines([OLD]) + "]", "a JSON array"),
+    ('{"loss": 0.5}', "not a record"),
+    ('{"a":' * 10_000, "nested too deeply"),
+    (line_with(format="1"), "format: expected an integer, not '1'"),
+    (line_with(format=float("inf")), "format: expected an integer, not inf"),
     ('{"format": 1}', "kernel is missing"),
     (line_with(format=2), "newer format 2"),
     (line_with(tuned_seconds=float("nan")), "tuned_seconds: expected a positive number"),
