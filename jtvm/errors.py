@@ -41,5 +41,9 @@ class CompileError(JtvmError):
     """A kernel could not be scheduled or built."""
 
 
+class ScriptError(JtvmError):
+    """A program that was to be tuned or profiled failed, or ran no kernel."""
+
+
 class DatabaseError(JtvmError):
     """The schedule database, or a file of its records, cannot be read or written."""

@@ -15,6 +15,9 @@ from jtvm.settings import flags
 
 Gradients = Sequence[Node | None]
 
+# Each is told the targets whenever the program differentiates a loss.
+gradient_watchers: list[Callable[[Sequence[Node]], None]] = []
+
 
 def gradients(
     loss: Node, targets: Sequence[Node], retain: bool = True, seed: Node | None = None
@@ -23,6 +26,9 @@ def gradients(
 
     `seed` weights the sum. Without `retain`, the crossed tapes let go of the values they saved.
     """
+    if seed is None:
+        for watcher in gradient_watchers:
+            watcher(targets)
     wanted = {node.tape for node in targets if node.tape and not node.tape.stopped}
     history = _history(loss.tape)
     on_path: set[Tape | None] = set(wanted)

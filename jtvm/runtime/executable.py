@@ -18,6 +18,8 @@ from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.log import is_verbose
 from jtvm.runtime.arena import arena
 from jtvm.runtime.kernel_log import KernelLog
+from jtvm.runtime.observing import Run, observers
+from jtvm.runtime.timing import Region, Stopwatch
 from jtvm.tuner.selection import choose_schedules
 from jtvm.tuner.uses import Use
 
@@ -51,6 +53,7 @@ class Executable:
     def __init__(self, plan: Plan, request: Request) -> None:
         self.plan = plan
         self.layouts = request.layouts
+        self.is_plain = request.plain
         self.skipped = sorted(request.held - set(plan.results))
         leaf_count, pending = len(request.leaves), request.pending
         fresh = sorted(set(plan.results.values()) - set(range(leaf_count)) - set(plan.in_place))
@@ -62,6 +65,7 @@ class Executable:
         self._results = [(place, held[buffer]) for place, buffer in plan.results.items()]
         addresses = {buffer: Word(_ARENA_SLOT + 1 + n) for buffer, n in held.items()}
         addresses |= {buffer: Word(_ARENA_SLOT, at) for buffer, at in plan.temporaries.items()}
+        self._addresses = addresses
 
         given = [argument for argument in plan.arguments if isinstance(argument, NodeArgument)]
         self._given = [(argument.place, argument.position) for argument in given]
@@ -113,6 +117,9 @@ class Executable:
         self._table_format.pack_into(calls.table, 0, 0, base, *addresses, *arguments)
         if pool.counting:
             pool.count_temporaries(self._temporary_sizes)
+        if observers:
+            self._run_observed(pending, buffers, scratch)
+            return
         is_announced = not self._has_run or is_verbose()
         if plan.checks:
             if is_announced:
@@ -128,10 +135,40 @@ class Executable:
         finally:
             # Ctrl-C arrives once the native call is back, and by then state has been overwritten.
             if calls.has_finished:
-                for place, n in self._results:
-                    node = pending[place]
-                    node.buffer = buffers[n]
-                    node.op, node.inputs = None, ()
+                self._store(pending, buffers)
+
+    def _store(self, pending: Sequence[Node], buffers: Sequence[Buffer]) -> None:
+        for place, n in self._results:
+            node = pending[place]
+            node.buffer = buffers[n]
+            node.op, node.inputs = None, ()
+
+    def _run_observed(
+        self, pending: Sequence[Node], buffers: Sequence[Buffer], scratch: int
+    ) -> None:
+        plan = self.plan
+        changed = list(map(self._read_and_written, plan.steps))
+        with Stopwatch(self.calls, scratch, changed, observers) as stopwatch:
+            self._announce(0, plan.checked_steps)
+            stopwatch.run(0, plan.checked_steps)
+            self._verify(pending)
+            self._announce(plan.checked_steps, len(plan.steps))
+            self._has_run = True
+            stopwatch.run(plan.checked_steps, len(plan.steps))
+            self._store(pending, buffers)
+            for observer in observers:
+                observer.ran(Run(self, stopwatch.spans))
+
+    def _read_and_written(self, step: Step) -> list[Region]:
+        """State that is overwritten, and what a scatter adds to."""
+        regions = []
+        for store in step.kernel.stores:
+            buffer = step.buffers[store.operand]
+            if store.combine or buffer in self.plan.in_place:
+                word, spec = self._addresses[buffer], self.plan.buffers[buffer]
+                address = self.calls.table[word.slot] + word.plus
+                regions.append((address, spec.size * ITEMSIZE[spec.dtype]))
+        return regions
 
     def _announce(self, first: int, stop: int) -> None:
         for kernel_log in self._logs[first:stop]:

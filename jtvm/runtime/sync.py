@@ -15,6 +15,7 @@ from jtvm.graph.shapes import Broadcast
 from jtvm.graph.walk import is_inflated
 from jtvm.runtime.backlog import backlog
 from jtvm.runtime.executor import compute
+from jtvm.runtime.observing import observers, shapes_of
 from jtvm.runtime.random_state import random_state
 
 # The held nodes whose error the user has seen. Only asking for one by name raises it again.
@@ -116,6 +117,8 @@ def sync_step(old: list[Node], new: Sequence[Node], outputs: Sequence[Node]) -> 
         if draws:
             random_state.stream, random_state.draws = stream, 0
         backlog.clear()
+        for observer in observers:
+            observer.stepped(shapes_of([node for node in new if node.tape]) or None)
 
 
 def sync_all() -> None:

@@ -1,0 +1,85 @@
+"""Runs the kernels of a plan one at a time, under a clock."""
+
+from __future__ import annotations
+
+import ctypes
+import signal
+import threading
+from collections.abc import Sequence
+from time import perf_counter_ns
+from typing import Any
+
+from jtvm.backends.cpu.launch import CallSequence
+from jtvm.backends.cpu.pool import system_block
+from jtvm.runtime.observing import Observer, Span
+
+# An address and a number of bytes.
+Region = tuple[int, int]
+
+
+class Stopwatch:
+    """A scope that holds Ctrl-C back, since half a plan leaves its state half overwritten.
+
+    For each kernel, `changed` is the memory that it both reads and writes. That is put back
+    before a further call, so that warming up and rerunning change no result.
+    """
+
+    def __init__(
+        self,
+        calls: CallSequence,
+        scratch: int,
+        changed: Sequence[Sequence[Region]],
+        observers: Sequence[Observer],
+    ) -> None:
+        self.spans: list[list[Span]] = []
+        self._calls = calls
+        self._scratch = scratch
+        self._warmup = max((observer.warmup for observer in observers), default=0)
+        self._rerun = max((observer.rerun for observer in observers), default=0)
+        self._changed = changed if self._warmup or self._rerun else [()] * len(changed)
+        most = max((sum(size for _, size in regions) for regions in self._changed), default=0)
+        self._copies = system_block(most) if most else None
+        self._is_interrupted = False
+        self._handler: Any = None
+
+    def __enter__(self) -> Stopwatch:
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and callable(signal.getsignal(signal.SIGINT)):
+            self._handler = signal.signal(signal.SIGINT, self._hold_back)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._handler:
+            signal.signal(signal.SIGINT, self._handler)
+        if self._is_interrupted:
+            signal.raise_signal(signal.SIGINT)
+
+    def _hold_back(self, *details: object) -> None:
+        self._is_interrupted = True
+
+    def run(self, first: int, stop: int) -> None:
+        self.spans += map(self._time, range(first, stop))
+
+    def _time(self, number: int) -> list[Span]:
+        run, scratch = self._calls.run, self._scratch
+        copies = self._save(self._changed[number])
+        spans: list[Span] = []
+        for turn in range(self._warmup + 1 + self._rerun):
+            for address, copy, size in copies if turn else ():
+                ctypes.memmove(address, copy, size)
+            start = perf_counter_ns()
+            run(scratch, number, number + 1)
+            end = perf_counter_ns()
+            if turn >= self._warmup or self._is_interrupted:
+                spans.append((start, end))
+            if self._is_interrupted:
+                break
+        return spans
+
+    def _save(self, regions: Sequence[Region]) -> list[tuple[int, int, int]]:
+        copies, copy = [], self._copies.address if self._copies else 0
+        for address, size in regions:
+            ctypes.memmove(copy, address, size)
+            copies.append((address, copy, size))
+            copy += size
+        return copies
