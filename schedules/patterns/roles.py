@@ -1,0 +1,71 @@
+"""Guesses which loop of a sum of products is which axis of a convolution. None is proved here."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from jtvm.schedules.patterns.terms import Factor, Terms
+
+# The loops of one axis. An axis of size one has none.
+Loops = tuple[int, ...]
+
+
+class Roles(NamedTuple):
+    batch: Loops
+    group: Loops
+    channel: Loops
+    filter: Loops
+    windows: tuple[Loops, Loops]
+
+
+def _one_or_none(loops: Sequence[int]) -> list[Loops]:
+    return [*((n,) for n in loops), ()]
+
+
+def _spread(loops: Sequence[int], slots: int) -> Iterator[list[Loops]]:
+    """Each way to put the loops into slots, in their order."""
+    for taken in itertools.combinations(range(slots), len(loops)):
+        yield [(loops[taken.index(n)],) if n in taken else () for n in range(slots)]
+
+
+def _by_tensors(terms: Terms, factors: Mapping[str, Factor]) -> dict[str, list[int]]:
+    """The loops by the tensors that they move in: "xy" has those of x and y but not w."""
+    axes = {t: factors[t].axes if t in factors else set(terms.kernel.kept) for t in "xyw"}
+    found: dict[str, list[int]] = {"xyw": [], "xy": [], "xw": [], "yw": []}
+    for n in range(len(terms.extents)):
+        found.setdefault("".join(t for t in "xyw" if n in axes[t]), []).append(n)
+    return found
+
+
+def roles_reading_x(terms: Terms, factors: Mapping[str, Factor]) -> Iterator[Roles]:
+    """A window is a loop of places and one of taps."""
+    loops, load = _by_tensors(terms, factors), factors["x"].loads[0]
+    if len(loops) > 4 or len(loops["xyw"]) > 1 or len(loops["yw"]) > 1:
+        return
+    outer, inner = (
+        sorted(loops[kind], key=lambda n: -terms.rank_in(load, load.offset.stride(n) or 0))
+        for kind in ("xy", "xw")
+    )
+    for (batch, row, column), channel in itertools.product(_spread(outer, 3), _one_or_none(inner)):
+        for down, across in _spread([n for n in inner if n not in channel], 2):
+            windows = (row + down, column + across)
+            yield Roles(batch, tuple(loops["xyw"]), channel, tuple(loops["yw"]), windows)
+
+
+def roles_writing_x(terms: Terms, factors: Mapping[str, Factor]) -> Iterator[Roles]:
+    """A window is a loop of pixels, or their quotient and remainder by the stride, and its taps."""
+    loops, kernel = _by_tensors(terms, factors), terms.kernel
+    for batch, group, channel, summed in itertools.product(
+        _one_or_none(loops["xy"][:1]),
+        _one_or_none(loops["xyw"]),
+        _one_or_none(loops["xw"]),
+        _one_or_none(loops["yw"]),
+    ):
+        pixels = tuple(n for n in kernel.kept if n not in batch + group + channel)
+        taps = [n for n in kernel.reduced if n not in summed]
+        for cut in range(max(len(pixels) - 2, 0), min(len(pixels), 2) + 1):
+            for down, across in _spread(taps, 2):
+                windows = (pixels[:cut] + down, pixels[cut:] + across)
+                yield Roles(batch, group, channel, summed, windows)
