@@ -75,10 +75,10 @@ class _Bench:
         calls.run(self._memory.address + workspace, 0, count)
         return (time.perf_counter() - start) / count
 
-    def fault(self, built: Built) -> str | None:
+    def check(self, built: Built) -> tuple[str | None, float]:
         self._operands.reset()
-        self._run(self._calls(built, 1), 1)
-        return self._operands.fault(self._expected)
+        seconds = self._run(self._calls(built, 1), 1)
+        return self._operands.fault(self._expected), seconds
 
     def race(self, runners: Sequence[Built], rounds: int) -> list[list[float]]:
         sequences = [self._calls(built, self._repeats) for built in runners]
@@ -109,9 +109,9 @@ def prepare(use: Use, default: Built) -> float:
     return _bench(use, default).seconds
 
 
-def fault(use: Use, default: Built, candidate: Built) -> str | None:
-    """What is wrong with the candidate's result, if anything."""
-    return _bench(use, default).fault(candidate)
+def check(use: Use, default: Built, candidate: Built) -> tuple[str | None, float]:
+    """What is wrong with the candidate's result, if anything, and the seconds of that one run."""
+    return _bench(use, default).check(candidate)
 
 
 def race(use: Use, default: Built, runners: Sequence[Built], rounds: int) -> list[list[float]]:

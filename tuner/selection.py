@@ -1,20 +1,81 @@
-"""Chooses the schedule that each kernel of a plan runs with."""
+"""Chooses the schedule that each kernel of a plan runs with: stored, searched, or the default."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from jtvm.backends.cpu.host import host_target
-from jtvm.schedules.cpu.templates import templates_for
+from jtvm.errors import DatabaseError
+from jtvm.log import is_verbose, log
+from jtvm.settings import flags
+from jtvm.tuner.database import usable_database, warn_unusable
+from jtvm.tuner.defaults import default_for
+from jtvm.tuner.subject import Subject
+from jtvm.tuner.tuners import log_proposals
 from jtvm.tuner.uses import Choice, Use
 
+_MOST_REMEMBERED = 1 << 16
 
-def _default(use: Use, plain: bool) -> Choice:
-    options = dict(use.options)
-    template = next(t for t in templates_for(options, plain) if t.takes(use.kernel))
-    return Choice(*template.schedule(use.kernel, host_target(), options), "default")
+# Hashes of the kernels that this process has met, and what its searches found.
+_met: set[int] = set()
+_searched: dict[tuple[Use, Choice], Choice] = {}
 
 
 def choose_schedules(uses: Sequence[Use], plain: bool) -> list[Choice]:
-    choices = {use: _default(use, plain) for use in dict.fromkeys(uses)}
+    """With `plain`, which is `enable_tuner=0`, nothing is looked up, searched or proposed."""
+    if plain:
+        choices = {use: default_for(use, plain) for use in dict.fromkeys(uses)}
+        return [choices[use] for use in uses]
+    subjects = list(map(Subject, dict.fromkeys(uses)))
+    for subject in subjects:
+        if _is_new("proposals", subject.use, subject.default) and is_verbose():
+            log_proposals(subject.use)
+    if flags.jit_search_kernel:
+        choices = {subject.use: _search(subject) for subject in subjects}
+    else:
+        choices = {subject.use: subject.default for subject in subjects} | _stored(subjects)
+    for use, choice in choices.items():
+        call = choice.schedule.template.library_key(choice.schedule.kernel)
+        if call is not None and _is_new("relay", use, choice):
+            log("i", f"get_relay_src: @relay_op {call}", verbosity=100, channel="var_relay.cc")
     return [choices[use] for use in uses]
+
+
+def _is_new(topic: str, use: Use, choice: Choice) -> bool:
+    key = hash((topic, choice.schedule, use.options, len(use.kernel.extents)))
+    if key in _met:
+        return False
+    if len(_met) >= _MOST_REMEMBERED:
+        _met.clear()
+    _met.add(key)
+    return True
+
+
+def _stored(subjects: Collection[Subject]) -> dict[Use, Choice]:
+    if (database := usable_database()) is None:
+        return {}
+    try:
+        records = database.records({subject.key for subject in subjects})
+    except DatabaseError as error:
+        warn_unusable(database.path, error)
+        return {}
+    return {
+        subject.use: choice
+        for subject in subjects
+        if subject.key in records and (choice := subject.stored_choice(records[subject.key]))
+    }
+
+
+def _search(subject: Subject) -> Choice:
+    # A program that does not search does not pay for importing the search.
+    from jtvm.tuner.first_use import search_now
+
+    key = subject.use, subject.default
+    if key not in _searched:
+        database = usable_database(writing=True)
+        try:
+            _searched[key] = search_now(subject, database)
+        except DatabaseError as error:
+            assert database
+            warn_unusable(database.path, error)
+            _searched[key] = search_now(subject, None)
+    return _searched[key]

@@ -55,6 +55,17 @@ class Workshop:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def start(self) -> None:
+        """Wait until the workers are ready, so that no kernel is charged for their start."""
+        self._runner.start()
+        list(self._threads.map(self._warm_up, self._builders))
+
+    def _warm_up(self, builder: Worker) -> None:
+        self._call(builder, math.inf, bench.warm_up)
+
+    def close(self) -> None:
         for worker in (*self._builders, self._runner):
             worker.close()
         self._threads.shutdown(cancel_futures=True)
@@ -80,7 +91,7 @@ class Workshop:
             return Built(choice, binary)
         builder, limit = self._idle.get(), self._limits.build
         try:
-            self._call(builder, Limits.build, bench.warm_up)
+            self._warm_up(builder)
             return Built(choice, self._call(builder, limit, kernel_cache.build, choice.schedule))
         except Failure as failure:
             return failure
@@ -94,12 +105,14 @@ class Workshop:
     def _run_limit(self, use: Use, default: Built, runs: int) -> float:
         return self._limits.run + runs * self._limits.times_default * self.prepare(use, default)
 
-    def check(self, use: Use, default: Built, candidate: Built) -> None:
-        """Raises `Failure` unless the candidate gives the default's result."""
+    def check(self, use: Use, default: Built, candidate: Built) -> float:
+        """The seconds of one run. Raises `Failure` unless it gives the default's result."""
         limit = self._run_limit(use, default, 1)
-        if fault := self._call(self._runner, limit, bench.fault, use, default, candidate):
+        fault, seconds = self._call(self._runner, limit, bench.check, use, default, candidate)
+        if fault:
             self._runner.restart()
             raise Failure(fault)
+        return seconds
 
     def race(
         self, use: Use, default: Built, runners: Sequence[Built], rounds: int

@@ -228,6 +228,10 @@ class LoopNest(Template):
         splits = {f"split{n}": range(1, 1 << 31) for n in range(loops)}
         return {**splits, **{f"order{n}": range(n + 1) for n in range(2 * loops)}}
 
+    def search_space(self, kernel: Kernel, target: CpuTarget) -> SearchSpace:
+        """Empty: the named tuners propose its candidates."""
+        return SearchSpace({})
+
 
 LOOP_NEST = LoopNest()
 TEMPLATES: tuple[Template, ...] = (TiledContraction(), Elementwise(), Rows())

@@ -1,0 +1,88 @@
+"""The schedule that a kernel has under the flags and some knobs, with nothing measured."""
+
+from __future__ import annotations
+
+from jtvm.backends import relay
+from jtvm.backends.cpu.host import host_target
+from jtvm.errors import ArgumentError
+from jtvm.log import log
+from jtvm.schedules.cpu.relay import RELAY
+from jtvm.schedules.cpu.templates import templates_for, wants_loop_nest
+from jtvm.schedules.template import Config, Template
+from jtvm.settings import flags
+from jtvm.tuner.uses import Choice, Use
+
+# Options that are no template's knobs: relay, and insist on it under `enable_tuner=0`.
+RELAY_KNOB = "relay0"
+_DIRECT_CALL = "mkl_ops"
+
+_warned: set[str] = set()
+
+
+def _is_relayed(use: Use, options: Config, plain: bool) -> bool:
+    asked = options.get(RELAY_KNOB)
+    if asked == 0 or (plain and not options.get(_DIRECT_CALL)):
+        return False
+    if asked is None and (not flags.use_mkl or wants_loop_nest(options)):
+        return False
+    if not RELAY.takes(use.kernel):
+        return False
+    if asked not in (None, 1):
+        raise ArgumentError(
+            f"compile_options: {RELAY_KNOB}={asked} is impossible for this kernel, "
+            "which takes [0, 1]"
+        )
+    refusal = relay.refusal(use.kernel)
+    if refusal and asked:
+        raise ArgumentError(f"compile_options: {RELAY_KNOB}=1 is impossible here: {refusal}")
+    if refusal and not relay.is_installed() and refusal not in _warned:
+        _warned.add(refusal)
+        log("w", f"use_mkl=1 has no effect: {refusal}")
+    return refusal is None
+
+
+def template_for(use: Use, options: Config, plain: bool = False) -> Template:
+    if _is_relayed(use, options, plain):
+        return RELAY
+    return next(t for t in templates_for(options, plain) if t.takes(use.kernel))
+
+
+def choice_for(use: Use, knobs: Config, origin: str, plain: bool = False) -> Choice:
+    """The schedule under the user's options and further `knobs`."""
+    options = {**dict(use.options), **knobs}
+    template = template_for(use, options, plain)
+    return Choice(*template.schedule(use.kernel, host_target(), options), origin)
+
+
+def default_for(use: Use, plain: bool = False) -> Choice:
+    choice = choice_for(use, {}, "the template's default", plain)
+    if fixed_knobs(use, choice):
+        origin = "compile_options"
+    elif choice.schedule.template is RELAY:
+        origin = "use_mkl=1"
+    else:
+        origin = "enable_tuner=0" if plain else choice.origin
+    return Choice(choice.schedule, choice.sizes, origin)
+
+
+def fixed_knobs(use: Use, default: Choice) -> dict[str, int]:
+    """The user's options that bear on this kernel. No search or record may change them."""
+    config = dict(default.schedule.config)
+    return {
+        knob: value
+        for knob, value in use.options
+        if knob in config or (knob == RELAY_KNOB and RELAY.takes(use.kernel))
+    }
+
+
+def alternative(use: Use, default: Choice, knobs: Config, origin: str) -> Choice | None:
+    """The schedule with these knobs, or None if it could not stand in for the default here."""
+    fixed = fixed_knobs(use, default)
+    try:
+        choice = choice_for(use, {RELAY_KNOB: 0, **knobs, **fixed}, origin)
+    except ArgumentError:
+        return None
+    config = {RELAY_KNOB: 0, **dict(choice.schedule.config)}
+    if not (knobs.items() <= config.items() and fixed.items() <= config.items()):
+        return None
+    return choice if choice.schedule.template.can_overwrite or not use.aliases else None
