@@ -43,6 +43,13 @@ class Template(ABC):
     # Whether a result may lie on top of an operand, as `Kernel` allows.
     can_overwrite: ClassVar[bool] = True
 
+    def __eq__(self, other: object) -> bool:
+        """A template has no state, so its copy in another process is the same template."""
+        return type(other) is type(self)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
         """The form of the kernel that is compiled, and the values of the arguments that it adds."""
         return collapsed(kernel), ()

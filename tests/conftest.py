@@ -14,6 +14,14 @@ pytest.register_assert_rewrite(
 )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_schedule_database(tmp_path_factory):
+    """What the developer has tuned does not change which schedules the tests see."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JTVM_DB", str(tmp_path_factory.mktemp("database") / "schedules.db"))
+        yield
+
+
 @pytest.fixture
 def nothing_pending():
     """What earlier tests left behind neither joins this test's syncs nor is freed during it."""

@@ -61,12 +61,7 @@ class Guide:
 
     def hint(self, config: Config) -> None:
         """Try this config early, or the nearest that the space has."""
-        self._hints.append(
-            tuple(
-                min(choices, key=lambda choice: abs(choice - value))
-                for value, choices in zip(self._values(config), self._choices, strict=True)
-            )
-        )
+        self._hints.append(self._nearest(self._values(config)))
 
     def propose(self, count: int) -> list[Config]:
         """Configs that were never proposed or told. None are left when no gain is in sight."""
@@ -91,6 +86,12 @@ class Guide:
 
     def _values(self, config: Config) -> Values:
         return tuple(config.get(knob, self._start[knob]) for knob in self._knobs)
+
+    def _nearest(self, values: Values) -> Values:
+        return tuple(
+            min(choices, key=lambda choice: abs(choice - value))
+            for value, choices in zip(values, self._choices, strict=True)
+        )
 
     def _config(self, values: Values) -> Config:
         return {**self._start, **dict(zip(self._knobs, values, strict=True))}
@@ -153,20 +154,24 @@ class Guide:
         else:
             parents = sorted(self._ratios, key=self._ratios.__getitem__)[:_PARENTS] or [start]
             mutants = [self._mutant(self._random.choice(parents)) for _ in range(_MUTANTS)]
-            ranked = self._ranked([*self._neighbours(parents), *mutants, *self._summits], surrogate)
+            favourites = self._experience.favourites(self._point(start), _PARENTS)
+            pool = [*self._neighbours(parents), *mutants, *self._summits]
+            pool += [self._nearest(point.values) for point in favourites]
+            ranked = self._ranked(pool, surrogate)
             children = self._neighbours(ranked[:_PARENTS])
             ranked = self._ranked([*ranked[:_SHORTLIST], *children], surrogate)
         return self._varied(ranked[:_SHORTLIST], count, surrogate)
 
     def _varied(self, shortlist: list[Values], count: int, surrogate: Surrogate) -> list[Values]:
-        """Each pick will settle some doubt about its like, so the next pick is of another kind."""
+        """The first pick is the safest. Each settles some doubt, so the next is of another kind."""
         if not shortlist:
             return []
         points = list(map(self._point, shortlist))
         mean, unknown = surrogate.predict(points)[0], surrogate.covariance(points)
-        picks = []
+        picks: list[Values] = []
         for _ in range(min(count, len(shortlist))):
-            n = int(np.argmin(mean - _CURIOSITY * np.sqrt(np.maximum(unknown.diagonal(), 0))))
+            doubt = np.sqrt(np.maximum(unknown.diagonal(), 0))
+            n = int(np.argmin(mean - _CURIOSITY * doubt if picks else mean))
             picks.append(shortlist[n])
             unknown = unknown - np.outer(unknown[n], unknown[n]) / unknown[n, n]
             mean[n] = math.inf

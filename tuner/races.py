@@ -24,8 +24,8 @@ _MOST_STAGES = 4
 # What must be gained on the default, and on the best so far. Less may be due to where code lies.
 _BEATS_DEFAULT = 0.98
 _BEATS_BEST = 0.99
-# In standard deviations of a sign test: chance passes the first once in 160 times.
-_SURE = 2.5
+# In standard deviations of a sign test: chance passes the first once in 700 times.
+_SURE = 3.0
 _LIKELY = 1.2
 
 

@@ -67,6 +67,12 @@ class Experience:
     def add(self, point: Point, ratio: float) -> None:
         self._seen.append((point, math.log(ratio)))
 
+    def favourites(self, default: Point, count: int) -> list[Point]:
+        """The best config of each of the other kernels that are nearest to this default's."""
+        fastest_last = sorted(self._seen, key=lambda observation: -observation[1])
+        best = {p.kernel: p for p, time in fastest_last if time < 0 and p.kernel != default.kernel}
+        return sorted(best.values(), key=lambda p: shape_distance(p.shape, default.shape))[:count]
+
     def surrogate(self, default: Point) -> Surrogate:
         """For the kernel of this default, from the measurements that are nearest to it."""
 

@@ -50,7 +50,11 @@ def _reorder(use: Use) -> tuple[int, Candidates]:
 
 def _blocks_of_columns(use: Use) -> Candidates:
     """Loop 1 is cut into blocks that fit the L1 cache, and loop 0 runs within each block."""
-    bytes_per_step = sum(ITEMSIZE[operand.dtype] for operand in use.kernel.operands)
+    kernel = use.kernel
+    # A total that is not an output needs room as well.
+    totals = [kernel.values[n] for n in set(kernel.folds) - {s.value for s in kernel.stores}]
+    dtypes = [operand.dtype for operand in kernel.operands] + [total.dtype for total in totals]
+    bytes_per_step = sum(ITEMSIZE[dtype] for dtype in dtypes)
     block = 1 << max(flags.l1_cache_size // bytes_per_step, 1).bit_length() - 1
     orders = {f"order{n}": [int(n == 1)] for n in range(_loops_after_splitting(use, [1]))}
     return {**orders, "split1": [min(block, 1 << 30)]}

@@ -1,0 +1,1 @@
+"""The benchmark of the tuner: `python -m scripts.benchmark.tuning`."""
