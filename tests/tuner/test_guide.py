@@ -9,7 +9,7 @@ from jtvm.schedules.search_space import SearchSpace
 from jtvm.tuner.guide import Guide
 from jtvm.tuner.surrogate import Experience
 
-KNOBS = {name: (1, 2, 3, 4, 6, 8, 12, 16) for name in "abcde"}
+KNOBS = dict.fromkeys("abcde", (1, 2, 3, 4, 6, 8, 12, 16))
 START = dict.fromkeys(KNOBS, 1)
 BEST = {"a": 6, "b": 2, "c": 12, "d": 4, "e": 3}
 

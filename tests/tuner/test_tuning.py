@@ -33,7 +33,7 @@ def template(next_run):
 
 def tasks():
     a, b = jt.array(A), jt.array(B)
-    return collect_from_step(lambda: (a + b).sync())
+    return collect_from_step(lambda: a + b)
 
 
 def tune(database, budget=120):

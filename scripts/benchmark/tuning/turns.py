@@ -47,7 +47,7 @@ def time_turn(step: Callable[[], object]) -> float:
 
 
 def race(workers: Mapping[str, Worker], seconds: float) -> dict[str, list[float]]:
-    """Each worker's time in each round. The order is shuffled, so that no one always follows one."""
+    """Each worker's time in each round. The order is shuffled: none always follows another."""
     times: dict[str, list[float]] = {name: [] for name in workers}
     rng = np.random.default_rng(0)
     deadline = time.perf_counter() + seconds
