@@ -4,6 +4,8 @@
 `from jtvm.var import ...` and `from jtvm.log import ...`.
 """
 
+import typing as _typing
+
 # `Var` comes first: its package loads the operators, which become its methods.
 from jtvm.var import NanoString, NanoVector, Var
 
@@ -217,6 +219,20 @@ vars(compiler).update(has_cuda=has_cuda, has_acl=False, has_rocm=False)
 
 def dirty_fix_pytorch_runtime_error() -> None:
     """Does nothing: jtvm and PyTorch can be imported in either order."""
+
+
+if _typing.TYPE_CHECKING:
+    from jtvm.ops import mkl as mkl_ops  # noqa: F401
+else:
+
+    def __getattr__(name: str) -> object:
+        """`jt.mkl_ops` is None without oneDNN, which is not loaded until it is asked for."""
+        if name != "mkl_ops":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from jtvm.backends.relay.onednn import OneDnn
+        from jtvm.ops import mkl
+
+        return None if OneDnn().absence() else mkl
 
 
 __all__ = [

@@ -88,6 +88,9 @@ class Translation:
                 new = self._store(node, new)
             if node.hints:
                 self.options[owner_of(new)] = node.hints.options
+                # A scatter that became a gather does its work in the sum that it is a view of.
+                if isinstance(node.op, Scatter) and views.plain_view(owner_of(new)):
+                    self.options.setdefault(owner_of(owner_of(new).inputs[0]), node.hints.options)
                 if node.hints.stop_fuse:
                     self.barriers.add(owner_of(new))
             self.nodes[node] = new

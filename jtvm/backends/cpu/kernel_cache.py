@@ -15,8 +15,10 @@ from pathlib import Path
 from jtvm.backends.cpu.binary import Binary
 from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.loader import Loaded, tvm_folder
+from jtvm.backends.relay import Relayed
 from jtvm.errors import CompileError
 from jtvm.log import log
+from jtvm.schedules.cpu.relay import Relay
 from jtvm.schedules.template import Schedule
 from jtvm.settings import flags
 
@@ -108,7 +110,8 @@ def keep(schedule: Schedule, binary: Binary) -> None:
 
 def load(schedule: Schedule, binary: Binary) -> Loaded:
     """The schedule's code, ready to be called. The process's cache does not keep it."""
-    return Loaded(binary)
+    is_relayed = isinstance(schedule.template, Relay)
+    return Relayed(schedule.kernel, binary) if is_relayed else Loaded(binary)
 
 
 def load_kernels(schedules: Sequence[Schedule]) -> list[Loaded]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtvm.backends.cpu.loader import Loaded
+from jtvm.errors import DeviceError
 from jtvm.ir.evaluate import evaluate
 
 # Each thread's counter has two cache lines to itself.
@@ -22,6 +23,9 @@ _CLAIMS_PER_THREAD = 16
 
 # The slot of the table that always holds zero.
 ZERO_SLOT = 0
+
+# A relayed kernel notes here the status of a library's call that has failed.
+library_failure = array.array("q", [0])
 
 
 class Header(NamedTuple):
@@ -96,6 +100,7 @@ class CallSequence:
         for call in calls:
             launches += _launches(call, len(words), threads)
             words += [*call.words, *call.arguments]
+            words += [Word(ZERO_SLOT, n) for n in call.kernel.last_arguments]
             self._first_launch.append(len(launches))
         scratch_bytes = max((call.kernel.binary.scratch_bytes for call in calls), default=0)
         self.scratch_bytes = scratch_bytes * threads
@@ -135,3 +140,7 @@ class CallSequence:
         """Run the calls `first..stop`, with `scratch_bytes` of memory at the address `scratch`."""
         self._header[_SCRATCH] = scratch
         self._driver(self._header_address, self._first_launch[first], self._first_launch[stop])
+        if library_failure[0]:
+            status, library_failure[0] = library_failure[0], 0
+            self.forget_progress()
+            raise DeviceError(f"a relay library failed with status {status} as it ran a kernel")

@@ -46,6 +46,9 @@ def _session() -> tuple[Any, Any]:
 class Loaded:
     """A binary whose function can be called, from Python or through `handle`."""
 
+    # What every call passes behind the kernel's own arguments.
+    last_arguments: tuple[int, ...] = ()
+
     def __init__(self, binary: Binary) -> None:
         session, load = _session()
         self.binary = binary
