@@ -28,6 +28,12 @@ def owner_of(node: Node) -> Node:
     return node
 
 
+def _sum_under(node: Node) -> Node | None:
+    """A scatter that became a gather is a view of the sum that does its work."""
+    source = owner_of(node.inputs[0]) if views.plain_view(node) else None
+    return source if source is not None and isinstance(source.op, Reduce) else None
+
+
 @dataclass(frozen=True)
 class Demand:
     """What the world outside the walk needs, in nodes of the user's graph."""
@@ -88,9 +94,8 @@ class Translation:
                 new = self._store(node, new)
             if node.hints:
                 self.options[owner_of(new)] = node.hints.options
-                # A scatter that became a gather does its work in the sum that it is a view of.
-                if isinstance(node.op, Scatter) and views.plain_view(owner_of(new)):
-                    self.options.setdefault(owner_of(owner_of(new).inputs[0]), node.hints.options)
+                if isinstance(node.op, Scatter) and (total := _sum_under(owner_of(new))):
+                    self.options.setdefault(total, node.hints.options)
                 if node.hints.stop_fuse:
                     self.barriers.add(owner_of(new))
             self.nodes[node] = new

@@ -30,10 +30,12 @@ def find_convolution(terms: Terms) -> Match | None:
     bare = _with_one_mask(terms)
     if bare is None:
         return None
-    if len(terms.extents) <= 3 and not (_is_uneven(bare) or _repeats_elements(bare)):
+    is_uneven = _is_uneven(bare)
+    if len(terms.extents) <= 3 and not (is_uneven or _repeats_elements(bare)):
         return None
     found = [*_readings(bare, FORWARD), *_readings(bare, BACKWARD_W)]
-    if not any(w.overlaps for reading in found for w in reading.operation.windows):
+    # Windows that overlap make the input's gradient walk backwards, or need guards.
+    if is_uneven or not _repeats_elements(bare):
         found += _readings(bare, BACKWARD_X)
     return min(found, key=_Reading.oddness).match() if found else None
 
