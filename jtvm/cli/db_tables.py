@@ -5,7 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from jtvm.cli.output import gain_text, print_facts, print_table, recipe_text, seconds_text
+from jtvm.cli.output import (
+    gain_text,
+    print_facts,
+    print_table,
+    recipe_text,
+    seconds_text,
+    shortened,
+)
 from jtvm.tuner.fields import key_fields, recipe_fields, record_fields
 from jtvm.tuner.records import Record, Trial
 from jtvm.tuner.upkeep import Entry
@@ -29,7 +36,7 @@ def print_entries(entries: Sequence[Entry]) -> None:
     print_table(
         ["id", "status", ">default", ">tuned", ">gain", "kernel"],
         [
-            [entry.id, entry.status, *_times(entry.record), entry.record.kernel_name]
+            [entry.id, entry.status, *_times(entry.record), shortened(entry.record.kernel_name)]
             if entry.record
             else [entry.id, entry.status, "-", "-", "-", f"({entry.key.default.template})"]
             for entry in entries

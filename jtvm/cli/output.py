@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 from jtvm.tuner.records import Recipe
 
+_LONGEST_NAME = 64
+
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
@@ -39,6 +41,13 @@ def note(message: str) -> None:
 def one_line(value: object) -> str:
     """Names come from other people's files, so no control character reaches the terminal."""
     return "".join(char if char.isprintable() else " " for char in str(value))
+
+
+def shortened(kernel_name: str) -> str:
+    """For a table. The name of a kernel that holds an optimizer's update would fill two lines."""
+    if len(kernel_name) <= _LONGEST_NAME:
+        return kernel_name
+    return kernel_name[: _LONGEST_NAME - 4].rsplit(" ", 1)[0] + " ..."
 
 
 def seconds_text(seconds: float) -> str:

@@ -9,8 +9,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
 from jtvm.cli.arguments import (
     Commands,
     Options,
@@ -23,12 +21,13 @@ from jtvm.cli.arguments import (
     script_of,
 )
 from jtvm.cli.model_steps import image_shape, model_name, model_step
-from jtvm.cli.output import counted, gain_text, note, one_line, print_json
+from jtvm.cli.output import counted, note, one_line, print_json
+from jtvm.cli.tune_bar import progress_bar
 from jtvm.cli.tune_tables import outcomes_json, print_outcomes
 from jtvm.errors import ArgumentError
 from jtvm.runtime.collecting import collect_from_script, collect_from_step
 from jtvm.tuner.database import database_path
-from jtvm.tuner.tuning import Outcome, Progress, Tuning
+from jtvm.tuner.tuning import Outcome, Tuning
 from jtvm.tuner.uses import Task
 
 _EXAMPLES = """
@@ -76,8 +75,10 @@ def _tune(options: Options) -> None:
         try:
             collect = _collector(options)
             database.check_writable()
+            if sys.stderr.isatty():
+                note("Running a few steps to collect the kernels...")
             tuning = Tuning(collect(), database)
-            with _progress_bar(options.budget, len(tuning.outcomes())) as report:
+            with progress_bar(options.budget, len(tuning.outcomes())) as report:
                 tuning.run(options.budget, report)
         except KeyboardInterrupt:
             interrupted = True
@@ -122,27 +123,6 @@ def _running_with(database: Path) -> Iterator[None]:
         os.environ.pop("JTVM_DB", None)
         if previous is not None:
             os.environ["JTVM_DB"] = previous
-
-
-@contextlib.contextmanager
-def _progress_bar(budget: float, kernels: int) -> Iterator[Callable[[Progress], None]]:
-    limit = tqdm.format_interval(budget)
-    with tqdm(
-        desc=f"Tuning {counted(kernels, 'kernel')}",
-        total=budget,
-        bar_format="{l_bar}{bar}| {elapsed} of " + limit + "{postfix}",
-        # A log file keeps every redrawing.
-        mininterval=0.2 if sys.stderr.isatty() else 10,
-        miniters=0,
-        dynamic_ncols=True,
-    ) as bar:
-
-        def report(progress: Progress) -> None:
-            counts = f"{progress.tried} tried, {progress.failed} failed"
-            bar.set_postfix_str(f"{counts}, gain {gain_text(progress.gain)}", refresh=False)
-            bar.update(min(progress.elapsed, budget) - bar.n)
-
-        yield report
 
 
 def _where_stored(outcomes: Sequence[Outcome], database: Path, is_usual: bool) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
-from jtvm.cli.output import counted, gain_text, print_table, seconds_text
+from jtvm.cli.output import counted, gain_text, print_table, seconds_text, shortened
 from jtvm.tuner.tuning import Outcome
 
 
@@ -34,7 +34,7 @@ def print_outcomes(outcomes: Sequence[Outcome]) -> None:
             *_times(*_step_seconds([each])),
             each.tried,
             each.failed,
-            each.name,
+            shortened(each.name),
         ]
         for each in outcomes
     ]

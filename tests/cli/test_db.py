@@ -42,6 +42,15 @@ def test_list_tells_which_records_apply(jtvm, database):
     assert len(rest) == 3
 
 
+def test_only_the_list_shortens_a_long_name(jtvm, database_file):
+    name = "rows[64,~10] (" + "multiply add " * 20 + "sqrt)"
+    filled(database_file, record("a", kernel_name=name))
+    assert jtvm("db", "list").endswith("rows[64,~10] (" + "multiply add " * 3 + "...\n")
+    (entry,) = jtvm.json("db", "list")
+    assert entry["kernel_name"] == name
+    assert name in jtvm("db", "show", entry["id"])
+
+
 def test_list_all_adds_kernels_whose_default_won(jtvm, database):
     last = jtvm.json("db", "list", "--all")[-1]
     assert (last["kernel"], last["tuned"]) == ("e", None)
