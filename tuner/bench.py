@@ -18,6 +18,7 @@ from jtvm.backends.cpu.launch import ZERO_SLOT, Call, CallSequence, Word
 from jtvm.backends.cpu.loader import Loaded
 from jtvm.backends.cpu.pool import system_block
 from jtvm.ir.layout import aligned_bytes
+from jtvm.tuner.contention import Contention
 from jtvm.tuner.operands import Operands, is_finite
 from jtvm.tuner.uses import Choice, Use
 
@@ -95,6 +96,7 @@ class _Bench:
 
 
 _open: dict[tuple[Use, Built], _Bench] = {}
+_contention = Contention()
 
 
 def _bench(use: Use, default: Built) -> _Bench:
@@ -116,4 +118,11 @@ def check(use: Use, default: Built, candidate: Built) -> tuple[str | None, float
 
 def race(use: Use, default: Built, runners: Sequence[Built], rounds: int) -> list[list[float]]:
     """For each runner, its seconds in each round. They take turns, in an order that rotates."""
-    return _bench(use, default).race(runners, rounds)
+    bench = _bench(use, default)
+    with _contention.watching():
+        return bench.race(runners, rounds)
+
+
+def is_disturbed() -> bool:
+    """Whether the races so far had to share their cores."""
+    return _contention.is_high

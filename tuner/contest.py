@@ -25,7 +25,11 @@ Result = float | Failure
 
 
 class Contest:
-    """`best` takes `ratio` of the default's `seconds`. Those are None until something is known."""
+    """`best` took `measured_ratio` of the default's `seconds`, which are None until known.
+
+    Later candidates are timed against the best so far, and all results are on the scale on which
+    that has `ratio`. The two ratios differ by noise alone.
+    """
 
     def __init__(self, subject: Subject, database: Database | None) -> None:
         self._subject, self._database = subject, database
@@ -36,6 +40,7 @@ class Contest:
             self.best, record = stored
             self.seconds = record.default_seconds
             self.ratio = record.tuned_seconds / record.default_seconds
+        self.measured_ratio = self.ratio
 
     def _stored(self) -> tuple[Choice, Record] | None:
         key = self._subject.key
@@ -53,7 +58,7 @@ class Contest:
         seconds = workshop.prepare(use, default)
         self.seconds = self.seconds or seconds
         if incumbent and not self._still_wins(workshop, incumbent[0]):
-            self.best, self.ratio = default.choice, 1.0
+            self.best, self.ratio, self.measured_ratio = default.choice, 1.0, 1.0
             if self._database:
                 self._database.remove(self._subject.key)
 
@@ -62,11 +67,12 @@ class Contest:
             return False
         try:
             workshop.check(self._subject.use, self._default, incumbent)
-            verdict = self._second_look(workshop, [self._default, incumbent])
+            verdict = self._duel(workshop, self._default, incumbent, races.BEATS_DEFAULT)
         except Failure:
             return False
         self._built[incumbent.choice] = incumbent
-        self.seconds, self.ratio = verdict.default_seconds, verdict.ratio
+        self.seconds, self.ratio = verdict.rival_seconds, verdict.ratio
+        self.measured_ratio = verdict.ratio
         return verdict.ratio < 1
 
     @property
@@ -88,7 +94,7 @@ class Contest:
         results |= self._first_look(workshop, runners, ranks_losers)
         ratios = {c: ratio for c, ratio in results.items() if not isinstance(ratio, Failure)}
         hopefuls = [built for built in runners if self._may_win(built.choice, ratios)]
-        # A hopeful is noted only after its second look. If that never ends, it is tried again.
+        # A hopeful is noted only after its duels. If that never ends, it is tried again.
         self._note({c: r for c, r in results.items() if all(c != b.choice for b in hopefuls)})
         for built in sorted(hopefuls, key=lambda built: ratios[built.choice]):
             if self._may_win(built.choice, ratios):
@@ -127,22 +133,31 @@ class Contest:
             return {choice: result for results in alone for choice, result in results.items()}
         return {b.choice: ratio * self.ratio for b, ratio in zip(runners, ratios, strict=True)}
 
-    def _second_look(self, workshop: Workshop, field: Sequence[Built]) -> races.Verdict:
-        use = self._subject.use
-        return races.second_look(lambda rounds: workshop.race(use, self._default, field, rounds))
+    def _duel(
+        self, workshop: Workshop, rival: Built, candidate: Built, bar: races.Bar
+    ) -> races.Verdict:
+        use, field = self._subject.use, [rival, candidate]
+        return races.duel(lambda rounds: workshop.race(use, self._default, field, rounds), bar)
 
     def _challenge(self, workshop: Workshop, built: Built) -> Result:
-        field = list(dict.fromkeys([self._default, self._built[self.best], built]))
+        """The candidate must beat the best so far, and then the default."""
+        best, ratio = self._built[self.best], None
         try:
-            verdict = self._second_look(workshop, field)
+            if best != self._default:
+                verdict = self._duel(workshop, best, built, races.BEATS_BEST)
+                ratio = verdict.ratio * self.ratio
+                if not verdict.wins:
+                    return ratio
+            verdict = self._duel(workshop, self._default, built, races.BEATS_DEFAULT)
         except Failure as failure:
             return failure
-        if not verdict.wins:
-            return verdict.to_best * self.ratio
-        self._store(built, verdict)
-        self._built = {self._subject.default: self._default, built.choice: built}
-        self.best, self.seconds, self.ratio = built.choice, verdict.default_seconds, verdict.ratio
-        return verdict.ratio
+        ratio = ratio or verdict.ratio
+        if verdict.wins:
+            self._store(built, verdict)
+            self._built = {self._subject.default: self._default, built.choice: built}
+            self.best, self.ratio = built.choice, ratio
+            self.seconds, self.measured_ratio = verdict.rival_seconds, verdict.ratio
+        return ratio
 
     def _store(self, built: Built, verdict: races.Verdict) -> None:
         kernel_cache.keep(built.choice.schedule, built.binary)
@@ -157,8 +172,8 @@ class Contest:
         record = Record(
             key=subject.key,
             tuned=recipe_of(built.choice.schedule),
-            default_seconds=verdict.default_seconds,
-            tuned_seconds=verdict.default_seconds * verdict.ratio,
+            default_seconds=verdict.rival_seconds,
+            tuned_seconds=verdict.rival_seconds * verdict.ratio,
             family=subject.family,
             shape=subject.space.shape,
             kernel_name=subject.name,

@@ -80,7 +80,7 @@ def search_now(subject: Subject, database: Database | None) -> Choice:
         except Failure as failure:
             log("w", f"cannot search for {subject.name}: its default {failure}")
             return subject.default
-    best, gain = search.contest.best, 1 / search.contest.ratio
+    best, gain = search.contest.best, 1 / search.contest.measured_ratio
     _log(f"The search leaves {best.schedule}, {gain:.2f}x the default", 10)
     return best
 

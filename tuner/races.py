@@ -9,8 +9,9 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-# Runs some rounds, and gives each runner's seconds in each. The candidate is the last runner.
+# Runs some rounds, and gives the seconds of a rival and of the candidate in each.
 Race = Callable[[int], list[list[float]]]
 # The same for a rival, which comes first, and the candidates with these numbers.
 Heat = Callable[[Sequence[int], int], list[list[float]]]
@@ -19,33 +20,34 @@ Heat = Callable[[Sequence[int], int], list[list[float]]]
 _STAGES = ((2, math.inf), (3, 1.25), (4, 1.05))
 # More stages for telling apart candidates that are all close.
 _TIE_BREAKS = ((8, 1.2), (16, 1.08))
-_ROUNDS_OF_A_STAGE = 10
-_MOST_STAGES = 4
-# What must be gained on the default, and on the best so far. Less may be due to where code lies.
-_BEATS_DEFAULT = 0.98
-_BEATS_BEST = 0.99
-# In standard deviations of a sign test: chance passes the first once in 700 times.
-_SURE = 3.0
-_LIKELY = 1.2
+_STAGES_OF_A_DUEL = (4, 6, 10, 10, 10)
+# A candidate that takes less than this share of its rival's time in every round needs few rounds.
+_OBVIOUS = 0.6
+
+
+class Bar(NamedTuple):
+    """The share of the rival's time to stay below, and how surely: a sign test's deviations."""
+
+    ratio: float
+    deviations: float
+
+
+# A smaller gain may be due to where the code lies. Chance passes the first under once in 100 times.
+BEATS_DEFAULT = Bar(0.98, 3.0)
+BEATS_BEST = Bar(0.99, 1.5)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The default's seconds, the candidate's as a share of them and of the best's so far."""
+    """The rival's seconds, the candidate's as a share of them, and whether it has won."""
 
-    default_seconds: float
+    rival_seconds: float
     ratio: float
-    to_best: float
     wins: bool
 
 
 def _ratios(candidate: Sequence[float], rival: Sequence[float]) -> list[float]:
     return [a / b for a, b in zip(candidate, rival, strict=True)]
-
-
-def _is_below(ratios: Sequence[float], bound: float, deviations: float) -> bool:
-    wins = sum(ratio < bound for ratio in ratios)
-    return wins >= (len(ratios) + deviations * math.sqrt(len(ratios))) / 2
 
 
 def first_look(heat: Heat, count: int, ranks_losers: bool = False) -> list[float]:
@@ -55,13 +57,15 @@ def first_look(heat: Heat, count: int, ranks_losers: bool = False) -> list[float
     """
     ratios: list[list[float]] = [[] for _ in range(count)]
     left = list(range(count))
+    if not left:
+        return []
     for rounds, slack in (*_STAGES, *(_TIE_BREAKS if ranks_losers and count > 1 else ())):
         if slack < math.inf:
             standing = {n: statistics.median_low(ratios[n]) for n in left}
             leader = min([*standing.values(), math.inf if ranks_losers else 1])
             left = [n for n in left if standing[n] <= leader * slack]
-        if not left:
-            break
+            if not left or (len(left) == 1 and max(ratios[left[0]]) < _OBVIOUS):
+                break
         rival, *candidates = heat(left, rounds)
         for n, samples in zip(left, candidates, strict=True):
             ratios[n] += _ratios(samples, rival)
@@ -70,22 +74,22 @@ def first_look(heat: Heat, count: int, ranks_losers: bool = False) -> list[float
 
 def is_promising(ratio: float, best_ratio: float) -> bool:
     """Whether a first look earns a second. Both are shares of the default's time."""
-    return ratio < min(_BEATS_DEFAULT, best_ratio * _BEATS_BEST)
+    return ratio < min(BEATS_DEFAULT.ratio, best_ratio * BEATS_BEST.ratio)
 
 
-def second_look(race: Race) -> Verdict:
-    """Fresh samples against the default, which runs first, and the best so far if that is another.
-
-    The samples that made a candidate look good are not used again: they were chosen for their luck.
-    """
-    samples: list[list[float]] = []
-    for _ in range(_MOST_STAGES):
-        fresh = race(_ROUNDS_OF_A_STAGE)
-        samples = [a + b for a, b in zip(samples, fresh, strict=True)] if samples else fresh
-        to_default, to_best = (_ratios(samples[-1], samples[n]) for n in (0, -2))
-        wins = _is_below(to_default, _BEATS_DEFAULT, _SURE)
-        wins = wins and _is_below(to_best, _BEATS_BEST, _LIKELY)
-        ratio = statistics.median(to_default)
-        if wins or ratio >= _BEATS_DEFAULT or statistics.median(to_best) >= _BEATS_BEST:
+def duel(race: Race, bar: Bar) -> Verdict:
+    """On fresh samples: those that made the candidate look good were chosen for their luck."""
+    rival: list[float] = []
+    candidate: list[float] = []
+    for rounds in _STAGES_OF_A_DUEL:
+        more = race(rounds)
+        rival, candidate = rival + more[0], candidate + more[1]
+        ratios = _ratios(candidate, rival)
+        count, ratio = len(ratios), statistics.median(ratios)
+        below = sum(each < bar.ratio for each in ratios)
+        is_sure = count >= 10 and below >= (count + bar.deviations * math.sqrt(count)) / 2
+        # On a busy machine fewer threads look better. The best rounds are the least disturbed.
+        wins = (is_sure or max(ratios) < _OBVIOUS) and sorted(candidate)[1] < sorted(rival)[1]
+        if wins or (count >= 10 and ratio >= bar.ratio):
             break
-    return Verdict(statistics.median(samples[0]), ratio, statistics.median(to_best), wins)
+    return Verdict(statistics.median(rival), ratio, wins)

@@ -18,8 +18,8 @@ from jtvm.tuner.uses import Task
 from jtvm.tuner.worker import Failure
 from jtvm.tuner.workshop import Limits, OutOfTime, Workshop
 
-# About the seconds of one turn. A kernel has its first when its share has earned that much.
-_TURN = 1.0
+# A kernel has its first turn when its share has earned this many seconds. That turn is a short one.
+_FIRST_TURN = 0.25
 # Plain loop nests seldom beat a template, so they get this much of their kernel's share.
 _LOOP_NEST_SHARE = 0.02
 
@@ -56,24 +56,27 @@ class _Entry:
         # The step ran with the stored winner, if there was one.
         self._default_share = sum(t.calls * t.seconds for t in tasks) / search.contest.ratio
         self.spent = 0.0
-        self.is_done = self._is_open = self._knobs_are_done = False
+        self.is_done = self._is_open = self._has_relayed = self._knobs_are_done = False
 
     @property
     def claim(self) -> float:
         share = self._default_share * self.search.contest.ratio
-        return share * (_LOOP_NEST_SHARE if self._knobs_are_done else 1) / (self.spent + _TURN)
+        return (
+            share * (_LOOP_NEST_SHARE if self._knobs_are_done else 1) / (self.spent + _FIRST_TURN)
+        )
 
     def take_turn(self, workshop: Workshop) -> None:
-        search = self.search
+        search, count = self.search, workshop.batch
         if not self._is_open:
             search.open(workshop)
-            self._is_open = True
-            if search.proposes_relay:
-                search.step_named(workshop, workshop.batch)
+            self._is_open, count = True, max(count // 2, 2)
+        elif search.proposes_relay and not self._has_relayed:
+            self._has_relayed = True
+            search.step_named(workshop, count)
         if self._knobs_are_done:
-            self.is_done = search.step_named(workshop, workshop.batch) is None
+            self.is_done = search.step_named(workshop, count) is None
         else:
-            self._knobs_are_done = search.step_knobs(workshop, workshop.batch) is None
+            self._knobs_are_done = search.step_knobs(workshop, count) is None
 
     def outcome(self) -> Outcome:
         search, contest = self.search, self.search.contest
@@ -81,7 +84,7 @@ class _Entry:
         schedule, tuned = contest.best.schedule, None
         if schedule != search.subject.default.schedule:
             tuned = f"{schedule.template.name} {braces(dict(schedule.config))}"
-        times = seconds, seconds * contest.ratio
+        times = seconds, seconds * contest.measured_ratio
         return Outcome(search.subject.name, self.calls, *times, tuned, search.tried, search.failed)
 
 
@@ -107,7 +110,7 @@ class Tuning:
 
     def run(self, budget: float, report: Callable[[Progress], object] = lambda _: None) -> None:
         """For `budget` seconds, or until nothing is left that could gain."""
-        began = time.monotonic()
+        began, has_warned = time.monotonic(), False
         with Workshop(budget, self._limits) as workshop, contextlib.suppress(OutOfTime):
             while waiting := [entry for entry in self._entries if not entry.is_done]:
                 workshop.start()
@@ -120,6 +123,8 @@ class Tuning:
                     log("w", f"cannot tune {entry.search.subject.name}: its default {failure}")
                 entry.spent += time.monotonic() - start
                 report(self._progress(time.monotonic() - began))
+                if not has_warned and (has_warned := workshop.is_disturbed()):
+                    log("w", "other programs are using the cores: tuning will find fewer gains")
         report(self._progress(time.monotonic() - began))
 
     def outcomes(self) -> list[Outcome]:

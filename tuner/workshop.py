@@ -119,3 +119,6 @@ class Workshop:
     ) -> list[list[float]]:
         limit = self._run_limit(use, default, len(runners) * rounds)
         return self._call(self._runner, limit, bench.race, use, default, runners, rounds)
+
+    def is_disturbed(self) -> bool:
+        return self._call(self._runner, math.inf, bench.is_disturbed)

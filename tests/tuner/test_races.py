@@ -19,8 +19,8 @@ class Machine:
         self.samples += times.size
         return (times * np.array(costs)[:, None]).tolist()
 
-    def second_look(self, *costs):
-        return races.second_look(lambda rounds: self.race(costs, rounds))
+    def duel(self, *costs, bar=races.BEATS_DEFAULT):
+        return races.duel(lambda rounds: self.race(costs, rounds), bar)
 
     def first_look(self, costs, ranks_losers=False):
         def heat(among, rounds):
@@ -31,18 +31,29 @@ class Machine:
 
 @pytest.mark.parametrize("noise", [0.01, 0.05, 0.2])
 def test_noise_does_not_win(noise):
-    wins = sum(Machine(seed, noise).second_look(1, 1).wins for seed in range(400))
+    wins = sum(Machine(seed, noise).duel(1, 1).wins for seed in range(400))
     assert wins <= 3
 
 
 def test_a_real_gain_wins_and_is_measured():
-    verdicts = [Machine(seed, 0.05).second_look(1, 0.85) for seed in range(100)]
+    verdicts = [Machine(seed, 0.05).duel(1, 0.85) for seed in range(100)]
     assert sum(verdict.wins for verdict in verdicts) >= 97
     assert np.median([verdict.ratio for verdict in verdicts]) == pytest.approx(0.85, rel=0.02)
 
 
-def test_a_winner_must_also_beat_the_best_so_far():
-    assert not any(Machine(seed, 0.03).second_look(1, 0.5, 0.6).wins for seed in range(100))
+def test_a_slower_candidate_does_not_replace_the_best():
+    verdicts = (Machine(seed, 0.03).duel(1, 1.05, bar=races.BEATS_BEST) for seed in range(100))
+    assert not any(verdict.wins for verdict in verdicts)
+
+
+def test_a_candidate_that_wins_only_while_the_machine_is_busy_loses():
+    def race(rounds):
+        quiet = [n % 10 == 0 for n in range(rounds)]
+        return [[1.0 if calm else 3.0 for calm in quiet], [1.9 if calm else 2.0 for calm in quiet]]
+
+    verdict = races.duel(race, races.BEATS_DEFAULT)
+    assert verdict.ratio < 0.7
+    assert not verdict.wins
 
 
 def test_slow_candidates_are_dropped_after_two_rounds():
