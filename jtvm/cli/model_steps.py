@@ -60,6 +60,8 @@ def _training_step(model: nn.Module, images: np.ndarray) -> Callable[[], None]:
 
 def _inference_step(model: nn.Module, images: np.ndarray) -> Callable[[], None]:
     model.eval()
+    # As loaded weights are. Pending ones could be fused into the kernels that read them.
+    jt.sync(list(model.state_dict().values()))
 
     def step() -> None:
         with jt.no_grad():

@@ -10,6 +10,8 @@ from jtvm import nn
 from jtvm.cli.arguments import duration
 from jtvm.cli.model_steps import image_shape, model_step
 from jtvm.cli.tune_tables import outcomes_json, print_outcomes
+from jtvm.runtime.collecting import collect_from_step
+from jtvm.tuner.subject import Subject
 from jtvm.tuner.tuning import Outcome
 from tests.tuner.sample_records import DAMAGES, filled, record, snapshot
 
@@ -112,3 +114,10 @@ def test_only_a_training_step_changes_the_model(monkeypatch, train):
     after = model.state_dict()
     for name in ("0.weight", "1.running_mean"):
         assert (before[name] != after[name].numpy()).any() == train
+
+
+def test_inference_does_not_draw_its_weights_again(monkeypatch):
+    monkeypatch.setattr("jtvm.models.resnet18", lambda: nn.Linear(16, 8))
+    tasks = collect_from_step(model_step("resnet18", (1, 3, 1, 16), train=False))
+    (name,) = (Subject(task.use).name for task in tasks)
+    assert "philox" not in name
