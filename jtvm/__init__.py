@@ -182,6 +182,7 @@ from jtvm.ops.core import (
     clean,
     display_memory_info,
     dump_all_graphs,
+    explain,
     find_vars,
     gc,
     graph_check,
@@ -190,6 +191,7 @@ from jtvm.ops.core import (
     number_of_lived_ops,
     number_of_lived_vars,
 )
+from jtvm.runtime.profiling import profile_scope
 from jtvm.settings import flag_scope, flags
 from jtvm.var.dtypes import (
     bfloat16,
@@ -304,6 +306,7 @@ __all__ = [
     "erf",
     "exp",
     "expand",
+    "explain",
     "fetch",
     "fetch_sync",
     "find_vars",
@@ -382,6 +385,7 @@ __all__ = [
     "pow",
     "prod",
     "product",
+    "profile_scope",
     "rand",
     "rand_like",
     "randint",

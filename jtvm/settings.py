@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import os
+import re
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -18,6 +19,7 @@ R = TypeVar("R")
 
 _UNSET = object()
 _MISSING_DEVICES = {"use_cuda": "CUDA", "use_acl": "Ascend"}
+_LOOP_KNOB = re.compile(r"(split|order|relay)([0-9]{1,9})")
 _watchers: dict[str, Callable[[Any], None]] = {}
 
 
@@ -110,21 +112,38 @@ def _checked(name: str, value: Any) -> Any:
     if name not in _NAMES:
         problem = "is read-only" if hasattr(Flags, name) else "does not exist"
         raise AttributeError(f"the flag {name!r} {problem}; the flags are {sorted(_NAMES)}")
+    if name == "compile_options":
+        return MappingProxyType(_checked_options(value))
     current = getattr(Flags, name)
     try:
         if isinstance(current, str):
             return str(os.fspath(value))
-        if isinstance(current, Mapping):
-            return MappingProxyType({str(key): operator.index(n) for key, n in value.items()})
         number = int(value)
-    except (TypeError, ValueError, AttributeError):
-        kind = {str: "a string", int: "an integer"}.get(type(current), "a dict of integers")
+    except (TypeError, ValueError):
+        kind = "a string" if isinstance(current, str) else "an integer"
         raise ArgumentError(f"the flag {name} takes {kind}, not {value!r}") from None
     if name == "l1_cache_size" and number < 1:
         raise ArgumentError(f"the flag l1_cache_size is a number of bytes, not {number}")
     if number and name in _MISSING_DEVICES:
         raise DeviceError(f"{name}={number}: jtvm has no {_MISSING_DEVICES[name]} back end")
     return number
+
+
+def _checked_options(given: Any) -> dict[str, int]:
+    """What depends on the kernel is checked by its template."""
+    try:
+        options = {str(knob): operator.index(value) for knob, value in given.items()}
+    except (TypeError, AttributeError):
+        raise ArgumentError(f"compile_options takes a dict of integers, not {given!r}") from None
+    for knob, value in options.items():
+        if match := _LOOP_KNOB.fullmatch(knob):
+            limits = {"split": (1, 2**31 - 1), "order": (0, int(match[2])), "relay": (0, 1)}
+            low, high = limits[match[1]]
+            if not low <= value <= high:
+                raise ArgumentError(
+                    f"compile_options: {knob}={value} is impossible; it takes {low} to {high}"
+                )
+    return options
 
 
 class flag_scope:

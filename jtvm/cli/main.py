@@ -9,13 +9,14 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-from jtvm.cli import cache, db, tune
+from jtvm.cli import cache, db, profile, tune
 from jtvm.cli.arguments import Parser, UsageError, add_commands
 from jtvm.cli.output import note
 from jtvm.errors import JtvmError
 
 _EXAMPLES = """
 jtvm tune --budget 5m train.py --epochs 10
+jtvm profile --steps 20 train.py
 jtvm db list
 jtvm cache info
 """
@@ -25,7 +26,7 @@ def build_parser() -> Parser:
     parser = Parser("jtvm", "Tune and profile programs that use jtvm.", _EXAMPLES)
     parser.add_argument("--version", action="version", version=f"jtvm {_version()}")
     commands = add_commands(parser)
-    for module in (tune, db, cache):
+    for module in (tune, profile, db, cache):
         module.add_to(commands)
     return parser
 

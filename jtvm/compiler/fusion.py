@@ -19,6 +19,8 @@ class Group:
     number: int
     nest: Nest
     options: dict[str, int]
+    # The places that it computes, each with a rank for its share of the work.
+    places: dict[int, int] = field(default_factory=dict)
     # The groups that must run first: directly, and as a set of bits, by any path.
     after: set[Group] = field(default_factory=set)
     ancestors: int = 0
@@ -45,19 +47,20 @@ class Group:
 class Fusion:
     """Takes stages in order. Each joins a group that it reads from or beside, or starts one."""
 
-    def __init__(self) -> None:
+    def __init__(self, joins: bool) -> None:
+        self._joins = joins
         self.groups: list[Group] = []
         self.writer: dict[int, Group] = {}
         self.readers: defaultdict[int, dict[Group, None]] = defaultdict(dict)
         # Buffers whose readers stay out of the group that writes them.
         self.barriers: set[int] = set()
 
-    def add(self, stage: Nest, options: Options) -> None:
+    def add(self, stage: Nest, options: Options) -> Group:
         (store,) = stage.stores
         inputs = list(dict.fromkeys(load.operand for load in stage.loads()))
         needed = [*inputs, store.operand]
         producers = {self.writer[buffer] for buffer in needed if buffer in self.writer}
-        group = self._join(stage, inputs, producers)
+        group = self._join(stage, inputs, producers) if self._joins else None
         if group is None:
             group = Group(len(self.groups), stage, {})
             self.groups.append(group)
@@ -66,6 +69,7 @@ class Fusion:
         for buffer in inputs:
             self.readers[buffer][group] = None
         self.writer[store.operand] = group
+        return group
 
     def _join(self, stage: Nest, inputs: list[int], producers: set[Group]) -> Group | None:
         everything = stage.volume(range(len(stage.extents)))

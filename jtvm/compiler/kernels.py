@@ -68,4 +68,6 @@ def step_for(group: Group, specs: Sequence[BufferSpec], wanted: Collection[int])
         len(slots),
         contraction,
     )
-    return Step(kernel, tuple(operands), tuple(slots), tuple(sorted(group.options.items())))
+    options = tuple(sorted(group.options.items()))
+    places = sorted(group.places, key=lambda place: (-group.places[place], place))
+    return Step(kernel, tuple(operands), tuple(slots), options, tuple(places))

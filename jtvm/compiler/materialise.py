@@ -47,8 +47,11 @@ def count_readers(nodes: list[Node]) -> Counter[Node]:
     return Counter(source for node in nodes for source in set(node.inputs))
 
 
-def choose_stages(nodes: list[Node], pinned: Collection[Node]) -> list[Node]:
-    """The nodes that get a stage, in order. Fusion may still keep a result in registers."""
+def choose_stages(nodes: list[Node], pinned: Collection[Node], inlines: bool) -> list[Node]:
+    """The nodes that get a stage, in order. Fusion may still keep a result in registers.
+
+    Unless it `inlines`, so does each elementwise result that is no larger than what it reads.
+    """
     readers, repeats = _usage(nodes, pinned)
     inlined: dict[Node, _Inlined] = {}
     stages = []
@@ -59,6 +62,7 @@ def choose_stages(nodes: list[Node], pinned: Collection[Node]) -> list[Node]:
             or node.op is UNWRITTEN
             or isinstance(node.op, Reduce | Scatter)
             or _is_worth_storing(node, summary, readers[node], repeats[node])
+            or (not inlines and _is_plain_result(node, summary))
         )
         if is_stage:
             stages.append(node)
@@ -107,6 +111,10 @@ def _spread(node: Node, inlined: dict[Node, _Inlined]) -> int:
         return max(spreads, default=1)
     curved = (a for x in node.op.map.indices for a in x.terms if a.op not in ("axis", "arg"))
     return max(spreads) * max(sum(atom.text.count("axis(") for atom in curved), 1)
+
+
+def _is_plain_result(node: Node, summary: _Inlined) -> bool:
+    return isinstance(node.op, Elementwise) and size_of(node) <= summary.footprint
 
 
 def _is_worth_storing(node: Node, summary: _Inlined, readers: int, repeats: float) -> bool:

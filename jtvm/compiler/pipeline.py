@@ -6,6 +6,8 @@ from jtvm.compiler import memory
 from jtvm.compiler.fusion import Fusion, Group
 from jtvm.compiler.kernels import step_for
 from jtvm.compiler.materialise import choose_stages, count_readers
+from jtvm.compiler.nest import Nest
+from jtvm.compiler.passes import Passes
 from jtvm.compiler.plan import Options, Plan, PlannedCheck, Request, Step
 from jtvm.compiler.stages import Stages
 from jtvm.compiler.translate import Demand, Translation, demand_of, owner_of
@@ -22,7 +24,7 @@ def make_plan(request: Request) -> Plan:
     extremes = [node for _, _, *pair in translation.checks for node in pair]
     nodes = in_order([*translation.outputs.values(), *extremes])
     stages = Stages(request, translation, count_readers(nodes))
-    fusion = _fuse(nodes, translation, stages)
+    fusion = _fuse(nodes, translation, stages, request.passes)
 
     buffer_of = stages.buffer_of
     checked = {buffer_of[node] for node in extremes}
@@ -35,8 +37,9 @@ def make_plan(request: Request) -> Plan:
     groups, leading = fusion.in_order(checking)
     steps, written = _steps(groups, stages, {*owners.values(), *checked})
     _keep_what_is_stored_anyway(request, demand, translation, stages, written, owners)
+    unshared = checked if request.passes.memory else written
     temporaries, arena_bytes = memory.place_temporaries(
-        list(steps.values()), stages.specs, set(owners.values()), checked
+        list(steps.values()), stages.specs, set(owners.values()), unshared
     )
     return Plan(
         steps=list(steps.values()),
@@ -59,19 +62,32 @@ def make_plan(request: Request) -> Plan:
     )
 
 
-def _fuse(nodes: list[Node], translation: Translation, stages: Stages) -> Fusion:
-    staged = set(choose_stages(nodes, translation.graph.pinned))
-    fusion = Fusion()
+def _fuse(nodes: list[Node], translation: Translation, stages: Stages, passes: Passes) -> Fusion:
+    staged = set(choose_stages(nodes, translation.graph.pinned, passes.materialise))
+    fusion = Fusion(passes.fusion)
     options: dict[Node, Options] = {}
+    places: dict[Node, set[int]] = {}
     for node in nodes:
-        inherited = [o for source in node.inputs if source not in staged for o in options[source]]
-        options[node] = tuple(dict([*inherited, *translation.options.get(node, ())]).items())
+        inlined = [source for source in node.inputs if source not in staged]
+        own = translation.options_of(node, is_stage=node in staged)
+        options[node] = tuple(dict([*(o for x in inlined for o in options[x]), *own]).items())
+        places[node] = set().union(*(places[source] for source in inlined))
+        if node.inputs or node in staged:
+            places[node].add(translation.place_of(node))
         if node in staged:
             for nest in stages.lower(node):
-                fusion.add(nest, options[node])
+                group = fusion.add(nest, options[node])
+                _credit(group, places[node], translation.place_of(node), nest)
             if node in translation.barriers:
                 fusion.barriers.add(stages.buffer_of[node])
     return fusion
+
+
+def _credit(group: Group, places: set[int], main: int, nest: Nest) -> None:
+    """A contraction outranks a reduction, that any other stage, and that what is inlined."""
+    rank = 3 if nest.contraction else 2 if nest.reduced else 1
+    for place in places:
+        group.places[place] = max(group.places.get(place, 0), rank * (place == main))
 
 
 def _overwrite_state(
@@ -84,7 +100,7 @@ def _overwrite_state(
 ) -> dict[int, int]:
     """Nothing is overwritten before every check has passed, so an error leaves the state whole."""
     in_place: dict[int, int] = {}
-    for old, new in state:
+    for old, new in state if request.passes.memory else ():
         group = fusion.writer.get(new)
         if group is None or new in in_place or old in in_place.values():
             continue

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from jtvm.compiler.passes import Passes
 from jtvm.graph.indexing import Check
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import Number
@@ -36,6 +37,7 @@ class Request:
     # The bytes of a vector register, and whether the templates are all to be the plain loop nest.
     vector_bytes: int
     plain: bool
+    passes: Passes
 
 
 Options = tuple[tuple[str, int], ...]
@@ -63,6 +65,8 @@ class Step:
     # For each argument of the kernel, an index into the plan's.
     arguments: tuple[int, ...]
     options: Options
+    # The places whose operators it computes. The first has most of the work.
+    places: tuple[int, ...]
 
 
 @dataclass(frozen=True)

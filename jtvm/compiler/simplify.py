@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from jtvm.compiler import products, views
 from jtvm.compiler.inversion import Inverse, invert
+from jtvm.compiler.passes import Passes
 from jtvm.compiler.products import MULTIPLY
 from jtvm.compiler.views import plain_view, size_of
 from jtvm.graph import elementwise as ew
@@ -45,7 +46,8 @@ def is_literal(node: Node, value: Number) -> bool:
 class Graph:
     """Makes nodes, in an order in which they can be computed. It must run under `no_grad`."""
 
-    def __init__(self) -> None:
+    def __init__(self, passes: Passes) -> None:
+        self._passes = passes
         self._nodes: dict[Hashable, Node] = {}
         # Nodes that are stored whatever reads them, so that no rule looks through them.
         self.pinned: set[Node] = set()
@@ -53,6 +55,8 @@ class Graph:
         self.padded: dict[Node, tuple[int, ...]] = {}
 
     def _unique(self, node: Node) -> Node:
+        if not self._passes.simplify:
+            return node
         return self._nodes.setdefault((node.op, node.inputs, node.args), node)
 
     def literal(self, value: Number, shape: Shape, dtype: str) -> Node:
@@ -126,7 +130,7 @@ class Graph:
 
     def composed(self, x: Node, mapping: IndexMap) -> Node:
         """`x` through a map that is valid everywhere: a single view, if `x` is one."""
-        if (inner := plain_view(x)) and x not in self.pinned:
+        if self._passes.simplify and (inner := plain_view(x)) and x not in self.pinned:
             both = views.through(mapping.indices, mapping.domain, inner.map)
             if views.text_length(both) <= views.LONGEST_INDEX_TEXT:
                 return self.view(x.inputs[0], both, inner.fill)
@@ -138,7 +142,8 @@ class Graph:
             return self.reshape(x, shape)
         if size_of(x) == 0:
             return self.literal(identity_of(combine, x.dtype), shape, x.dtype)
-        total = products.contracted(self, x, axes) if combine == "add" else None
+        is_rewritten = combine == "add" and self._passes.products
+        total = products.contracted(self, x, axes) if is_rewritten else None
         return self.reshape(total or self.fold(combine, x, axes), shape)
 
     def fold(self, combine: str, x: Node, axes: tuple[int, ...]) -> Node:
@@ -149,7 +154,8 @@ class Graph:
     ) -> Node:
         if size_of(values) == 0 or mapping.valid == FALSE:
             return base
-        if combine != ASSIGN and not extras and (inverse := invert(mapping)):
+        may_invert = self._passes.inversion and combine != ASSIGN and not extras
+        if may_invert and (inverse := invert(mapping)):
             gathered = self._gathered(combine, values, inverse)
             if is_literal(base, identity_of(combine, base.dtype)):
                 return gathered
@@ -171,7 +177,7 @@ class Graph:
     def _gathered(self, combine: str, values: Node, inverse: Inverse) -> Node:
         gather, kept = inverse.gather, inverse.kept
         terms = None
-        if combine == "add" and math.prod(gather.domain[kept:]) > 1:
+        if self._passes.products and combine == "add" and math.prod(gather.domain[kept:]) > 1:
             terms = products.gathered_terms(self, values, gather, kept)
         terms = terms or self.view(values, gather, identity_of(combine, values.dtype))
         folded = self.reduce(combine, terms, range(kept, len(terms.shape)), gather.domain[:kept])

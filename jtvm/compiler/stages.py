@@ -29,6 +29,7 @@ class Stages:
         self._translation = translation
         self._readers = readers
         self._vector_bytes = request.vector_bytes
+        self._passes = request.passes
         self._constants: dict[str, int] = {}
         self.buffer_of = {leaf: n for n, leaf in enumerate(translation.leaves)}
         self.specs = [
@@ -70,10 +71,13 @@ class Stages:
         nest = nest if loops.is_identity else nest.refined(loops)
         value = nest.stores[0].value
 
-        nest.contraction = find_contraction(nest, value, self._vector_bytes)
+        if self._passes.contractions:
+            nest.contraction = find_contraction(nest, value, self._vector_bytes)
         padded: Mapping[Node, tuple[int, ...]] = self._translation.graph.padded
         if nest.contraction:
             order = layouts.contraction_order(nest)
+        elif not self._passes.layouts:
+            order = nest.kept
         elif node in padded:
             order = layouts.channels_last(
                 nest, [n for old in padded[node] for n in loops.axes[old].axes]
@@ -108,6 +112,8 @@ class Stages:
 
     def _layout_of_whole(self, piece: Node, whole: Node) -> Layout | None:
         """A concatenation has its axes in the order of its first piece's."""
+        if not self._passes.layouts:
+            return None
         probe = Nest(piece.shape, ())
         self._lowering(probe).value(piece, expr.axes_of(piece.shape))
         order = layouts.followed_order(probe, probe.kept)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import bisect
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jtvm.compiler import views
-from jtvm.compiler.plan import NodeArgument, PlanConstant, Request
+from jtvm.compiler.plan import NodeArgument, Options, PlanConstant, Request
 from jtvm.compiler.simplify import UNWRITTEN, Graph
 from jtvm.compiler.views import size_of
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import Check, Concat, Reindex, Scatter
 from jtvm.graph.macros import Macro, is_costly
-from jtvm.graph.node import Node
+from jtvm.graph.node import Node, count_id
 from jtvm.graph.shapes import Broadcast, Reduce, Reshape
 from jtvm.graph.sources import Constant, Index
 from jtvm.graph.walk import is_inflated
@@ -73,32 +75,60 @@ def demand_of(request: Request) -> Demand:
     return Demand(stored, surviving)
 
 
+def _is_shared(node: Node) -> bool:
+    """Views and constants merge with equal ones, which kernels with other options may read."""
+    op = owner_of(node).op
+    return op is None or op.is_view or not owner_of(node).inputs
+
+
+def _options_by_place(pending: Sequence[Node]) -> list[Options]:
+    """A shared node hands its options on to its readers."""
+    options: dict[Node, Options] = {}
+    for node in pending:
+        handed = (o for x in node.inputs if options.get(x) and _is_shared(x) for o in options[x])
+        options[node] = tuple(dict([*handed, *(node.hints.options if node.hints else ())]).items())
+    return list(options.values())
+
+
 class Translation:
     """`nodes` maps the user's nodes to the compiler's, and `outputs` the stored ones to owners."""
 
     def __init__(self, request: Request, demand: Demand) -> None:
-        self.graph = Graph()
+        self.graph = Graph(request.passes)
         self.arguments: list[NodeArgument | PlanConstant] = []
         self.leaves = [Node(None, (), leaf.shape, leaf.dtype) for leaf in request.leaves]
         self.nodes = dict(zip(request.leaves, self.leaves, strict=True))
         self.outputs: dict[Node, Node] = {}
         # For each check: its place, and the lowest and the highest of its indices.
         self.checks: list[tuple[Check, int, Node, Node]] = []
-        self.options: dict[Node, tuple[tuple[str, int], ...]] = {}
+        self._asked = _options_by_place(request.pending)
+        # Ids only grow, so the last id before each place tells which nodes were made for it.
+        self._last_ids: list[int] = []
+        self._options: dict[Node, Options] = {}
         # Nodes that no reader may be fused with.
         self.barriers: set[Node] = set()
         self._claimed = set(self.leaves)
         for place, node in enumerate(request.pending):
+            self._last_ids.append(count_id())
             new = self._translate(node, tuple(self.nodes[x] for x in node.inputs), place)
             if node in demand.stored:
                 new = self._store(node, new)
-            if node.hints:
-                self.options[owner_of(new)] = node.hints.options
-                if isinstance(node.op, Scatter) and (total := _sum_under(owner_of(new))):
-                    self.options.setdefault(total, node.hints.options)
-                if node.hints.stop_fuse:
-                    self.barriers.add(owner_of(new))
+            owner = owner_of(new)
+            worker = (isinstance(node.op, Scatter) and _sum_under(owner)) or owner
+            if self._asked[place] and not _is_shared(worker):
+                self._options[worker] = self._options.get(worker, ()) + self._asked[place]
+            if node.hints and node.hints.stop_fuse:
+                self.barriers.add(owner)
             self.nodes[node] = new
+
+    def place_of(self, node: Node) -> int:
+        """The place of the user's node that one of the compiler's was first made for."""
+        return bisect.bisect(self._last_ids, node.id) - 1
+
+    def options_of(self, node: Node, is_stage: bool) -> Options:
+        """The options of a user's node hold for its result, and for each stage on the way there."""
+        on_the_way = self._asked[self.place_of(node)] if is_stage else ()
+        return on_the_way + self._options.get(node, ())
 
     def _store(self, node: Node, new: Node) -> Node:
         """Two Vars never share a buffer by chance: a write through `.data` would show in both."""

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from jtvm.errors import GradientError
 from jtvm.graph import elementwise as ew
-from jtvm.graph import liveness
+from jtvm.graph import lines, liveness
 from jtvm.graph.node import ALL_INPUTS, Node, Op, Tape, record
 from jtvm.graph.shapes import detach
 from jtvm.graph.sources import literal, literal_like
@@ -41,7 +41,7 @@ def gradients(
     found: dict[Tape | None, Node] = {}
     if loss.tape in on_path:
         found[loss.tape] = seed or literal_like(1, loss)
-    for tape in reversed(crossed):
+    for tape in lines.crediting(reversed(crossed)):
         dout = found.get(tape) if tape in wanted else found.pop(tape, None)
         if dout is None or tape.op is None:
             continue

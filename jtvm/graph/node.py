@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
@@ -24,7 +24,14 @@ CPU = "cpu"
 NO_INPUTS = slice(0)
 ALL_INPUTS = slice(None)
 
-_next_id = itertools.count(1).__next__
+count_id = itertools.count(1).__next__
+_next_id: Callable[[], int] = count_id
+
+
+def take_ids_from(source: Callable[[], int]) -> None:
+    """The source must give the numbers of `count_id`."""
+    global _next_id  # noqa: PLW0603  # nothing is cheaper for `Node` to look up
+    _next_id = source
 
 
 class Storage(Protocol):

@@ -14,6 +14,7 @@ from jtvm.graph.inspect import (
     number_of_lived_vars,
 )
 from jtvm.log import log
+from jtvm.runtime import explaining
 from jtvm.runtime.memory import memory_in_use, release_idle_memory
 from jtvm.var import Var
 
@@ -22,6 +23,7 @@ __all__ = [
     "clean",
     "display_memory_info",
     "dump_all_graphs",
+    "explain",
     "find_vars",
     "gc",
     "graph_check",
@@ -40,6 +42,16 @@ def find_vars(text: str = "") -> list[Var]:
     every = (item for item in _cycle_collector.get_objects() if issubclass(type(item), Var))
     found = [var for var in every if hasattr(var, "_node") and text in var.name()]
     return sorted(found, key=lambda var: var._node.id)
+
+
+def explain(var: Var) -> str:
+    """The kernels that a pending Var takes: what each fuses, its schedule and origin, and its TIR.
+
+    Nothing runs, and the Var stays as it is.
+    """
+    if not isinstance(var, Var):
+        raise DTypeError(f"explain takes a Var, not {type(var).__name__}")
+    return explaining.explain(var._node)
 
 
 def gc() -> None:

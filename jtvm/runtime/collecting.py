@@ -11,7 +11,7 @@ from pathlib import Path
 from jtvm.errors import ArgumentError, ScriptError
 from jtvm.log import log
 from jtvm.runtime.observing import Observer, Run, observing
-from jtvm.runtime.scripts import Watcher, run_script
+from jtvm.runtime.scripts import run_script
 from jtvm.runtime.steps import PATIENCE_SECONDS, WARM_UP_STEPS, StepFinder, Steps, only_fills
 from jtvm.runtime.sync import sync_all
 from jtvm.tuner.uses import Task, Use
@@ -78,14 +78,7 @@ class _Recorder(Observer):
         self.runs.append(run)
 
 
-class _Collector(StepFinder, Watcher[list[Task]]):
-    @property
-    def forbids_writing(self) -> bool:
-        return self.is_training
-
-    def finish(self) -> None:
-        self.stop()
-
+class _Collector(StepFinder[list[Task]]):
     def result(self) -> list[Task]:
         return _tasks(self.steps())
 

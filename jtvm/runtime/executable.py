@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Sequence
 
@@ -13,6 +14,7 @@ from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.launch import ZERO_SLOT, Call, CallSequence, Word
 from jtvm.backends.cpu.pool import host_memory
 from jtvm.compiler.plan import NodeArgument, Plan, PlanConstant, Request, Step
+from jtvm.graph.lines import line_of
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.log import is_verbose
@@ -32,7 +34,7 @@ def _bits(constant: PlanConstant) -> int:
     return (int(constant.value) + 2**63) % 2**64 - 2**63
 
 
-def _use_of(step: Step, plan: Plan, pending: Sequence[Node]) -> Use:
+def use_of(step: Step, plan: Plan, pending: Sequence[Node]) -> Use:
     arguments = [
         PlanConstant(pending[a.place].args[a.position], a.is_float)
         if isinstance(a, NodeArgument)
@@ -45,6 +47,12 @@ def _use_of(step: Step, plan: Plan, pending: Sequence[Node]) -> Use:
         if plan.in_place.get(buffer) in step.buffers
     ]
     return Use(step.kernel, step.options, tuple(aliases), tuple(map(_bits, arguments)))
+
+
+def operators_of(step: Step, pending: Sequence[Node]) -> list[str]:
+    """The names of the user's operators that the step computes, in their order."""
+    labels = (op.label for place in sorted(step.places) if (op := pending[place].op))
+    return [re.sub(r"^(unary|binary|ternary)\.", "", label) for label in labels]
 
 
 class Executable:
@@ -81,7 +89,8 @@ class Executable:
         self._table_format = struct.Struct(f"={first_given}q{''.join(codes)}")
 
         target = host_target()
-        self.uses = [_use_of(step, plan, pending) for step in plan.steps]
+        self.uses = [use_of(step, plan, pending) for step in plan.steps]
+        self.operators = [operators_of(step, pending) for step in plan.steps]
         self.choices = choose_schedules(self.uses, request.plain)
         self.schedules = [choice.schedule for choice in self.choices]
         kernels = kernel_cache.load_kernels(self.schedules)
@@ -156,8 +165,9 @@ class Executable:
             self._has_run = True
             stopwatch.run(plan.checked_steps, len(plan.steps))
             self._store(pending, buffers)
+            run = Run(self, stopwatch.spans, [line_of(pending[s.places[0]]) for s in plan.steps])
             for observer in observers:
-                observer.ran(Run(self, stopwatch.spans))
+                observer.ran(run)
 
     def _read_and_written(self, step: Step) -> list[Region]:
         """State that is overwritten, and what a scatter adds to."""

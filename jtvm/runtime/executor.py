@@ -9,6 +9,7 @@ from operator import attrgetter
 from sys import getrefcount
 
 from jtvm.backends.cpu.host import host_target
+from jtvm.compiler.passes import passes_without
 from jtvm.compiler.pipeline import make_plan
 from jtvm.compiler.plan import Plan, Request
 from jtvm.graph import liveness
@@ -74,6 +75,12 @@ def compute(roots: Sequence[Node], state: Sequence[Sequence[Node]] | None = None
         log("i", message, verbosity=10, channel="executor.cc")
 
 
+def request_for(root: Node) -> Request:
+    """What the compiler would be asked, if the pending root were computed by itself."""
+    graph = walk([root], [root])
+    return _request(graph, 1, _references(graph.pending), is_step=False)
+
+
 def _share_buffer(root: Node) -> bool:
     """A reshape of a stored node needs no plan."""
     owner = root
@@ -111,6 +118,7 @@ def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: b
         state=state,
         vector_bytes=host_target().vector_bytes,
         plain=not flags.enable_tuner,
+        passes=passes_without(flags.exclude_pass),
     )
 
 

@@ -51,16 +51,19 @@ class KernelLog:
 
     @cached_property
     def _line(self) -> tuple[str, str]:
-        """The channel, and the key in words."""
-        use, schedule = self._use, self._schedule
-        if (key := schedule.template.library_key(schedule.kernel)) is not None:
-            return "op.cc", key
-        operators = list(_operators(use.kernel)) or [f"copy«T:{use.kernel.operands[-1].dtype}"]
-        return "fused_op.cc", (
-            "".join(f"«opkey{n}:{operator}" for n, operator in enumerate(operators))
-            + f"«template:{schedule.template.name}«config:{_braced(schedule.config)}"
-            + f"«compile_options:{_braced(use.options)}"
-        )
+        return channel_and_key(self._use, self._schedule)
+
+
+def channel_and_key(use: Use, schedule: Schedule) -> tuple[str, str]:
+    """Where the kernel's executions are logged, and its key in words."""
+    if (key := schedule.template.library_key(schedule.kernel)) is not None:
+        return "op.cc", key
+    operators = list(_operators(use.kernel)) or [f"copy«T:{use.kernel.operands[-1].dtype}"]
+    return "fused_op.cc", (
+        "".join(f"«opkey{n}:{operator}" for n, operator in enumerate(operators))
+        + f"«template:{schedule.template.name}«config:{_braced(schedule.config)}"
+        + f"«compile_options:{_braced(use.options)}"
+    )
 
 
 def _braced(knobs: Knobs) -> str:

@@ -21,10 +21,14 @@ Span = tuple[int, int]
 
 @dataclass(frozen=True)
 class Run:
-    """One run of a plan. For each kernel, `spans` has its call and any reruns."""
+    """One run of a plan. For each kernel, `spans` has its call and any reruns.
+
+    `lines` has the user's line that made each kernel's main operator, if that was recorded.
+    """
 
     executable: Executable
     spans: Sequence[Sequence[Span]]
+    lines: Sequence[str | None]
 
 
 class Observer:

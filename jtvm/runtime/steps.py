@@ -7,14 +7,16 @@ optimizer's update, the next best a gradient, and without either it is the plan 
 from __future__ import annotations
 
 import enum
-from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from jtvm.graph.random import STREAM_SHAPE
 from jtvm.ir.kernel import Kernel, Load
-from jtvm.runtime.observing import Observer, Run
+from jtvm.runtime.observing import Run
+from jtvm.runtime.scripts import Watcher
+
+R = TypeVar("R")
 
 # The first step initialises and compiles, and the second often still sets something up.
 WARM_UP_STEPS = 2
@@ -48,11 +50,11 @@ def only_fills(kernel: Kernel) -> bool:
     return is_of_no_data and not kernel.folds
 
 
-class StepFinder(Observer, ABC):
-    """It calls `finish` after `wanted` steps, not counting those that warm up."""
+class StepFinder(Watcher[R]):
+    """Stops a script after `wanted` steps, not counting those that warm up."""
 
     def __init__(self, wanted: int, patience: float = PATIENCE_SECONDS) -> None:
-        self.is_training = False
+        self._is_training = False
         self._wanted = wanted
         self._patience_ns = patience * 1e9
         self._runs: list[Run] = []
@@ -61,8 +63,12 @@ class StepFinder(Observer, ABC):
         self._has_optimizer = False
         self._waited_ns = 0
 
+    @property
+    def forbids_writing(self) -> bool:
+        return self._is_training
+
     def differentiated(self, targets: Hashable) -> None:
-        self._targets, self.is_training = targets, True
+        self._targets, self._is_training = targets, True
 
     def ran(self, run: Run) -> None:
         if not run.spans:
@@ -79,7 +85,7 @@ class StepFinder(Observer, ABC):
             self._mark(_Mark(_Kind.GRADIENT, targets), is_whole_step=not self._has_optimizer)
 
     def stepped(self, parameters: Hashable | None) -> None:
-        self._has_optimizer = self.is_training = True
+        self._has_optimizer = self._is_training = True
         if parameters is not None and self._runs:
             self._mark(_Mark(_Kind.UPDATE, parameters), is_whole_step=True)
 
@@ -90,10 +96,7 @@ class StepFinder(Observer, ABC):
             self._waited_ns = 0
         is_certain = is_whole_step or self._waited_ns >= self._patience_ns
         if is_certain and len(places) >= WARM_UP_STEPS + self._wanted:
-            self.finish()
-
-    @abstractmethod
-    def finish(self) -> None: ...
+            self.stop()
 
     def steps(self) -> Steps:
         """The wanted steps, or as many as there were."""

@@ -11,12 +11,14 @@ from jtvm.graph import effects, random
 from jtvm.graph.indexing import Reindex
 from jtvm.graph.liveness import held, lock, unswept
 from jtvm.graph.node import Node
+from jtvm.graph.options import note_options
 from jtvm.graph.shapes import Broadcast
 from jtvm.graph.walk import is_inflated
 from jtvm.runtime.backlog import backlog
 from jtvm.runtime.executor import compute
 from jtvm.runtime.observing import observers, shapes_of
 from jtvm.runtime.random_state import random_state
+from jtvm.settings import flags
 
 # The held nodes whose error the user has seen. Only asking for one by name raises it again.
 _reported: set[int] = set()
@@ -105,6 +107,8 @@ def sync_step(old: list[Node], new: Sequence[Node], outputs: Sequence[Node]) -> 
     way are stored, so that none of them needs an overwritten value. After an error, nothing was.
     """
     with lock:
+        if flags.compile_options:
+            note_options(new)
         wanted = [*outputs, *new]
         others = _by_the_way(float("inf"))
         for effect in effects.chain:

@@ -11,6 +11,7 @@ from jtvm.graph import liveness
 from jtvm.graph.autodiff import alias
 from jtvm.graph.liveness import held, hold, release
 from jtvm.graph.node import Hints, Node, Tape
+from jtvm.graph.options import current_options, note_options, options_of, replace_options
 from jtvm.graph.shapes import detach
 from jtvm.graph.walk import is_inflated
 from jtvm.ir.dtypes import FLOATS, Shape
@@ -121,14 +122,12 @@ class Handle:
     @property
     def compile_options(self) -> dict[str, int]:
         """The options that this Var was made under."""
-        hints = self._node.hints
-        return {} if hints is None else dict(hints.options)
+        return dict(options_of(self._node))
 
     @compile_options.setter
     def compile_options(self, options: Mapping[str, int]) -> None:
         with flag_scope(compile_options=options):
-            hints = Hints(self.is_stop_fuse(), _current_options())
-        self._node.hints = None if hints == Hints() else hints
+            replace_options(self._node, current_options())
 
 
 def wrap(node: Node, is_scalar: bool = False) -> Var:
@@ -149,7 +148,7 @@ def bind(var: Handle, node: Node, is_scalar: bool) -> None:
     if node.tape is None and not flags.no_grad and node.dtype in FLOATS:
         node.tape = Tape(node)
     if flags.compile_options:
-        _note_options(node)
+        note_options([node])
     var._node = node
     var._is_scalar = is_scalar
     var._origins = ()
@@ -171,7 +170,7 @@ def rebind(var: Handle, node: Node) -> None:
     elif node.dtype in FLOATS:
         node.tape = Tape(node)
     if flags.compile_options:
-        _note_options(node)
+        note_options([node])
     exchange(var, node)
     # A reference from here would make the old node look needed.
     del old
@@ -201,14 +200,6 @@ def keep(node: Node) -> None:
     hints = node.hints or Hints()
     if not hints.stop_fuse:
         node.hints = _Kept(True, hints.options)
-
-
-def _current_options() -> tuple[tuple[str, int], ...]:
-    return tuple(sorted(flags.compile_options.items()))
-
-
-def _note_options(node: Node) -> None:
-    node.hints = Hints(node.hints is not None and node.hints.stop_fuse, _current_options())
 
 
 def _catch_up(node: Node) -> None:

@@ -1,0 +1,68 @@
+"""The line of the user's program that made each node, while that is being recorded.
+
+Recording swaps the source of node ids for one whose ids carry their line. So a node has no field
+for it, its tape inherits it, and a program that is not profiled pays nothing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterable, Iterator
+
+from jtvm.graph.node import Node, Tape, count_id, take_ids_from
+from jtvm.log import user_line
+
+_BACKWARD = " (backward)"
+
+
+class _IdWithLine(int):
+    line: str
+
+
+class _Differentiating(threading.local):
+    # That of the operator whose gradient is being built.
+    line: str | None = None
+
+
+_differentiating = _Differentiating()
+_recordings: list[None] = []
+
+
+def _id_with_line() -> int:
+    number = _IdWithLine(count_id())
+    number.line = _differentiating.line or user_line()
+    return number
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[None]:
+    _recordings.append(None)
+    take_ids_from(_id_with_line)
+    try:
+        yield
+    finally:
+        _recordings.pop()
+        if not _recordings:
+            take_ids_from(count_id)
+
+
+def line_of(item: Node | Tape) -> str | None:
+    """`file:line`, or None if it was made while nothing was recorded."""
+    return item.id.line if isinstance(item.id, _IdWithLine) else None
+
+
+def crediting(tapes: Iterable[Tape]) -> Iterable[Tape]:
+    """The tapes. What is made during the turn of one is put down to the line that made that."""
+    return _in_turn(tapes) if _recordings else tapes
+
+
+def _in_turn(tapes: Iterable[Tape]) -> Iterator[Tape]:
+    outer = _differentiating.line
+    try:
+        for tape in tapes:
+            line = line_of(tape)
+            _differentiating.line = line and line.removesuffix(_BACKWARD) + _BACKWARD
+            yield tape
+    finally:
+        _differentiating.line = outer

@@ -1,0 +1,76 @@
+"""Says in words what the compiler and the tuner would make of a pending node."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterator
+
+from jtvm.backends.cpu.host import host_target
+from jtvm.compiler.pipeline import make_plan
+from jtvm.compiler.plan import Step
+from jtvm.compiler.translate import owner_of
+from jtvm.graph.liveness import lock
+from jtvm.graph.node import Node
+from jtvm.ir.kernel import Apply, Fold, Kernel
+from jtvm.runtime.executable import operators_of, use_of
+from jtvm.runtime.executor import request_for
+from jtvm.runtime.profile import loops_text
+from jtvm.runtime.work import work_of
+from jtvm.schedules.template import Knobs, Schedule
+from jtvm.settings import flag_scope
+from jtvm.tuner.selection import choose_schedules
+from jtvm.tuner.uses import Choice
+
+
+def explain(node: Node) -> str:
+    subject = f"{node.name or 'Var'} {node.dtype}{list(node.shape)}"
+    # A search would run kernels.
+    with lock, flag_scope(jit_search_kernel=0):
+        if owner_of(node).buffer is not None:
+            return f"{subject} is already computed, so no kernel is left to run for it."
+        request = request_for(node)
+        plan = make_plan(request)
+        uses = [use_of(step, plan, request.pending) for step in plan.steps]
+        operators = [operators_of(step, request.pending) for step in plan.steps]
+        choices = choose_schedules(uses, request.plain)
+    parts = [f"{subject} takes {len(uses)} kernel{'s' * (len(uses) != 1)}."]
+    for n, (step, names, choice) in enumerate(zip(plan.steps, operators, choices, strict=True)):
+        facts = "".join(f"\n  {name:9} {text}" for name, text in _facts(step, names, choice))
+        parts.append(f"kernel {n + 1}{facts}\n{textwrap.indent(_code(choice.schedule), '  ')}")
+    return "\n\n".join(parts)
+
+
+def _facts(step: Step, operators: list[str], choice: Choice) -> Iterator[tuple[str, str]]:
+    flops, read, written = work_of(step.kernel)
+    yield "fused", ", ".join(operators)
+    yield "computes", ", ".join(_primitives(step.kernel)) or "a copy"
+    yield "loops", loops_text(step.kernel)
+    yield "work", f"{flops} FLOP, {read} bytes read, {written} written"
+    yield "schedule", f"{choice.schedule.template.name} {_knobs(choice.schedule.config)}".strip()
+    yield "origin", choice.origin
+    if step.options:
+        yield "options", _knobs(step.options)
+
+
+def _primitives(kernel: Kernel) -> Iterator[str]:
+    for value in kernel.values:
+        if isinstance(value, Apply | Fold):
+            yield value.op if isinstance(value, Apply) else f"reduce.{value.combine}"
+    yield from (f"scatter.{store.combine}" for store in kernel.stores if store.combine)
+
+
+def _knobs(knobs: Knobs) -> str:
+    return " ".join(f"{knob}={value}" for knob, value in knobs)
+
+
+def _code(schedule: Schedule) -> str:
+    if (call := schedule.template.library_key(schedule.kernel)) is not None:
+        return f"{'library':9} {call}"
+    phases = schedule.emit(host_target()).phases
+    text = "\n".join(
+        f"TIR of phase {n + 1} of {len(phases)}:\n{textwrap.indent(phase.body.script(), '  ')}"
+        for n, phase in enumerate(phases)
+    )
+    # Nearly every integer has 64 bits, and saying so each time hides the loops.
+    return re.sub(r"T\.int64\((-?\d+)\)", r"\1", text)
