@@ -101,6 +101,19 @@ def test_gathered_gradients_belong_to_one_step(script):
     assert calls_of_products(collect_from_script(path, steps=2)) == 14
 
 
+def test_two_optimizers_and_changing_sizes_make_one_step(script):
+    path = script("""
+        v = jt.randn(16, 24)
+        first, second = jt.optim.SGD([w], 0.01), jt.optim.SGD([v], 0.01)
+        for rows in itertools.cycle([8, 12]):
+            first.step(loss())
+            second.step((jt.array(np.ones((rows, 16), "float32")) @ v).sqr().mean())
+    """)
+    tasks = collect_from_script(path, steps=4)
+    calls = sorted(task.calls for task in tasks if task.use.kernel.contraction)
+    assert calls == [0.5, 0.5, 0.5, 0.5, 1, 1]
+
+
 @pytest.mark.parametrize(
     ("body", "products"),
     [
