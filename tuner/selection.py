@@ -20,11 +20,20 @@ _met: set[int] = set()
 _searched: dict[tuple[Use, Choice], Choice] = {}
 
 
+def known_schedules(uses: Sequence[Use], plain: bool) -> list[Choice]:
+    """What would run without a search. It logs nothing."""
+    if plain:
+        choices = {use: default_for(use, plain) for use in dict.fromkeys(uses)}
+    else:
+        subjects = list(map(Subject, dict.fromkeys(uses)))
+        choices = {subject.use: subject.default for subject in subjects} | _stored(subjects)
+    return [choices[use] for use in uses]
+
+
 def choose_schedules(uses: Sequence[Use], plain: bool) -> list[Choice]:
     """With `plain`, which is `enable_tuner=0`, nothing is looked up, searched or proposed."""
     if plain:
-        choices = {use: default_for(use, plain) for use in dict.fromkeys(uses)}
-        return [choices[use] for use in uses]
+        return known_schedules(uses, plain)
     subjects = list(map(Subject, dict.fromkeys(uses)))
     for subject in subjects:
         if _is_new("proposals", subject.use, subject.default) and is_verbose():

@@ -18,22 +18,20 @@ from jtvm.runtime.executor import request_for
 from jtvm.runtime.profile import loops_text
 from jtvm.runtime.work import work_of
 from jtvm.schedules.template import Knobs, Schedule
-from jtvm.settings import flag_scope
-from jtvm.tuner.selection import choose_schedules
+from jtvm.tuner.selection import known_schedules
 from jtvm.tuner.uses import Choice
 
 
 def explain(node: Node) -> str:
     subject = f"{node.name or 'Var'} {node.dtype}{list(node.shape)}"
-    # A search would run kernels.
-    with lock, flag_scope(jit_search_kernel=0):
+    with lock:
         if owner_of(node).buffer is not None:
             return f"{subject} is already computed, so no kernel is left to run for it."
         request = request_for(node)
         plan = make_plan(request)
         uses = [use_of(step, plan, request.pending) for step in plan.steps]
         operators = [operators_of(step, request.pending) for step in plan.steps]
-        choices = choose_schedules(uses, request.plain)
+        choices = known_schedules(uses, request.plain)
     parts = [f"{subject} takes {len(uses)} kernel{'s' * (len(uses) != 1)}."]
     for n, (step, names, choice) in enumerate(zip(plan.steps, operators, choices, strict=True)):
         facts = "".join(f"\n  {name:9} {text}" for name, text in _facts(step, names, choice))

@@ -39,6 +39,12 @@ def test_reorder_proposes_every_order_once():
     assert proposals(lambda: a + a, "reorder", 1) == []
 
 
+def test_explaining_a_var_leaves_its_proposals_to_the_run():
+    total = jt.array(CUBE) + jt.array(CUBE)
+    jt.explain(total)
+    assert proposals(lambda: total, "reorder", 1) == [ORDERS]
+
+
 def test_splits_add_loops_to_order():
     a = jt.array(CUBE)
     assert proposals(lambda: a + a, "reorder", 1, compile_options=SPLITS) == [ORDERS | MORE_ORDERS]
