@@ -33,7 +33,8 @@ def _is_relayed(use: Use, options: Config, plain: bool) -> bool:
             "which takes [0, 1]"
         )
     refusal = relay.refusal(use.kernel)
-    if refusal and asked:
+    # A direct call checks its own arguments, and its options may have reached a later kernel.
+    if refusal and asked and not options.get(_DIRECT_CALL):
         raise ArgumentError(f"compile_options: {RELAY_KNOB}=1 is impossible here: {refusal}")
     if refusal and not relay.is_installed() and refusal not in _warned:
         _warned.add(refusal)

@@ -130,12 +130,12 @@ class _Convolution:
                 )
         own = ("gm", "c", "h", "w") if result == "w" else ("n", "gm", "y", "x")
         kept = "".join(own[n] for n in self._layouts.order(result))
-        loops = kept + "".join(loop for loop in self._extents if loop not in kept)
+        summed = "".join(loop for loop in self._extents if loop not in kept)
+        loops = summed + kept
         product = ew.mul(*(reindex(node, self._map(t, loops)) for t, node in factors.items()))
         if result == "x":
             return _relayed(reindex_reduce("add", product, self._map("x", loops)))
-        summed = tuple(range(len(kept), len(loops)))
-        total = reduce("add", product, summed, product.shape[: len(kept)])
+        total = reduce("add", product, tuple(range(len(summed))), product.shape[len(summed) :])
         return _relayed(reshape(total, self._shape(result)))
 
 

@@ -136,13 +136,16 @@ class _Reading:
     def oddness(self) -> tuple[int, ...]:
         """Of several true readings, the least odd is the one that the program meant."""
         operation, formats = self.operation, {t: self._format(t) for t in "xyw"}
+        # A 1x1 convolution with hwio filters is also an input's gradient with oihw filters. The
+        # compiler puts the sum of such a gradient last.
+        sums_last = len(self._terms.extents) - 1 in self._terms.kernel.reduced
         return (
             sum(formats[t] not in _USUAL_FORMATS[t] for t in "xyw"),
             sum(map(math.prod, operation.shapes)),
             formats["x"] != formats["y"],
             math.prod(w.taps for w in operation.windows),
-            operation.batch,
-            formats["x"] == "abcd" and formats["w"] != "oihw",
+            operation.batch == 1,
+            formats["w"] != "oihw" and (sums_last or operation.direction != FORWARD),
             operation.direction != FORWARD,
         )
 
