@@ -137,6 +137,26 @@ def test_what_surrounds_a_matmul_is_generated(formula):
     assert_close(result, formula(a.astype("float64"), b))
 
 
+def test_a_second_pass_over_the_terms_is_generated():
+    a, b = normal(9, 3, 1), normal(3, 7)
+    with capture(use_mkl=1) as logs:
+        terms = jt.array(a) * jt.array(b)
+        result = (terms - terms.sum(1, keepdims=True)).numpy()
+    assert library_calls(logs) == ["mkl_matmul"]
+    assert_close(result, a * b - (a * b).sum(1, keepdims=True))
+
+
+def test_padding_that_is_not_zero_and_filters_upside_down():
+    x, w = normal(2, 16, 9, 11), normal(5, 16, 3, 3)
+    terms = [2, 5, 9, 11, 16, 3, 3]
+    with capture(use_mkl=1) as logs:
+        patches = jt.array(x).reindex(terms, ["i0", "i4", "i2+i5-1", "i3+i6-1"], 2.5)
+        y = (patches * jt.array(w)[:, :, ::-1].broadcast(terms, [0, 2, 3])).sum([4, 5, 6]).numpy()
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=2.5)
+    assert len(library_calls(logs)) == 1
+    assert_close(y, torch_answers(F.conv2d, padded, w[:, :, ::-1].copy())[1][0])
+
+
 def test_another_slice_runs_the_same_plan_on_other_rows():
     a, b = normal(20, 12), normal(12, 5)
     left, right = jt.array(a), jt.array(b)
