@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 
 from jtvm.backends.cpu import kernel_cache
 from jtvm.backends.cpu.host import host_target
+from jtvm.backends.side_by_side import side_by_side
 from jtvm.tuner import bench
 from jtvm.tuner.bench import Built
 from jtvm.tuner.uses import Choice, Use
@@ -60,7 +61,7 @@ class Workshop:
     def start(self) -> None:
         """Wait until the workers are ready, so that no kernel is charged for their start."""
         self._runner.start()
-        list(self._threads.map(self._warm_up, self._builders))
+        list(side_by_side(self._threads, self._warm_up, self._builders))
 
     def _warm_up(self, builder: Worker) -> None:
         self._call(builder, math.inf, bench.warm_up)
@@ -84,7 +85,7 @@ class Workshop:
     def build(self, choices: Sequence[Choice]) -> list[Built | Failure]:
         """Candidates stay out of the kernel cache, which nothing would ever remove them from."""
         self._runner.start()
-        return list(self._threads.map(self._build, choices))
+        return list(side_by_side(self._threads, self._build, choices))
 
     def _build(self, choice: Choice) -> Built | Failure:
         if binary := kernel_cache.find(choice.schedule):

@@ -18,7 +18,7 @@ import tempfile
 import threading
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, NoReturn, TypeVar
@@ -72,13 +72,14 @@ def run_script(
     if not path.is_file():
         raise ScriptError(f"{path}: {'not a file' if path.exists() else 'no such script'}")
     sys.stdout.flush()
-    with tempfile.TemporaryDirectory(prefix="jtvm-") as folder:
+    with tempfile.TemporaryDirectory(prefix="jtvm-") as folder, _lifeline() as lifeline:
         request, reply = Path(folder, "request"), Path(folder, "reply")
-        request.write_bytes(pickle.dumps((path.absolute(), list(args), watcher, reply)))
+        request.write_bytes(pickle.dumps((path.absolute(), list(args), watcher, reply, lifeline)))
         with subprocess.Popen(
             [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2]), str(request)],
             stdout=_STANDARD_ERROR if keep_stdout_free else None,
             env={**os.environ, "cache_path": flags.cache_path},
+            pass_fds=[lifeline],
         ) as process:
             is_interrupted = _wait(process)
         try:
@@ -88,6 +89,28 @@ def run_script(
                 raise KeyboardInterrupt from None
             raise ScriptError(f"{path} {_death(process.returncode)}") from None
     return Outcome(outcome.result, is_interrupted=True) if is_interrupted else outcome
+
+
+@contextlib.contextmanager
+def _lifeline() -> Iterator[int]:
+    """A descriptor on which a read ends when this process does, even by `kill -9`."""
+    ends = os.pipe()
+    try:
+        yield ends[0]
+    finally:
+        for end in ends:
+            os.close(end)
+
+
+def _end_with_parent(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    _end_children()
+    os._exit(1)
+
+
+def _end_children() -> None:
+    for child in multiprocessing.active_children():
+        child.terminate()
 
 
 def _wait(process: subprocess.Popen[bytes]) -> bool:
@@ -113,7 +136,8 @@ def _death(status: int) -> str:
 
 def serve() -> None:
     """The side of the script's process."""
-    path, args, watcher, reply = pickle.loads(Path(sys.argv[2]).read_bytes())
+    path, args, watcher, reply, lifeline = pickle.loads(Path(sys.argv[2]).read_bytes())
+    threading.Thread(target=_end_with_parent, args=[lifeline], daemon=True).start()
     sys.argv[:], sys.path[0] = [str(path), *args], str(path.resolve().parent)
     host = _Host(watcher, reply)
     failure, is_interrupted = None, False
@@ -165,8 +189,7 @@ class _Host(Generic[R]):
         try:
             with lock:
                 self.report(Outcome(self._watcher.result(), unwritten=unwritten))
-            for child in multiprocessing.active_children():
-                child.terminate()
+            _end_children()
             sys.stdout.flush()
             # The script's progress bar may have left its line open.
             print(end="\n" * sys.stderr.isatty(), file=sys.stderr, flush=True)

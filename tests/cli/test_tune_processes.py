@@ -147,6 +147,34 @@ def test_ctrl_c_before_the_search_ends_the_script_too(tune, tmp_path):
     assert (found["interrupted"], found["kernels"]) == (True, [])
 
 
+def test_a_kill_before_the_search_ends_the_script_and_its_children(tune, tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import multiprocessing, time\n"
+        "multiprocessing.get_context('fork').Process(target=time.sleep, args=[240]).start()\n"
+        "print('loading', flush=True)\n"
+        "time.sleep(240)\n"
+    )
+    process = tune("slow.py")
+    assert any(line == "loading\n" for line in process.stderr)
+    process.kill()
+    finish(process, -signal.SIGKILL)
+
+
+def test_a_thread_that_outlives_the_main_one_compiles_and_searches(start, tmp_path):
+    (tmp_path / "late.py").write_text(
+        "import threading\n"
+        "import jtvm as jt\n"
+        "def work():\n"
+        "    threading.main_thread().join()\n"
+        f"    jt.flags.cache_path = {str(tmp_path / 'cache')!r}\n"
+        "    print((jt.array([1.0, 2.0]) + 1).numpy().tolist())\n"
+        "    jt.flags.jit_search_kernel = 1\n"
+        "    print((jt.array([1.0, 2.0]) * 3).numpy().tolist())\n"
+        "threading.Thread(target=work).start()\n"
+    )
+    assert finish(start("late.py"))[0].splitlines() == ["[2.0, 3.0]", "[3.0, 6.0]"]
+
+
 def test_two_tuners_and_a_trainer_share_a_database(start, tune, database):
     tuners = [tune("--json", *ENDLESS) for _ in range(2)]
     for tuner in tuners:

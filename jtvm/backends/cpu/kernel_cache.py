@@ -16,6 +16,7 @@ from jtvm.backends.cpu.binary import Binary
 from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.loader import Loaded, tvm_folder
 from jtvm.backends.relay import Relayed
+from jtvm.backends.side_by_side import side_by_side
 from jtvm.errors import CompileError
 from jtvm.log import log
 from jtvm.schedules.cpu.relay import Relay
@@ -88,7 +89,8 @@ def _build_all(jobs: dict[Path, Callable[[], Binary]]) -> dict[Path, Binary]:
     pool = ThreadPoolExecutor(min(host_target().threads, _MOST_BUILD_THREADS))
     built = {}
     try:
-        for path, binary in zip(jobs, pool.map(lambda job: job(), jobs.values()), strict=True):
+        binaries = side_by_side(pool, lambda job: job(), jobs.values())
+        for path, binary in zip(jobs, binaries, strict=True):
             _write(path, binary)
             built[path] = binary
     finally:
