@@ -146,15 +146,16 @@ def test_a_second_pass_over_the_terms_is_generated():
     assert_close(result, a * b - (a * b).sum(1, keepdims=True))
 
 
-def test_padding_that_is_not_zero_and_filters_upside_down():
+def test_padding_that_is_not_zero_and_filters_that_are_turned_round():
     x, w = normal(2, 16, 9, 11), normal(5, 16, 3, 3)
     terms = [2, 5, 9, 11, 16, 3, 3]
     with capture(use_mkl=1) as logs:
         patches = jt.array(x).reindex(terms, ["i0", "i4", "i2+i5-1", "i3+i6-1"], 2.5)
-        y = (patches * jt.array(w)[:, :, ::-1].broadcast(terms, [0, 2, 3])).sum([4, 5, 6]).numpy()
+        turned = jt.array(w)[:, :, ::-1, ::-1]
+        y = (patches * turned.broadcast(terms, [0, 2, 3])).sum([4, 5, 6]).numpy()
     padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=2.5)
-    assert len(library_calls(logs)) == 1
-    assert_close(y, torch_answers(F.conv2d, padded, w[:, :, ::-1].copy())[1][0])
+    assert library_calls(logs) == ["mkl_conv_backward_x"]
+    assert_close(y, torch_answers(F.conv2d, padded, w[:, :, ::-1, ::-1].copy())[1][0])
 
 
 def test_another_slice_runs_the_same_plan_on_other_rows():
