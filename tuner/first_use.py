@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -77,12 +78,19 @@ def search_now(subject: Subject, database: Database | None) -> Choice:
                     break
                 for milliseconds, config in _timed(search, results):
                     _log(f"Knobs({milliseconds:.4g}ms) {braces(config)}", 100)
+            if workshop.is_disturbed():
+                _warn_of_sharing()
         except Failure as failure:
             log("w", f"cannot search for {subject.name}: its default {failure}")
             return subject.default
     best, gain = search.contest.best, 1 / search.contest.measured_ratio
     _log(f"The search leaves {best.schedule}, {gain:.2f}x the default", 10)
     return best
+
+
+@functools.cache
+def _warn_of_sharing() -> None:
+    log("w", "other programs are using the cores: what a search stores may be slower without them")
 
 
 def _time_named(search: Search, workshop: Workshop) -> None:

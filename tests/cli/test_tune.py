@@ -62,6 +62,11 @@ def test_an_unusable_database_is_reported_before_the_script_runs(jtvm, database_
     assert not Path("ran").exists()
 
 
+def test_times_below_a_microsecond_can_be_told_apart(capsys):
+    print_outcomes([Outcome("tiny", 1, 4e-8, 2e-8, "elementwise {lanes:4}", 1, 0)])
+    assert capsys.readouterr().out.splitlines()[1].split()[1:6] == ["40", "ns", "20", "ns", "2.00x"]
+
+
 def test_the_script_gets_its_arguments_and_the_database(jtvm, tmp_path, database_file):
     Path("train.py").write_text(
         "import os, sys\nraise ValueError(sys.argv[1:], os.environ['JTVM_DB'])"

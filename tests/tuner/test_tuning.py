@@ -9,11 +9,12 @@ import pytest
 import jtvm as jt
 from jtvm.runtime.collecting import collect_from_step
 from jtvm.schedules.cpu import templates
-from jtvm.tuner import tuners
+from jtvm.testing import find_log_with_re
+from jtvm.tuner import first_use, tuners
 from jtvm.tuner.records import Recipe, Record
 from jtvm.tuner.subject import Subject
 from jtvm.tuner.tuning import Tuning
-from jtvm.tuner.workshop import Limits
+from jtvm.tuner.workshop import Limits, Workshop
 from tests.kernels import run, whole_numbers
 from tests.tuner import faulty_template as faulty
 from tests.tuner.faulty_template import Faulty
@@ -147,3 +148,16 @@ def test_a_search_on_first_use_goes_on_without_a_corrupt_database(template, data
     with jt.flag_scope(jit_search_kernel=1):
         assert behaviour_that_runs() == faulty.FAST
     assert database.path.read_bytes() == b"not a database" * 100
+
+
+def test_a_search_on_first_use_warns_once_of_a_busy_machine(template, database, next_run):
+    template.behaviours = (faulty.FAST,)
+    first_use._warn_of_sharing.cache_clear()
+    with (
+        mock.patch.object(Workshop, "is_disturbed", return_value=True),
+        jt.log_capture_scope(jit_search_kernel=1, log_silent=1) as logs,
+    ):
+        for _ in range(2):
+            next_run()
+            np.testing.assert_array_equal((jt.array(A) + jt.array(B)).numpy(), A + B)
+    assert len(find_log_with_re(logs, "other programs are using the cores")) == 1
