@@ -17,6 +17,7 @@ from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.launch import ZERO_SLOT, Call, CallSequence, Word
 from jtvm.backends.cpu.loader import Loaded
 from jtvm.backends.cpu.pool import system_block
+from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.layout import aligned_bytes
 from jtvm.tuner.contention import Contention
 from jtvm.tuner.operands import Operands, is_finite
@@ -25,6 +26,7 @@ from jtvm.tuner.uses import Choice, Use
 # A kernel that is shorter than this is called several times for one sample.
 _SHORTEST_SAMPLE = 3e-4
 _MOST_REPEATS = 512
+_MOST_OPEN_BYTES = 512 << 20
 _WORKSPACE_SLOT = 1
 
 
@@ -57,8 +59,19 @@ class _Bench:
             self._expected = self._operands.results()
             if is_finite(self._expected):
                 break
-        self.seconds = min(self._run(self._calls(default, 1), 1) for _ in range(2))
+        self.seconds = self._run(self._calls(default, 1), 1)
+        if self.seconds < _SHORTEST_SAMPLE:
+            self.seconds = self._run(self._calls(default, 4), 4)
         self._repeats = min(math.ceil(_SHORTEST_SAMPLE / self.seconds), _MOST_REPEATS)
+
+    @property
+    def nbytes(self) -> int:
+        """Each operand has a copy to be checked against."""
+        sizes = ((o.size or 0) * ITEMSIZE[o.dtype] for o in self._use.kernel.operands)
+        return 2 * sum(sizes) + self._memory.capacity
+
+    def threads_used(self, built: Built) -> int:
+        return self._calls(built, 1).threads_used
 
     def _calls(self, built: Built, count: int) -> CallSequence:
         addresses = [Word(ZERO_SLOT, address) for address in self._operands.addresses]
@@ -100,10 +113,12 @@ _contention = Contention()
 
 
 def _bench(use: Use, default: Built) -> _Bench:
-    if (use, default) not in _open:
-        _open.clear()
-        _open[use, default] = _Bench(use, default)
-    return _open[use, default]
+    """The latest few stay open, since the budget moves from kernel to kernel and back."""
+    bench = _open.pop((use, default), None)
+    while bench is None and sum(other.nbytes for other in _open.values()) > _MOST_OPEN_BYTES:
+        del _open[next(iter(_open))]
+    _open[use, default] = bench = bench or _Bench(use, default)
+    return bench
 
 
 def prepare(use: Use, default: Built) -> float:
@@ -121,6 +136,12 @@ def race(use: Use, default: Built, runners: Sequence[Built], rounds: int) -> lis
     bench = _bench(use, default)
     with _contention.watching():
         return bench.race(runners, rounds)
+
+
+def is_favoured(use: Use, default: Built, rival: Built, candidate: Built) -> bool:
+    """Whether the latest race shared its cores, which helps the one that uses fewer threads."""
+    bench = _bench(use, default)
+    return _contention.was_just_high and bench.threads_used(candidate) < bench.threads_used(rival)
 
 
 def is_disturbed() -> bool:

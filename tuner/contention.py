@@ -23,14 +23,16 @@ def _running_and_waiting() -> tuple[int, int]:
 class Contention:
     def __init__(self) -> None:
         self._running = self._waiting = 0
+        self.was_just_high = False
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         before = _running_and_waiting()
         yield
         running, waiting = _running_and_waiting()
-        self._running += running - before[0]
-        self._waiting += waiting - before[1]
+        running, waiting = running - before[0], waiting - before[1]
+        self._running, self._waiting = self._running + running, self._waiting + waiting
+        self.was_just_high = waiting > _BUSY_SHARE * running
 
     @property
     def is_high(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import time
 from collections.abc import Sequence
 
@@ -137,7 +138,10 @@ class Contest:
         self, workshop: Workshop, rival: Built, candidate: Built, bar: races.Bar
     ) -> races.Verdict:
         use, field = self._subject.use, [rival, candidate]
-        return races.duel(lambda rounds: workshop.race(use, self._default, field, rounds), bar)
+        verdict = races.duel(lambda rounds: workshop.race(use, self._default, field, rounds), bar)
+        if verdict.wins and workshop.is_favoured(use, self._default, rival, candidate):
+            return dataclasses.replace(verdict, wins=False)
+        return verdict
 
     def _challenge(self, workshop: Workshop, built: Built) -> Result:
         """The candidate must beat the best so far, and then the default."""

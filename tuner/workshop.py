@@ -45,6 +45,7 @@ class Workshop:
         self._limits = limits or Limits()
         self._builders = [Worker() for _ in range(min(host_target().threads, _MOST_BUILDERS))]
         self._runner = Worker()
+        self._seconds: dict[tuple[Use, Built], float] = {}
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         for builder in self._builders:
             self._idle.put(builder)
@@ -101,7 +102,10 @@ class Workshop:
 
     def prepare(self, use: Use, default: Built) -> float:
         """A first time of the default. It is the yardstick, and has no limit but the budget."""
-        return self._call(self._runner, math.inf, bench.prepare, use, default)
+        if (use, default) not in self._seconds:
+            seconds = self._call(self._runner, math.inf, bench.prepare, use, default)
+            self._seconds[use, default] = seconds
+        return self._seconds[use, default]
 
     def _run_limit(self, use: Use, default: Built, runs: int) -> float:
         return self._limits.run + runs * self._limits.times_default * self.prepare(use, default)
@@ -120,6 +124,9 @@ class Workshop:
     ) -> list[list[float]]:
         limit = self._run_limit(use, default, len(runners) * rounds)
         return self._call(self._runner, limit, bench.race, use, default, runners, rounds)
+
+    def is_favoured(self, use: Use, default: Built, rival: Built, candidate: Built) -> bool:
+        return self._call(self._runner, math.inf, bench.is_favoured, use, default, rival, candidate)
 
     def is_disturbed(self) -> bool:
         return self._call(self._runner, math.inf, bench.is_disturbed)

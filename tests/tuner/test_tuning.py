@@ -14,7 +14,7 @@ from jtvm.tuner import first_use, tuners
 from jtvm.tuner.records import Recipe, Record
 from jtvm.tuner.subject import Subject
 from jtvm.tuner.tuning import Tuning
-from jtvm.tuner.workshop import Limits, Workshop
+from jtvm.tuner.workshop import Limits, Workshop, Workshop
 from tests.kernels import run, whole_numbers
 from tests.tuner import faulty_template as faulty
 from tests.tuner.faulty_template import Faulty
@@ -104,6 +104,13 @@ def test_the_budget_ends_a_hang_without_blaming_the_candidate(template, database
     tuning.run(6)
     assert database.trials(Subject(task.use).key) == []
     assert tuning.outcomes()[0].failed == 0
+
+
+def test_a_winner_that_a_busy_machine_favoured_is_not_stored(template, database):
+    template.behaviours = (faulty.FAST,)
+    with mock.patch.object(Workshop, "is_favoured", return_value=True):
+        assert tune(database).tuned is None
+    assert database.all_records() == []
 
 
 def test_a_record_is_used_by_the_next_run(template, database, next_run):

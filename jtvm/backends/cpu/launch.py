@@ -102,6 +102,8 @@ class CallSequence:
             words += [*call.words, *call.arguments]
             words += [Word(ZERO_SLOT, n) for n in call.kernel.last_arguments]
             self._first_launch.append(len(launches))
+        shares = (-(-launch.iterations // max(launch.grain, 1)) for launch in launches)
+        self.threads_used = min(max(shares, default=1), threads)
         scratch_bytes = max((call.kernel.binary.scratch_bytes for call in calls), default=0)
         self.scratch_bytes = scratch_bytes * threads
         self.workspace_bytes = max((c.kernel.binary.workspace_bytes for c in calls), default=0)

@@ -16,6 +16,7 @@ def parse_arguments() -> argparse.Namespace:
     names = [*WORKLOADS, *PROBLEMS]
     parser.add_argument("-w", "--workloads", nargs="+", choices=names, default=names)
     parser.add_argument("--no-poor", action="store_true", help="skip the start from poor configs")
+    parser.add_argument("--padded", action="store_true", help="pad MetaSchedule's columns for it")
     parser.add_argument("--scale", type=float, default=1, help="multiply every budget by this")
     return parser.parse_args()
 
@@ -28,7 +29,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             try:
                 if name in PROBLEMS:
-                    agreed = compare_kernels(name, Path(folder), budgets)
+                    agreed = compare_kernels(name, Path(folder), budgets, arguments.padded)
                 else:
                     agreed = compare_steps(name, Path(folder), budgets, not arguments.no_poor)
             except WorkerError as error:

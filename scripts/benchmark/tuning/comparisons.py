@@ -25,7 +25,7 @@ class Budgets:
     step: float = 180
     kernel: float = 20
     meta_schedule: float = 300
-    race: float = 40
+    race: float = 30
 
 
 @contextlib.contextmanager
@@ -68,23 +68,21 @@ def compare_steps(name: str, folder: Path, budgets: Budgets, recovers: bool) -> 
     return bool(np.allclose(losses, losses[0], rtol=LOSS_TOLERANCE, atol=0))
 
 
-def compare_kernels(name: str, folder: Path, budgets: Budgets) -> bool:
+def compare_kernels(name: str, folder: Path, budgets: Budgets, is_padded: bool) -> bool:
     """Prints the figures, and tells whether every result is right."""
     problem = PROBLEMS[name]
     print(problem)
     with contextlib.ExitStack() as stack:
         workers = {}
         for kind in ("jtvm", "jtvm, untuned"):
-            start = "ours", folder / f"{name} {kind}.db", "start_problem", name
+            start: tuple[Any, ...] = "ours", folder / f"{name} {kind}.db", "start_problem", name
             if kind == "jtvm":
                 with _worker(*start) as tuner:
                     _report_search(kind, tuner.call("tune", budgets.kernel))
             workers[kind] = stack.enter_context(_worker(*start))
-        for kind, is_padded in (("MetaSchedule", False), ("MetaSchedule, padded", True)):
-            (work := folder / f"{name} {kind}").mkdir()
-            peer = _worker("meta_schedule", work / "unused.db", "start", name, is_padded, str(work))
-            workers[kind] = stack.enter_context(peer)
-            _report_search(kind, workers[kind].call("tune", budgets.meta_schedule))
+        start = "meta_schedule", folder / "unused.db", "start", name, is_padded, str(folder)
+        peer = workers["MetaSchedule"] = stack.enter_context(_worker(*start))
+        _report_search("MetaSchedule", peer.call("tune", budgets.meta_schedule))
         errors = [worker.call("error") for worker in workers.values()]
         times = race(workers, budgets.race)
     for kind, seconds in times.items():
