@@ -14,7 +14,7 @@ from jtvm.tuner import first_use, tuners
 from jtvm.tuner.records import Recipe, Record
 from jtvm.tuner.subject import Subject
 from jtvm.tuner.tuning import Tuning
-from jtvm.tuner.workshop import Limits, Workshop, Workshop
+from jtvm.tuner.workshop import Limits, Workshop
 from tests.kernels import run, whole_numbers
 from tests.tuner import faulty_template as faulty
 from tests.tuner.faulty_template import Faulty
