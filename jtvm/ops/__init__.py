@@ -79,6 +79,7 @@ from jtvm.ops.functions import (
     tanh,
     unary,
 )
+from jtvm.ops.gathering import gather, scatter, scatter_
 from jtvm.ops.gradients import enable_grad, grad, no_grad
 from jtvm.ops.joining import chunk, concat, split, stack
 from jtvm.ops.meta import broadcast, index, reindex, reindex_reduce, reindex_var
@@ -209,6 +210,7 @@ __all__ = [
     "floor_int",
     "full",
     "full_like",
+    "gather",
     "get_seed",
     "getitem",
     "grad",
@@ -278,6 +280,8 @@ __all__ = [
     "round",
     "round_int",
     "rsqrt",
+    "scatter",
+    "scatter_",
     "seed",
     "set_global_seed",
     "set_seed",

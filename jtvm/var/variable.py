@@ -17,6 +17,7 @@ from jtvm.ops import (
     arithmetic,
     creation,
     functions,
+    gathering,
     joining,
     meta,
     products,
@@ -240,6 +241,9 @@ class Var(Readable):
     nonzero = selection.nonzero
     clamp = selection.clamp
     masked_fill = selection.masked_fill
+    gather = gathering.gather
+    scatter = gathering.scatter
+    scatter_ = gathering.scatter_
 
     reduce = reductions.reduce
     sum = reduce_add = reductions.sum
