@@ -15,6 +15,7 @@ from pathlib import Path
 from jtvm.backends.cpu.binary import Binary
 from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.loader import Loaded, tvm_folder
+from jtvm.backends.progress import compile_progress
 from jtvm.backends.relay import Relayed
 from jtvm.backends.side_by_side import side_by_side
 from jtvm.errors import CompileError
@@ -83,16 +84,18 @@ def build(schedule: Schedule) -> Binary:
 
 def _build_all(jobs: dict[Path, Callable[[], Binary]]) -> dict[Path, Binary]:
     """LLVM releases the interpreter's lock, so threads build side by side."""
-    # Imported here once, rather than by several threads at a time.
-    import jtvm.backends.cpu.codegen  # noqa: F401
-
     pool = ThreadPoolExecutor(min(host_target().threads, _MOST_BUILD_THREADS))
     built = {}
     try:
-        binaries = side_by_side(pool, lambda job: job(), jobs.values())
-        for path, binary in zip(jobs, binaries, strict=True):
-            _write(path, binary)
-            built[path] = binary
+        with compile_progress(len(jobs)) as advance:
+            # Imported here once, rather than by several threads at a time.
+            import jtvm.backends.cpu.codegen  # noqa: F401
+
+            binaries = side_by_side(pool, lambda job: job(), jobs.values())
+            for path, binary in zip(jobs, binaries, strict=True):
+                _write(path, binary)
+                built[path] = binary
+                advance()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return built
