@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from jtvm.ir.dtypes import FLOATS, HALVES, ITEMSIZE, SIGNED, Number
-from jtvm.schedules import transcendental
+from jtvm.schedules import transcendental, trigonometry
 from jtvm.schedules.numbers import (
     Share,
     intrinsic,
@@ -186,6 +186,11 @@ def _on_floats(op: str, args: Sequence[PrimExpr], share: Share) -> PrimExpr:
         return _FLOAT_FORMULAS[op](*args)
     if op in transcendental.FUNCTIONS:
         return rounded(transcendental.FUNCTIONS[op](args[0], share))
+    if dtype_of(args[0]) == "float32":
+        if op in trigonometry.OF_FLOAT32:
+            return trigonometry.OF_FLOAT32[op](args[0], share)
+        if op == "pow":
+            return transcendental.float32_power(args[0], args[1], share)
     if op in ("sqrt", "floor", "ceil", "round"):
         return intrinsic(op, *args)
     if op in ("floor_divide", "mod"):

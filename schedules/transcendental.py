@@ -1,4 +1,4 @@
-"""exp, log, tanh, sigmoid and erf as formulas that vectorise, within 4 ulp of the true value.
+"""exp, log, tanh, sigmoid, erf and pow as formulas that vectorise, within 4 ulp of the truth.
 
 No plain product feeds a sum, so that nothing is left for LLVM to fuse in one kernel and not in
 another. NaN passes through the clamps and the polynomials, so most formulas need not test for it.
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from jtvm.schedules import coefficients
 from jtvm.schedules.numbers import Share, intrinsic, like, multiply_add, number, rounded
-from jtvm.schedules.tir import PrimExpr, dtype_of, tirx
+from jtvm.schedules.tir import PrimExpr, cast, dtype_of, tirx
 
 _LN2 = math.log(2)
 # ln 2 is their sum. The first is short, so that its multiples are exact even without fusing.
@@ -168,6 +168,27 @@ def _erf(x: PrimExpr, share: Share) -> PrimExpr:
     fourth_power = _square(_square(root, share), share)
     tail = multiply_add(_negative(fourth_power), fourth_power, like(1, x))
     return intrinsic("copysign", tirx.Select(tirx.LT(size, like(1, x)), centre, tail), x)
+
+
+def _is_whole(x: PrimExpr) -> PrimExpr:
+    return tirx.EQ(intrinsic("rint", x), x)
+
+
+def float32_power(base: PrimExpr, exponent: PrimExpr, share: Share) -> PrimExpr:
+    """exp(exponent log |base|) in float64, with the special cases of C's `pow`."""
+    zero, one, size = like(0, base), like(1, base), share(intrinsic("fabs", base))
+    logarithm = _log(share(cast(size, "float64")), share)
+    product = share(tirx.Mul(cast(exponent, "float64"), logarithm))
+    is_one = tirx.BitwiseOr(tirx.EQ(size, one), tirx.EQ(exponent, zero))
+    result = share(tirx.Select(is_one, one, cast(_exp(product, share), "float32")))
+
+    is_whole = share(_is_whole(exponent))
+    is_even = _is_whole(share(tirx.Mul(exponent, like(0.5, base))))
+    is_odd = tirx.BitwiseAnd(is_whole, tirx.BitwiseNot(is_even))
+    signed = tirx.Select(is_odd, intrinsic("copysign", result, base), result)
+    is_negative = tirx.BitwiseAnd(tirx.LT(base, zero), tirx.LT(size, like(math.inf, base)))
+    is_complex = tirx.BitwiseAnd(is_negative, tirx.BitwiseNot(is_whole))
+    return tirx.Select(is_complex, like(math.nan, base), signed)
 
 
 FUNCTIONS: dict[str, Callable[[PrimExpr, Share], PrimExpr]] = {
