@@ -17,6 +17,9 @@ from jtvm.errors import ArgumentError, DeviceError
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# The flags that change a plan or its schedules.
+PLANNING_FLAGS = ("enable_tuner", "exclude_pass", "jit_search_kernel", "use_mkl", "use_winograd")
+
 _UNSET = object()
 _MISSING_DEVICES = {"use_cuda": "CUDA", "use_acl": "Ascend"}
 _LOOP_KNOB = re.compile(r"(split|order|relay)([0-9]{1,9})")
@@ -68,6 +71,7 @@ class Flags(threading.local):
     use_cuda: int = 0
     use_mkl: int = 0
     use_stat_allocator: int = 0
+    use_winograd: int = 1
 
     def __setattr__(self, name: str, value: Any) -> None:
         value = _checked(name, value)

@@ -8,6 +8,7 @@ from jtvm.errors import ArgumentError
 from jtvm.log import log
 from jtvm.schedules.cpu.relay import RELAY
 from jtvm.schedules.cpu.templates import templates_for, wants_loop_nest
+from jtvm.schedules.cpu.winograd.blocking import WINOGRAD, WINOGRAD_KNOB
 from jtvm.schedules.template import Config, Template
 from jtvm.settings import flags
 from jtvm.tuner.uses import Choice, Use
@@ -15,6 +16,12 @@ from jtvm.tuner.uses import Choice, Use
 # Options that are no template's knobs: relay, and insist on it under `enable_tuner=0`.
 RELAY_KNOB = "relay0"
 _DIRECT_CALL = "mkl_ops"
+# Knobs that choose a template. The others' configs leave them out, which means 0.
+_SELECTORS = {RELAY_KNOB: RELAY, WINOGRAD_KNOB: WINOGRAD}
+_TILE_KNOBS = frozenset(
+    {"tile_rows", "tile_vectors", "block_rows", "block_columns", "block_depth", "parts"}
+    | {"pack_rows", "unroll", "parallel_axis"}
+)
 
 _warned: set[str] = set()
 
@@ -42,9 +49,21 @@ def _is_relayed(use: Use, options: Config, plain: bool) -> bool:
     return refusal is None
 
 
+def _is_winograd(use: Use, options: Config) -> bool:
+    asked = options.get(WINOGRAD_KNOB)
+    if asked == 0 or not flags.use_winograd or wants_loop_nest(options):
+        return False
+    if asked is not None:
+        return WINOGRAD.takes(use.kernel)
+    # Without its own knob, a tile's knobs are those of the direct sum.
+    return _TILE_KNOBS.isdisjoint(options) and WINOGRAD.wins(use.kernel, host_target())
+
+
 def template_for(use: Use, options: Config, plain: bool = False) -> Template:
     if _is_relayed(use, options, plain):
         return RELAY
+    if not plain and _is_winograd(use, options):
+        return WINOGRAD
     return next(t for t in templates_for(options, plain) if t.takes(use.kernel))
 
 
@@ -72,7 +91,7 @@ def fixed_knobs(use: Use, default: Choice) -> dict[str, int]:
     return {
         knob: value
         for knob, value in use.options
-        if knob in config or (knob == RELAY_KNOB and RELAY.takes(use.kernel))
+        if knob in config or (knob in _SELECTORS and _SELECTORS[knob].takes(use.kernel))
     }
 
 
@@ -83,7 +102,7 @@ def alternative(use: Use, default: Choice, knobs: Config, origin: str) -> Choice
         choice = choice_for(use, {RELAY_KNOB: 0, **knobs, **fixed}, origin)
     except ArgumentError:
         return None
-    config = {RELAY_KNOB: 0, **dict(choice.schedule.config)}
+    config = {**dict.fromkeys(_SELECTORS, 0), **dict(choice.schedule.config)}
     if not (knobs.items() <= config.items() and fixed.items() <= config.items()):
         return None
     return choice if choice.schedule.template.can_overwrite or not use.aliases else None

@@ -8,10 +8,13 @@ import json
 from jtvm.backends.cpu.host import host_target, model_name
 from jtvm.schedules.cpu.relay import RELAY
 from jtvm.schedules.cpu.templates import LOOP_NEST, TEMPLATES
+from jtvm.schedules.cpu.winograd.blocking import WINOGRAD
 from jtvm.schedules.template import Schedule
 from jtvm.tuner.records import Recipe
 
-_VERSIONS = {template.name: template.version for template in (*TEMPLATES, LOOP_NEST, RELAY)}
+_VERSIONS = {
+    template.name: template.version for template in (*TEMPLATES, LOOP_NEST, RELAY, WINOGRAD)
+}
 
 
 def digest(description: object) -> str:

@@ -64,6 +64,7 @@ class Search:
                 self._guide.tell(dict(recipe.config), ratio)
                 self.knobs_tried += recipe != subject.key.default
         self._guide.hint(start)
+        self._other_algorithm = subject.other_algorithm
 
     def _is_of_template(self, recipe: Recipe) -> bool:
         template = self.subject.generated.schedule.template
@@ -88,6 +89,9 @@ class Search:
     def step_knobs(self, workshop: Workshop, count: int) -> list[tuple[Config, Result]] | None:
         """Try some configs of the template. None if there are no more."""
         self._take_hints()
+        if self._other_algorithm and self.knobs_tried:
+            other, self._other_algorithm = self._other_algorithm, None
+            return self._try(workshop, None, [other], repeats=False)
         if not (configs := self._guide.propose(count)):
             return None
         self.knobs_tried += len(configs)
@@ -105,7 +109,7 @@ class Search:
         return self._try(workshop, self._named, configs, repeats)
 
     def _try(
-        self, workshop: Workshop, guide: Guide, configs: Sequence[Config], repeats: bool
+        self, workshop: Workshop, guide: Guide | None, configs: Sequence[Config], repeats: bool
     ) -> list[tuple[Config, Result]]:
         choices = {
             choice: config
@@ -121,5 +125,6 @@ class Search:
                 self.failed += 1
                 message = f"Candidate {braces(config)} of {self.subject.name} failed: {result}"
                 log("i", message, verbosity=10, channel="jit_searcher.cc")
-            guide.tell(config, None if isinstance(result, Failure) else result)
+            if guide:
+                guide.tell(config, None if isinstance(result, Failure) else result)
         return list(zip(choices.values(), results, strict=True))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from jtvm.backends.cpu.host import host_target
+from jtvm.schedules.cpu.winograd.blocking import WINOGRAD, WINOGRAD_KNOB
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config, Schedule
 from jtvm.tuner import defaults
@@ -33,6 +34,12 @@ class Subject:
         return self.choice({}) or self.default
 
     @cached_property
+    def other_algorithm(self) -> Config | None:
+        """The knob for Winograd's algorithm where the default sums directly, and the reverse."""
+        knobs = {WINOGRAD_KNOB: 0 if self.generated.schedule.template is WINOGRAD else 4}
+        return knobs if self.choice(knobs) else None
+
+    @cached_property
     def space(self) -> SearchSpace:
         schedule = self.generated.schedule
         return schedule.template.search_space(schedule.kernel, host_target())
@@ -54,7 +61,7 @@ class Subject:
 
     def recipe_choice(self, recipe: Recipe, origin: str) -> Choice | None:
         """None if the recipe no longer gives exactly the schedule that was measured."""
-        choice = self.choice(dict(recipe.config), origin)
+        choice = self.choice({WINOGRAD_KNOB: 0, **dict(recipe.config)}, origin)
         return choice if choice and recipe_of(choice.schedule) == recipe else None
 
     def stored_choice(self, record: Record) -> Choice | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from jtvm.compiler.nest import Nest
@@ -21,12 +22,24 @@ class _Factor:
     value: int
     axes: frozenset[int]
     loads: list[Load]
+    # Whether it is a constant that will be laid out as the kernel likes.
+    is_movable: bool
 
     def is_contiguous_along(self, axis: int) -> bool:
         return all(load.offset.stride(axis) in (0, 1) for load in self.loads)
 
+    def slides_over(self, nest: Nest) -> bool:
+        """Whether it is an image with its channels innermost, read through overlapping windows."""
+        if len(self.loads) != 1:
+            return False
+        strides = {n: abs(self.loads[0].offset.stride(n) or 0) for n in self.axes}
+        has_channels = any(step == 1 and nest.extents[n] >= 16 for n, step in strides.items())
+        return has_channels and len(set(strides.values())) < len(strides)
 
-def find_contraction(nest: Nest, fold: int, vector_bytes: int) -> Contraction | None:
+
+def find_contraction(
+    nest: Nest, fold: int, vector_bytes: int, movable: Collection[int] = ()
+) -> Contraction | None:
     """The contraction, with the loop that is cheapest to run in the lanes of vectors."""
     total = nest.values[fold]
     if not isinstance(total, Fold) or total.combine != "add":
@@ -40,9 +53,9 @@ def find_contraction(nest: Nest, fold: int, vector_bytes: int) -> Contraction | 
     factors = []
     for value in product.args:
         needed = (nest.values[n] for n in needed_by(nest.values, [value], through_folds=False))
-        factors.append(
-            _Factor(value, value_axes[value], [v for v in needed if isinstance(v, Load)])
-        )
+        loads = [v for v in needed if isinstance(v, Load)]
+        is_movable = loads == [nest.values[value]] and loads[0].operand in movable
+        factors.append(_Factor(value, value_axes[value], loads, is_movable))
     first, second = factors
     if not (first.axes - second.axes - nest.reduced and second.axes - first.axes - nest.reduced):
         return None
@@ -74,7 +87,7 @@ def _cycles(nest: Nest, rows: _Factor, columns: _Factor, axis: int, lanes: int) 
     vectors = -(-width // lanes)
     multiplying = packed // width * vectors * max(height, 4) * (0.5 if vectors > 1 else 0.65)
 
-    if columns.is_contiguous_along(axis):
+    if columns.is_movable or columns.is_contiguous_along(axis):
         packing = packed * max(_CONTIGUOUS, 1.5 / width)
     elif any(
         n in columns.axes and nest.extents[n] >= 8 and columns.is_contiguous_along(n)
@@ -83,6 +96,9 @@ def _cycles(nest: Nest, rows: _Factor, columns: _Factor, axis: int, lanes: int) 
         packing = packed * _TRANSPOSED
     else:
         packing = packed * _GATHERED
+    if columns.slides_over(nest):
+        # As the rows, an image is read where it lies, and Winograd's algorithm applies.
+        multiplying *= 1.5
     if len(rows.loads) != 1 or rows.loads[0].guard.axes:
         packing += results // width * depth * _TRANSPOSED
 

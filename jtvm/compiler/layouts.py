@@ -7,9 +7,10 @@ backward, and nothing is transposed between layers.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from jtvm.compiler.nest import Nest
+from jtvm.compiler.plan import BufferSpec
 from jtvm.ir import expr
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Load, axes_of_values, needed_by
@@ -48,10 +49,32 @@ def contraction_order(nest: Nest) -> list[int]:
     return [*others, contraction.axis]
 
 
-def channels_last(nest: Nest, windows: Sequence[int]) -> list[int]:
+def packed(
+    nest: Nest, movable: Collection[int], specs: Sequence[BufferSpec]
+) -> tuple[int, Layout | None] | None:
+    """A constant column operand, and the layout in which the contraction reads it in order."""
+    contraction = nest.contraction
+    if contraction is None:
+        return None
+    columns, rows = nest.values[contraction.columns], nest.values[contraction.rows]
+    if not isinstance(columns, Load) or columns.operand not in movable:
+        return None
+    offset = columns.offset
+    axes = sorted(offset.axes, key=lambda n: -abs(offset.stride(n) or 0))
+    whole = expr.position_among(axes, nest.extents)
+    if offset != whole or nest.volume(axes) != specs[columns.operand].size:
+        return None
+    depth = [n for n in axes if n in nest.reduced]
+    depth = _following(rows.offset, depth) if isinstance(rows, Load) else depth
+    batch = [n for n in axes if n not in nest.reduced and n != contraction.axis]
+    moved = expr.position_among([*batch, *depth, contraction.axis], nest.extents)
+    return columns.operand, Layout.of((nest.extents[n], moved.stride(n) or 0) for n in axes)
+
+
+def channels_last(nest: Nest, windows: Sequence[int], has_batch: bool) -> list[int]:
     """The order for a padded copy, whose loops `windows` are those that a window slides on."""
     order = followed_order(nest, nest.kept)
-    channels = [n for n in order[1:] if n not in windows]
+    channels = [n for n in order[has_batch:] if n not in windows]
     return (
         [n for n in order if n not in channels] + channels if nest.volume(channels) >= 8 else order
     )

@@ -38,6 +38,8 @@ class Request:
     vector_bytes: int
     plain: bool
     passes: Passes
+    # The leaves that are read again and again, and whose layout is the plan's to choose.
+    constants: frozenset[int] = frozenset()
 
 
 Options = tuple[tuple[str, int], ...]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
@@ -30,6 +31,8 @@ class Stages:
         self._readers = readers
         self._vector_bytes = request.vector_bytes
         self._passes = request.passes
+        # The constant leaves that no nest has read yet.
+        self._movable = set(request.constants if request.passes.layouts else ())
         self._constants: dict[str, int] = {}
         self.buffer_of = {leaf: n for n, leaf in enumerate(translation.leaves)}
         self.specs = [
@@ -72,16 +75,21 @@ class Stages:
         value = nest.stores[0].value
 
         if self._passes.contractions:
-            nest.contraction = find_contraction(nest, value, self._vector_bytes)
+            nest.contraction = find_contraction(nest, value, self._vector_bytes, self._movable)
+            if packed := layouts.packed(nest, self._movable, self.specs):
+                operand, layout = packed
+                self._movable.remove(operand)
+                self.specs[operand] = dataclasses.replace(self.specs[operand], layout=layout)
+                return self._dense(node, owner)
+        self._movable -= {load.operand for load in nest.loads()}
         padded: Mapping[Node, tuple[int, ...]] = self._translation.graph.padded
         if nest.contraction:
             order = layouts.contraction_order(nest)
         elif not self._passes.layouts:
             order = nest.kept
         elif node in padded:
-            order = layouts.channels_last(
-                nest, [n for old in padded[node] for n in loops.axes[old].axes]
-            )
+            windows = [n for old in padded[node] for n in loops.axes[old].axes]
+            order = layouts.channels_last(nest, windows, has_batch=node.shape[0] > 1)
         else:
             order = layouts.followed_order(nest, nest.kept)
         layout, offset = layouts.dense(nest, order)
@@ -108,6 +116,7 @@ class Stages:
         nest.stores.append(
             Store(buffer, lowering.value(values, indices), offset, guard, op.combine)
         )
+        self._movable -= {load.operand for load in nest.loads()}
         yield nest.refined(Refinement(nest.extents, nest.expressions()))
 
     def _layout_of_whole(self, piece: Node, whole: Node) -> Layout | None:

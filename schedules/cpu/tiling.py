@@ -81,7 +81,7 @@ class TiledContraction(Template):
             ),
             "parts": 1,
             "pack_rows": int(packs),
-            "unroll": 1,
+            "unroll": 4,
             "parallel_axis": 0,
         }
         self._spread(config, kernel, product, target)

@@ -1,0 +1,1 @@
+"""The `winograd` template: 3x3 convolutions and their gradients, in fewer multiplications."""
