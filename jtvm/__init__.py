@@ -194,6 +194,7 @@ from jtvm.ops.core import (
     number_of_lived_ops,
     number_of_lived_vars,
 )
+from jtvm.replay import jit
 from jtvm.runtime.profiling import profile_scope
 from jtvm.settings import flag_scope, flags
 from jtvm.var.dtypes import (
@@ -347,6 +348,7 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "jit",
     "left_shift",
     "less",
     "less_equal",

@@ -41,6 +41,10 @@ class CompileError(JtvmError):
     """A kernel could not be scheduled or built."""
 
 
+class JitError(JtvmError):
+    """A function under `jit` did what a replay cannot do."""
+
+
 class ScriptError(JtvmError):
     """A program that was to be tuned or profiled failed, or ran no kernel."""
 

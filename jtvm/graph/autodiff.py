@@ -30,7 +30,7 @@ def gradients(
         for watcher in gradient_watchers:
             watcher(targets)
     wanted = {node.tape for node in targets if node.tape and not node.tape.stopped}
-    history = _history(loss.tape)
+    history = history_of(loss.tape)
     on_path: set[Tape | None] = set(wanted)
     crossed = []
     for tape in history:
@@ -56,7 +56,7 @@ def gradients(
     return [found.get(node.tape) for node in targets]
 
 
-def _history(start: Tape | None) -> list[Tape]:
+def history_of(start: Tape | None) -> list[Tape]:
     """The tapes that a gradient can reach from `start`, oldest first."""
     if start is None or start.stopped:
         return []

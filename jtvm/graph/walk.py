@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-from jtvm.graph.elementwise import Elementwise
+from jtvm.graph.elementwise import PHILOX, Elementwise
 from jtvm.graph.node import Node
 
 _by_age = attrgetter("id")
@@ -51,7 +51,8 @@ def walk(roots: Iterable[Node], marked: Iterable[Node]) -> Walk:
             if place is None:
                 place = places[source] = ~len(leaves)
                 leaves.append(source)
-                note((source.shape, source.dtype, source.buffer.layout))
+                buffer = source.buffer
+                note((source.shape, source.dtype, buffer.layout, buffer.is_constant))
             note(place)
     return Walk(pending, leaves, tuple(structure), tuple(map(places.get, marked)))
 
@@ -80,6 +81,8 @@ def is_inflated(node: Node) -> bool:
         op = current.op
         if math.prod(current.shape) < size:
             reads_smaller = True
+        elif op is PHILOX:
+            return False
         elif op is not None and (op.is_view or isinstance(op, Elementwise)):
             stack += current.inputs
         else:

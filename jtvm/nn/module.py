@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from jtvm.errors import ArgumentError, DTypeError
 from jtvm.nn.loading import load_into
+from jtvm.ops.fused.state import mark_constant, unmark_constant
 from jtvm.var import Var
 
 
@@ -122,6 +123,7 @@ class Module:
         """
         required = self.state_dict() if strict else None
         load_into(type(self).__name__, dict(self._paths()), params, required)
+        self._mark_constants()
 
     load_parameters = load_state_dict
 
@@ -133,6 +135,7 @@ class Module:
             module.is_train = True
             for var in vars(module).pop("_stopped_by_eval", ()):
                 var.start_grad()
+            unmark_constant([var for _, var in module._own_vars()])
         return self
 
     def eval(self) -> Self:
@@ -141,7 +144,12 @@ class Module:
             module.is_train = False
             live = [var for _, var in module._own_vars() if not var.is_stop_grad()]
             module._stopped_by_eval += tuple(var.stop_grad() for var in live)
+        self._mark_constants()
         return self
+
+    def _mark_constants(self) -> None:
+        frozen = (module for module in self.modules() if not module.is_train)
+        mark_constant([var for module in frozen for _, var in module._own_vars()])
 
     def is_training(self) -> bool:
         return self.is_train

@@ -12,6 +12,7 @@ from jtvm.graph.effects import add_effect
 from jtvm.graph.node import Node
 from jtvm.runtime import sync as runtime
 from jtvm.runtime.memory import to_numpy
+from jtvm.runtime.recorder import forbid_reading
 from jtvm.var.handle import Handle
 from jtvm.var.operands import Operand, as_node
 
@@ -46,6 +47,7 @@ def fetch(*args: Any) -> None:
     """
     if not args or not callable(args[-1]):
         raise DTypeError("the last argument of fetch must be the callback")
+    forbid_reading()
     callback = args[-1]
     places = [n for n, arg in enumerate(args[:-1]) if isinstance(arg, Handle)]
     others = [None if isinstance(arg, Handle) else arg for arg in args[:-1]]

@@ -135,6 +135,18 @@ class Optimizer:
             self._prepare(group)
         self.zero_grad()
 
+    def _live_places(self) -> list[tuple[dict[str, Any], str]]:
+        """For `jit`: what may change from step to step and still be replayed."""
+        rates = [*self.param_groups, *(numbers.values for numbers in self._numbers.values())]
+        own = [(vars(self), "n_step"), (vars(self), "lr")]
+        return own + [(holder, "lr") for holder in rates if "lr" in holder]
+
+    def _before_replay(self) -> None:
+        for number, numbers in self._numbers.items():
+            group, rate = self.param_groups[number], numbers.values.get("lr")
+            if rate is not None and rate != group.get("lr", self.lr):
+                numbers.read("lr", self._setting(group, "lr"))
+
     def _prepare(self, group: Group) -> None:
         """Check the settings of a new group, and give it its state."""
         self._setting(group, "lr")

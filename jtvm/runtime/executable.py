@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -21,11 +23,14 @@ from jtvm.log import is_verbose
 from jtvm.runtime.arena import arena
 from jtvm.runtime.kernel_log import KernelLog
 from jtvm.runtime.observing import Run, observers
+from jtvm.runtime.recorder import current_recorder, recorders
 from jtvm.runtime.timing import Region, Stopwatch
 from jtvm.tuner.selection import choose_schedules
 from jtvm.tuner.uses import Use
 
 _ARENA_SLOT = 1
+
+_address_of = attrgetter("address")
 
 
 def _bits(constant: PlanConstant) -> int:
@@ -65,7 +70,7 @@ class Executable:
         self.skipped = sorted(request.held - set(plan.results))
         leaf_count, pending = len(request.leaves), request.pending
         fresh = sorted(set(plan.results.values()) - set(range(leaf_count)) - set(plan.in_place))
-        self._fresh = [
+        self.fresh = [
             (spec.size, spec.dtype, spec.layout) for spec in (plan.buffers[n] for n in fresh)
         ]
         held = {buffer: n for n, buffer in enumerate([*range(leaf_count), *fresh])}
@@ -107,7 +112,7 @@ class Executable:
             kernel_cache.load_driver(), calls, first_given + len(given), target.threads
         )
         self._logs = list(map(KernelLog, self.uses, self.schedules, (k.handle for k in kernels)))
-        self._has_run = False
+        self._has_run = self._is_committed = False
         self._scratch_offset = plan.arena_bytes + self.calls.workspace_bytes
         self._arena_bytes = self._scratch_offset + self.calls.scratch_bytes
         self._temporary_sizes = [
@@ -118,33 +123,49 @@ class Executable:
         """Compute the results and store them in their nodes. An error leaves all as it was."""
         pool = host_memory.pool
         buffers = [leaf.buffer for leaf in leaves]
-        buffers += [Buffer(pool, size, dtype, layout) for size, dtype, layout in self._fresh]
-        base = arena.reserve(self._arena_bytes)
-        addresses = [buffer.address for buffer in buffers]
+        buffers += [Buffer(pool, size, dtype, layout) for size, dtype, layout in self.fresh]
         arguments = [pending[place].args[position] for place, position in self._given]
-        plan, calls, scratch = self.plan, self.calls, base + self._scratch_offset
-        self._table_format.pack_into(calls.table, 0, 0, base, *addresses, *arguments)
-        if pool.counting:
-            pool.count_temporaries(self._temporary_sizes)
+        if recorders and (recorder := current_recorder()):
+            recorder.note_plan(self, pending, leaves, buffers, arguments)
         if observers:
-            self._run_observed(pending, buffers, scratch)
+            self._run_observed(pending, buffers, self._fill_table(buffers, arguments))
             return
+        self._is_committed = False
+        try:
+            self.launch(buffers, arguments, self.check_lines(pending))
+        finally:
+            # Ctrl-C arrives once the native call is back, and by then state has been overwritten.
+            if self._is_committed and self.calls.has_finished:
+                self._store(pending, buffers)
+
+    def check_lines(self, pending: Sequence[Node]) -> list[str]:
+        return [pending[check.place].args[0] for check in self.plan.checks]
+
+    def launch(
+        self, buffers: Sequence[Buffer], arguments: Sequence[Any], lines: Sequence[str]
+    ) -> None:
+        """Run the kernels on the leaves' buffers and the fresh ones. `lines` are the checks'."""
+        plan, calls, scratch = self.plan, self.calls, self._fill_table(buffers, arguments)
         is_announced = not self._has_run or is_verbose()
-        if plan.checks:
+        if lines:
             if is_announced:
                 self._announce(0, plan.checked_steps)
             calls.run(scratch, 0, plan.checked_steps)
-            self._verify(pending)
+            self._verify(lines)
         if is_announced:
             self._announce(plan.checked_steps, len(plan.steps))
             self._has_run = True
         calls.forget_progress()
-        try:
-            calls.run(scratch, plan.checked_steps, len(plan.steps))
-        finally:
-            # Ctrl-C arrives once the native call is back, and by then state has been overwritten.
-            if calls.has_finished:
-                self._store(pending, buffers)
+        self._is_committed = True
+        calls.run(scratch, plan.checked_steps, len(plan.steps))
+
+    def _fill_table(self, buffers: Sequence[Buffer], arguments: Sequence[Any]) -> int:
+        """Gives the address of the scratch memory."""
+        base, addresses = arena.reserve(self._arena_bytes), map(_address_of, buffers)
+        self._table_format.pack_into(self.calls.table, 0, 0, base, *addresses, *arguments)
+        if host_memory.pool.counting:
+            host_memory.pool.count_temporaries(self._temporary_sizes)
+        return base + self._scratch_offset
 
     def _store(self, pending: Sequence[Node], buffers: Sequence[Buffer]) -> None:
         for place, n in self._results:
@@ -160,7 +181,7 @@ class Executable:
         with Stopwatch(self.calls, scratch, changed, observers) as stopwatch:
             self._announce(0, plan.checked_steps)
             stopwatch.run(0, plan.checked_steps)
-            self._verify(pending)
+            self._verify(self.check_lines(pending))
             self._announce(plan.checked_steps, len(plan.steps))
             self._has_run = True
             stopwatch.run(plan.checked_steps, len(plan.steps))
@@ -184,13 +205,13 @@ class Executable:
         for kernel_log in self._logs[first:stop]:
             kernel_log.announce()
 
-    def _verify(self, pending: Sequence[Node]) -> None:
+    def _verify(self, lines: Sequence[str]) -> None:
         plan = self.plan
-        for check in plan.checks:
+        for check, line in zip(plan.checks, lines, strict=True):
             dtype = plan.buffers[check.lowest].dtype
             lowest = arena.read(dtype, plan.temporaries[check.lowest])
             highest = arena.read(dtype, plan.temporaries[check.highest])
-            check.op.verify(lowest, highest, pending[check.place].args[0])
+            check.op.verify(lowest, highest, line)
 
 
 def _is_unsigned(node: Node) -> bool:

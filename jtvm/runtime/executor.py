@@ -20,13 +20,12 @@ from jtvm.graph.walk import Walk, walk
 from jtvm.ir.layout import Layout
 from jtvm.log import is_verbose, log
 from jtvm.runtime.executable import Executable
-from jtvm.settings import flags
+from jtvm.settings import PLANNING_FLAGS, flags
 
 _MOST_PLANS = 512
 
 _buffer_of = attrgetter("buffer")
-# The flags that change a plan or its schedules.
-_planning = attrgetter("enable_tuner", "exclude_pass", "jit_search_kernel", "use_mkl")
+_planning = attrgetter(*PLANNING_FLAGS)
 # Plans by what they were asked for, and by the raw counts that this is worked out from.
 _by_request: dict[Hashable, Executable] = {}
 _by_references: dict[Hashable, Executable] = {}
@@ -119,7 +118,14 @@ def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: b
         vector_bytes=host_target().vector_bytes,
         plain=not flags.enable_tuner,
         passes=passes_without(flags.exclude_pass),
+        constants=frozenset(n for n, leaf in enumerate(leaves) if _may_be_packed(leaf, leaves)),
     )
+
+
+def _may_be_packed(leaf: Node, leaves: Sequence[Node]) -> bool:
+    buffer = leaf.buffer
+    is_free = buffer.is_constant and buffer.layout is None
+    return bool(is_free and sum(other.buffer is buffer for other in leaves) == 1)
 
 
 def _remember(plans: dict[Hashable, Executable], key: Hashable, executable: Executable) -> None:
@@ -139,8 +145,9 @@ def _executable_for(graph: Walk, request: Request) -> Executable:
         steady = (walk(graph.pending, ()).structure, asked)
         executable = _by_request.get(steady)
         if executable is None:
-            if layouts != request.layouts:
-                request = dataclasses.replace(request, layouts=layouts)
+            planned = [spec.layout for spec in plan.buffers[: len(layouts)]]
+            request = dataclasses.replace(request, layouts=layouts, constants=frozenset())
+            if layouts != planned:
                 plan = make_plan(request)
             executable = Executable(plan, request)
             log("i", f"Planned {len(graph.pending)} ops as {len(plan.steps)} kernels", verbosity=10)
@@ -152,7 +159,7 @@ def _executable_for(graph: Walk, request: Request) -> Executable:
 
 def _steady_layouts(graph: Walk, request: Request, plan: Plan) -> list[Layout | None]:
     """A parameter takes its gradient's layout. Moving it now saves compiling the step twice."""
-    layouts = list(request.layouts)
+    layouts = [spec.layout for spec in plan.buffers[: len(request.leaves)]]
     for old, new in plan.state:
         # One that escapes may be exported, or share its buffer with another leaf.
         if ~old not in request.escaping and plan.buffers[new].size == graph.leaves[old].buffer.size:

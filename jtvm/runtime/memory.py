@@ -13,6 +13,7 @@ from jtvm.graph.liveness import lock
 from jtvm.graph.node import Node
 from jtvm.runtime.arena import arena
 from jtvm.runtime.backlog import backlog
+from jtvm.runtime.recorder import current_recorder, forbid_reading, recorders
 
 
 def from_numpy(data: NDArray[Any], dtype: str) -> Node:
@@ -20,12 +21,15 @@ def from_numpy(data: NDArray[Any], dtype: str) -> Node:
     with lock:
         buffer = Buffer(host_memory.pool, data.size, dtype)
     buffer.elements().reshape(data.shape)[...] = data
+    if recorders and (recorder := current_recorder()):
+        recorder.note_array(buffer)
     backlog.bytes += buffer.nbytes
     return sources.array(buffer, data.shape or (1,), dtype)
 
 
 def to_numpy(node: Node) -> NDArray[Any]:
     """A copy of a stored node's value."""
+    forbid_reading()
     with lock:
         copy: NDArray[Any] = node.buffer.to_numpy(node.shape)
     return copy
@@ -33,6 +37,7 @@ def to_numpy(node: Node) -> NDArray[Any]:
 
 def export(node: Node) -> NDArray[Any]:
     """A writable view of a stored node's buffer, which keeps that alive."""
+    forbid_reading()
     with lock:
         view: NDArray[Any] = node.buffer.export(node.shape)
     return view

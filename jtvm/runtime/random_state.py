@@ -14,6 +14,7 @@ from jtvm.graph import random
 from jtvm.graph.liveness import lock
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import Shape
+from jtvm.runtime.recorder import current_recorder
 
 # The stream is no Var, so the allocator's counters do not see it.
 _pool = Pool()
@@ -30,13 +31,14 @@ class RandomState:
     """A stored stream node, and the number of draws that were taken from it since."""
 
     def __init__(self) -> None:
+        self.seedings = 0
         self.set_seed(secrets.randbits(31))
 
     def set_seed(self, seed: int) -> None:
         # Philox's key has 32 bits. Hashing the seed into the position too keeps all seeds apart.
         digest = hashlib.blake2b(str(seed).encode(), digest_size=12).digest()
         with lock:
-            self.seed = seed
+            self.seed, self.seedings = seed, self.seedings + 1
             self.stream = _stream_node(int.from_bytes(digest[:4]), int.from_bytes(digest[4:]))
             self.draws = 0
 
@@ -50,8 +52,18 @@ class RandomState:
     def fold_draws(self) -> None:
         """Advance the stream on the host. A training step does it in its plan instead."""
         if self.draws:
-            key, position = self.stream.buffer.elements().tolist()
-            self.stream, self.draws = _stream_node(key, position + self.draws), 0
+            self.stream, self.draws = self._node_ahead(0), 0
+            if recorder := current_recorder():
+                recorder.note_stream(self.stream.buffer)
+
+    def ahead(self, draws: int) -> Buffer:
+        """The stream as it will be after so many more draws."""
+        buffer: Buffer = self._node_ahead(draws).buffer
+        return buffer
+
+    def _node_ahead(self, draws: int) -> Node:
+        key, position = self.stream.buffer.elements().tolist()
+        return _stream_node(key, position + self.draws + draws)
 
 
 random_state = RandomState()

@@ -100,6 +100,13 @@ def sync(nodes: Sequence[Node], weak: bool = True) -> None:
         _run_effects(wait=False)
 
 
+def sweep(nodes: Sequence[Node]) -> None:
+    """Store the nodes, and all the Vars that no operator consumes and no sync has seen."""
+    with lock:
+        _compute_with(nodes, _by_the_way(float("inf")))
+        backlog.clear()
+
+
 def sync_step(old: list[Node], new: Sequence[Node], outputs: Sequence[Node]) -> None:
     """End a training step with one plan: `new[i]` replaces `old[i]`, in its buffer if it can.
 

@@ -137,6 +137,14 @@ def wrap(node: Node, is_scalar: bool = False) -> Var:
     return var
 
 
+def adopt(node: Node, is_scalar: bool) -> Var:
+    """A Var for a stored node that no Var holds, with the node's tape just as it is."""
+    var = _allocate(Handle._var_class)
+    var._node, var._is_scalar, var._origins = node, is_scalar, ()
+    held[node.id] = node
+    return var
+
+
 def node_of(var: Var) -> Node:
     return var._node
 

@@ -13,6 +13,7 @@ from jtvm.errors import DTypeError, ShapeError
 from jtvm.graph.inspect import describe
 from jtvm.ir.dtypes import FLOATS, ITEMSIZE
 from jtvm.runtime import memory
+from jtvm.runtime.recorder import forbid_reading, recorders
 from jtvm.runtime.sync import sync
 from jtvm.var.arguments import as_axis
 from jtvm.var.handle import Handle
@@ -103,6 +104,8 @@ class Readable(Handle):
         """The only element, as a Python number."""
         if math.prod(self._node.shape) != 1:
             raise ShapeError(f"only a Var of one element is a number, and this is {self.peek()}")
+        if recorders:
+            forbid_reading()
         if self._node.op is not None:
             sync([self._node])
         return self._node.buffer.item()

@@ -23,7 +23,17 @@ READERS: dict[str, Callable[..., tuple[Any, ...]]] = {
 class Buffer:
     """`size` elements in the order of `layout`. Every reshape of the tensor shares this object."""
 
-    __slots__ = ("_block", "_pool", "address", "dtype", "layout", "size")
+    __slots__ = (
+        "_block",
+        "_is_settled",
+        "_pool",
+        "address",
+        "dtype",
+        "is_constant",
+        "layout",
+        "register",
+        "size",
+    )
 
     def __init__(self, pool: Pool, size: int, dtype: str, layout: Layout | None = None) -> None:
         self._pool: Pool | None = None
@@ -34,6 +44,10 @@ class Buffer:
         self.size = size
         self.dtype = dtype
         self.layout = layout
+        # Whether it is read many times, so that a plan may move it to the layout that it likes.
+        self.is_constant = self._is_settled = False
+        # The recording that saw it last, and its number there.
+        self.register: tuple[int, int] | None = None
         if pool.counting == COUNT_TENSORS:
             allocator_counters.alloc_call += 1
             allocator_counters.alloc_byte += nbytes
@@ -78,8 +92,14 @@ class Buffer:
             (self.elements() if layout is None else self._digits(layout))[...] = values
             self.layout = layout
 
+    def set_constant(self, is_constant: bool) -> None:
+        """One that has stopped being constant never is again, lest it move back and forth."""
+        self._is_settled |= not is_constant
+        self.is_constant = not self._is_settled
+
     def export(self, shape: Shape) -> NDArray[Any]:
         """A writable row-major view. While one lives, the buffer is not freed, reused or moved."""
+        self.set_constant(False)
         self.rearrange(None)
         return np.asarray(_Export(self)).view(NUMPY[self.dtype]).reshape(shape)
 

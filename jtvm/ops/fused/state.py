@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,6 +47,27 @@ def store(state: Sequence[Var]) -> None:
     """Compute what is still pending, so that the first step has the graph of all the others."""
     if pending := [var for var in state if node_of(var).buffer is None]:
         ops.sync(pending, weak_sync=False)
+
+
+def mark_constant(weights: Sequence[Var]) -> None:
+    """Let plans move the weights, once, to the layouts that they read fastest."""
+    # A running statistic of a bad batch raises its error when it is read, and not here.
+    with contextlib.suppress(JtvmError):
+        store([var for var in weights if var.ndim > 1 and not is_view(var)])
+    for var in filter(is_stored, weights):
+        if var.ndim > 1:
+            node_of(var).buffer.set_constant(True)
+
+
+def is_view(var: Var) -> bool:
+    op = node_of(var).op
+    return op is not None and op.is_view
+
+
+def unmark_constant(weights: Sequence[Var]) -> None:
+    for var in filter(is_stored, weights):
+        if node_of(var).buffer.is_constant:
+            node_of(var).buffer.set_constant(False)
 
 
 def skip_failed_batches(state: Sequence[Var]) -> None:

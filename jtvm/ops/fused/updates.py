@@ -20,14 +20,19 @@ class HyperParameters:
     """Numbers kept as stored Vars, so that a new value runs the same plan."""
 
     def __init__(self) -> None:
-        self._stored: dict[str, tuple[float, Var]] = {}
+        self.values: dict[str, float] = {}
+        self._vars: dict[str, Var] = {}
 
     def read(self, name: str, value: float) -> Node:
         """The number `name`, in float64. It is written first if `value` is new."""
-        entry = self._stored.get(name)
-        if entry is None or entry[0] != value:
-            entry = self._stored[name] = value, ops.array([value], "float64").stop_grad()
-        return node_of(entry[1])
+        if name not in self._vars:
+            self._vars[name] = ops.array([value], "float64").stop_grad()
+        elif self.values[name] != value:
+            self._vars[name].assign(ops.array([value], "float64"))
+        else:
+            return node_of(self._vars[name])
+        self.values[name] = value
+        return node_of(self._vars[name])
 
 
 def _working(x: Node) -> Node:

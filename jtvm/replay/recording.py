@@ -1,0 +1,244 @@
+"""One call of a function, as plans over registers and the changes that it leaves, and its replay.
+
+A replay keeps the Vars and nodes of the state, and changes what their buffers hold. That is sound
+because each is first made private: if anything else refers to it, the state gets a copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter, itemgetter
+from sys import getrefcount
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jtvm.backends.cpu.buffer import Buffer
+from jtvm.backends.cpu.pool import host_memory
+from jtvm.errors import GradientError
+from jtvm.graph import liveness
+from jtvm.graph.node import Node, Op, Tape
+from jtvm.ir.dtypes import Shape
+from jtvm.replay.survey import Survey
+from jtvm.replay.trees import rebuilt
+from jtvm.runtime.random_state import random_state
+from jtvm.runtime.recorder import Given, Launch
+from jtvm.var import Var
+from jtvm.var.handle import adopt, copy_marks, exchange
+
+node_of = attrgetter("_node")
+buffer_of = attrgetter("buffer")
+
+# What `getrefcount` says of an object that only the sequence being mapped refers to.
+(_ALONE,) = map(getrefcount, [object()])
+# Besides that sequence. A Var: its place, the survey twice, and the call's list. A node: its Var,
+# the held nodes, and the call's list. A buffer: its node, and the registers.
+_OWN_VAR, _OWN_NODE, _OWN_BUFFER = _ALONE + 4, _ALONE + 3, _ALONE + 2
+
+
+class _Replayed(Op):
+    def gradient(self, tape: Tape, dout: Node, position: int) -> Node:
+        raise GradientError(
+            "a result of a jit function cannot be differentiated outside it; "
+            "move the loss and the gradient inside"
+        )
+
+
+_REPLAYED = _Replayed()
+
+
+class Value(NamedTuple):
+    """A Var's value. `sources` are the inputs that it has a history from; None if it is stopped."""
+
+    register: int
+    shape: Shape
+    dtype: str
+    is_scalar: bool
+    name: str
+    sources: tuple[int, ...] | None
+
+
+class Leaf(NamedTuple):
+    """In a result or an assignment: a `var` or an `object` by number, or a `plain` value."""
+
+    kind: str
+    value: Any
+
+
+def _picker(numbers: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    if len(numbers) > 1:
+        return itemgetter(*numbers)
+    return itemgetter(slice(numbers[0], numbers[0] + 1) if numbers else slice(0))
+
+
+def _copy_of(buffer: Buffer) -> Buffer:
+    copy = Buffer(host_memory.pool, buffer.size, buffer.dtype, buffer.layout)
+    copy.elements()[:] = buffer.elements()
+    return copy
+
+
+def _node_with(buffer: Buffer, shape: Shape, dtype: str) -> Node:
+    node = Node(None, (), shape, dtype)
+    node.buffer = buffer
+    return node
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Vars are numbered: the inputs, which are also the first registers, and then the new ones."""
+
+    registers: int
+    given: tuple[Given, ...]
+    streams: tuple[tuple[int, int], ...]
+    draws: int
+    launches: tuple[Launch, ...]
+    # Inputs that keep their Var and node, each with the register of its new value.
+    updates: tuple[tuple[int, int], ...]
+    # Those of them that the function replaced by a Var of the same kind, and the place of each.
+    renewed: tuple[tuple[int, int], ...]
+    # Inputs that get another kind of value, and the values of the new Vars.
+    rebound: tuple[tuple[int, Value], ...]
+    made: tuple[Value, ...]
+    assignments: tuple[tuple[int, Any], ...]
+    counted: tuple[tuple[int, int], ...]
+    result: Any
+    # The inputs that it takes gradients for.
+    targets: tuple[int, ...]
+
+    @cached_property
+    def replay(self) -> Replay:
+        return Replay(self)
+
+
+class Replay:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._updated = [n for n, _ in recording.updates]
+        self._pick_updated = _picker(self._updated)
+        self._pick_renewed = _picker([n for n, _ in recording.renewed])
+        self._owned = (
+            [_OWN_VAR] * len(recording.renewed),
+            [_OWN_NODE] * len(self._updated),
+            [_OWN_BUFFER] * len(self._updated),
+        )
+        values = [*recording.made, *(value for _, value in recording.rebound)]
+        leaving = {value.register for value in values} | {new for _, new in recording.updates}
+        read = {n for launch in recording.launches for n in launch.registers}
+        written = {
+            launch.registers[old]
+            for launch in recording.launches
+            for old in launch.executable.plan.in_place.values()
+        }
+        # A new value goes into the old one's buffer if nothing reads that, as a gradient's does.
+        spare = {new: old for old, new in recording.updates if old not in read | leaving}
+        self._template: list[Any] = [None] * recording.registers
+        self._copied = [g.register for g in recording.given if g.register in leaving | written]
+        for register, size, dtype, data in recording.given:
+            buffer = self._template[register] = Buffer(host_memory.pool, size, dtype)
+            buffer.elements().view("uint8")[:] = np.frombuffer(data, "uint8")
+        self._streams = [(n, ahead) for n, ahead in recording.streams if n in read]
+        self._launches = []
+        moved: dict[int, int] = {}
+        for number, (executable, registers, arguments, lines) in enumerate(recording.launches):
+            count = len(registers) - len(executable.fresh)
+            fresh = zip(registers[count:], executable.fresh, strict=True)
+            moved |= {n: spare[n] for n in registers[count:] if n in spare}
+            later = {n for launch in recording.launches[number + 1 :] for n in launch.registers}
+            self._launches.append(
+                (
+                    executable.launch,
+                    [(n, spec) for n, spec in fresh if n not in moved],
+                    _picker([moved.get(n, n) for n in registers]),
+                    arguments,
+                    lines,
+                    [n for n in registers[count:] if later and n not in later | leaving],
+                )
+            )
+        self._moved = moved
+        self._swaps = [(n, moved.get(new, new)) for n, new in recording.updates]
+        self._swaps = [(n, new) for n, new in self._swaps if new != n]
+
+    def run(self, survey: Survey, variables: list[Var], nodes: list[Node]) -> Any:
+        """`variables` and `nodes` must be the caller's only references to what they hold."""
+        recording, pool = self._recording, host_memory.pool
+        buffers = list(map(buffer_of, nodes))
+        references = (
+            list(map(getrefcount, self._pick_renewed(variables))),
+            list(map(getrefcount, self._pick_updated(nodes))),
+            list(map(getrefcount, self._pick_updated(buffers))),
+        )
+        if references != self._owned:
+            self._make_private(survey, variables, nodes, buffers, references)
+        buffers += self._template[len(buffers) :]
+        for register in self._copied:
+            buffers[register] = _copy_of(buffers[register])
+        for register, ahead in self._streams:
+            buffers[register] = random_state.ahead(ahead)
+        random_state.draws += recording.draws
+
+        for launch, fresh, pick, arguments, lines, dead in self._launches:
+            for register, spec in fresh:
+                buffers[register] = Buffer(pool, *spec)
+            launch(pick(buffers), arguments, lines)
+            for register in dead:
+                buffers[register] = None
+
+        for n, register in self._swaps:
+            nodes[n].buffer = buffers[register]
+        for n, value in recording.rebound:
+            exchange(variables[n], self._node_for(value, buffers, nodes))
+            variables[n]._is_scalar = value.is_scalar
+        for value in recording.made:
+            variables.append(adopt(self._node_for(value, buffers, nodes), value.is_scalar))
+        for n, steps in recording.counted:
+            holder, key, _ = survey.live_places[n]
+            holder[key] += steps
+        result = recording.result
+        if not recording.assignments and type(result) is Leaf and result.kind == "var":
+            return variables[result.value]
+
+        def value_of(leaf: Leaf) -> Any:
+            if leaf.kind == "plain":
+                return leaf.value
+            return (variables if leaf.kind == "var" else survey.objects)[leaf.value]
+
+        for n, shape in recording.assignments:
+            survey.places[n].write(rebuilt(shape, value_of))
+        return rebuilt(result, value_of)
+
+    def _node_for(self, value: Value, buffers: list[Any], inputs: list[Node]) -> Node:
+        register = self._moved.get(value.register, value.register)
+        node = _node_with(buffers[register], value.shape, value.dtype)
+        node.name = value.name
+        if value.sources:
+            node.tape = Tape(node, _REPLAYED, tuple([inputs[n] for n in value.sources]))
+            liveness.settle([node.tape])
+        elif value.sources is not None:
+            node.tape = Tape(node)
+        return node
+
+    def _make_private(
+        self,
+        survey: Survey,
+        variables: list[Var],
+        nodes: list[Node],
+        buffers: list[Any],
+        references: tuple[list[int], ...],
+    ) -> None:
+        renewed = zip(self._recording.renewed, references[0], strict=True)
+        shared_vars = {n: place for (n, place), count in renewed if count > _OWN_VAR}
+        for n, of_node, of_buffer in zip(self._updated, *references[1:], strict=True):
+            if n in shared_vars or of_node > _OWN_NODE or of_buffer > _OWN_BUFFER:
+                old = nodes[n]
+                buffers[n] = _copy_of(old.buffer)
+                nodes[n] = node = _node_with(buffers[n], old.shape, old.dtype)
+                copy_marks(old, node)
+                if old.tape is not None and not old.tape.stopped:
+                    node.tape = Tape(node)
+                if n in shared_vars:
+                    variables[n] = adopt(node, variables[n]._is_scalar)
+                    survey.places[shared_vars[n]].write(variables[n])
+                else:
+                    exchange(variables[n], node)
