@@ -12,6 +12,9 @@ import numpy as np
 from scripts.benchmark.workloads import Array, Weights
 
 CHECKED_STEPS = 10
+# A shift that the next batch norm removes has no gradient, and moves by rounding alone. So every
+# weight counts as having moved by at least this share of its size.
+LEAST_MOVE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ TOLERANCES = {
     "resnet18": Tolerance(loss=1e-4, weight=1e-1),
     # The gradient of the keys' bias is zero but for rounding, which Adam scales up to about 0.5%.
     "gpt": Tolerance(loss=1e-5, weight=3e-2),
+    # These two have ReLUs that flip as well.
+    "mobilenet": Tolerance(loss=1e-4, weight=1e-1),
+    "unet": Tolerance(loss=1e-4, weight=3e-2),
+    "lstm": Tolerance(loss=1e-5, weight=1e-3),
 }
 
 
@@ -61,10 +68,18 @@ def compare(
     return Agreement(loss_error, weight_error, worst_weight, agrees)
 
 
+def largest_error(actual: Array, expected: Array) -> float:
+    """As a share of the largest expected element. Never NaN."""
+    if actual.shape != expected.shape:
+        return np.inf
+    return _share(float(np.abs(actual - expected).max()), float(np.abs(expected).max()))
+
+
 def _weight_error(actual: Array | None, expected: Array, start: Array) -> float:
     if actual is None or actual.shape != expected.shape:
         return np.inf
-    return _share(float(np.linalg.norm(actual - expected)), float(np.linalg.norm(expected - start)))
+    moved = max(np.linalg.norm(expected - start), LEAST_MOVE * np.linalg.norm(start))
+    return _share(float(np.linalg.norm(actual - expected)), float(moved))
 
 
 def _share(error: float, scale: float) -> float:

@@ -9,8 +9,14 @@ from typing import Any, Protocol
 from scripts.benchmark.workloads import WORKLOADS, Array, Batch, Workload
 
 JTVM = "jtvm"
+JIT = "jtvm.jit"
+EAGER = "torch"
+COMPILED = "torch.compile"
+JAX = "jax"
+OWN = (JTVM, JIT)
+PEERS = (EAGER, COMPILED, JAX)
 # Each framework, and the package that it needs.
-PACKAGES = {JTVM: "jtvm", "torch": "torch", "torch.compile": "torch", "jax": "jax"}
+PACKAGES = {JTVM: "jtvm", JIT: "jtvm", EAGER: "torch", COMPILED: "torch", JAX: "jax"}
 
 # Timed steps cycle through as many batches as fit in this, so that data does not dominate memory.
 TIMED_BATCH_BYTES = 32 * 2**20
@@ -36,31 +42,43 @@ class Contender:
     def __str__(self) -> str:
         return f"{self.framework} channels-last" if self.channels_last else self.framework
 
+    @property
+    def is_peer(self) -> bool:
+        return self.framework not in OWN
+
     def trainer(self, workload: Workload) -> Trainer:
-        if self.framework == JTVM:
+        if not self.is_peer:
             from scripts.benchmark.in_jtvm import JtvmTrainer
 
-            return JtvmTrainer(workload)
-        if self.framework == "jax":
+            return JtvmTrainer(workload, jit=self.framework == JIT)
+        if self.framework == JAX:
             from scripts.benchmark.in_jax import JaxTrainer
 
             return JaxTrainer(workload, channels_last=self.channels_last)
         from scripts.benchmark.in_torch import TorchTrainer
 
-        compiled = self.framework == "torch.compile"
+        compiled = self.framework == COMPILED
         return TorchTrainer(workload, compiled=compiled, channels_last=self.channels_last)
 
 
 def is_installed(framework: str) -> bool:
-    return find_spec(PACKAGES[framework]) is not None
+    return find_spec(PACKAGES.get(framework, framework)) is not None
 
 
-def contenders_for(workload: Workload, frameworks: list[str]) -> list[Contender]:
+def installed(peers: list[str]) -> list[str]:
+    """The peers that can run. The others are named as skipped."""
+    for peer in peers:
+        if not is_installed(peer):
+            print(f"{peer} is skipped: {PACKAGES[peer]} is not installed")
+    return list(filter(is_installed, dict.fromkeys(peers)))
+
+
+def contenders_for(frameworks: list[str], has_images: bool) -> list[Contender]:
     """Peers run image workloads in both layouts. In jtvm the layout is the compiler's choice."""
     contenders = []
     for framework in frameworks:
         contenders.append(Contender(framework))
-        if workload.has_images and framework != JTVM:
+        if has_images and framework not in OWN:
             contenders.append(Contender(framework, channels_last=True))
     return contenders
 

@@ -9,80 +9,14 @@ import numpy as np
 from jax import lax
 from jax import numpy as jnp
 
+from scripts.benchmark import odd_workloads as odd
 from scripts.benchmark import workloads as spec
+from scripts.benchmark.jax_layers import Layers, Tree
 from scripts.benchmark.workloads import Array, Batch, Weights, Workload
 
-Tree = dict[str, jax.Array]
-
-# The defaults of the other frameworks' layers and optimizers.
-NORM_EPS = 1e-5
-NORM_MOMENTUM = 0.1
+# The defaults of the other frameworks' optimizers.
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPS = 1e-8
-
-
-class Layers:
-    """One forward pass. Layers find their weights by name, and leave new running statistics."""
-
-    def __init__(self, weights: Tree, channels_last: bool) -> None:
-        self.weights = weights
-        self.statistics: Tree = {}
-        self.channels_last = channels_last
-        self.pixel_axes = (1, 2) if channels_last else (2, 3)
-
-    def linear(self, name: str, x: jax.Array) -> jax.Array:
-        return x @ self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
-
-    def affine(self, name: str, x: jax.Array) -> jax.Array:
-        shape = (-1, 1, 1) if x.ndim == 4 and not self.channels_last else (-1,)
-        scale, shift = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-        return x * scale.reshape(shape) + shift.reshape(shape)
-
-    def layer_norm(self, name: str, x: jax.Array) -> jax.Array:
-        return self.affine(name, jax.nn.standardize(x, axis=-1, epsilon=NORM_EPS))
-
-    def group_norm(self, name: str, x: jax.Array, groups: int) -> jax.Array:
-        if self.channels_last:
-            grouped, axes = x.reshape(len(x), -1, groups, x.shape[3] // groups), (1, 3)
-        else:
-            grouped, axes = x.reshape(len(x), groups, x.shape[1] // groups, -1), (2, 3)
-        normal = jax.nn.standardize(grouped, axis=axes, epsilon=NORM_EPS)
-        return self.affine(name, normal.reshape(x.shape))
-
-    def batch_norm(self, name: str, x: jax.Array) -> jax.Array:
-        axes = (0, *self.pixel_axes)
-        mean = x.mean(axes, keepdims=True)
-        variance = (x * x).mean(axes, keepdims=True) - mean * mean
-        count = x.size // mean.size
-        for key, value in (
-            (f"{name}.running_mean", mean),
-            (f"{name}.running_var", variance * (count / (count - 1))),
-        ):
-            old = self.weights[key]
-            self.statistics[key] = old + NORM_MOMENTUM * (value.ravel() - old)
-        return self.affine(name, (x - mean) * lax.rsqrt(variance + NORM_EPS))
-
-    def conv_norm(self, name: str, x: jax.Array, stride: int) -> jax.Array:
-        filters = self.weights[f"{name}.conv.weight"]
-        padding = len(filters) // 2
-        layout = "NHWC" if self.channels_last else "NCHW"
-        x = lax.conv_general_dilated(
-            x,
-            filters,
-            (stride, stride),
-            [(padding, padding)] * 2,
-            dimension_numbers=(layout, "HWIO", layout),
-        )
-        return self.batch_norm(f"{name}.norm", x)
-
-    def max_pool(self, x: jax.Array, size: int, stride: int, padding: int) -> jax.Array:
-        def per_axis(on_pixels: Any, elsewhere: Any) -> list[Any]:
-            return [on_pixels if axis in self.pixel_axes else elsewhere for axis in range(4)]
-
-        paddings = per_axis((padding, padding), (0, 0))
-        return lax.reduce_window(
-            x, -math.inf, lax.max, per_axis(size, 1), per_axis(stride, 1), paddings
-        )
 
 
 def perceptron(layers: Layers, x: jax.Array, widths: tuple[int, ...]) -> jax.Array:
@@ -119,10 +53,10 @@ def attend(qkv: jax.Array, batch: int) -> jax.Array:
     return (attention @ v).swapaxes(1, 2).reshape(-1, spec.GPT_WIDTH)
 
 
-def gpt(layers: Layers, text: jax.Array) -> jax.Array:
+def gpt(layers: Layers, text: jax.Array, depth: int) -> jax.Array:
     x = layers.weights["token.weight"][text] + layers.weights["position.weight"]
     x = x.reshape(-1, spec.GPT_WIDTH)
-    for number in range(spec.GPT_BLOCKS):
+    for number in range(depth):
         block = f"blocks.{number}"
         qkv = layers.linear(f"{block}.qkv", layers.layer_norm(f"{block}.attention_norm", x))
         x = x + layers.linear(f"{block}.project", attend(qkv, len(text)))
@@ -131,12 +65,63 @@ def gpt(layers: Layers, text: jax.Array) -> jax.Array:
     return layers.linear("head", layers.layer_norm("norm", x))
 
 
-MODELS: dict[str, Callable[[Layers, jax.Array], jax.Array]] = {
-    "tiny": lambda layers, x: perceptron(layers, x, spec.TINY_WIDTHS),
-    "mlp": lambda layers, x: perceptron(layers, x, spec.MLP_WIDTHS),
-    "norm": norms,
-    "resnet18": resnet18,
+def mobilenet(layers: Layers, x: jax.Array, depth: int) -> jax.Array:
+    x = jax.nn.relu6(layers.conv_norm("stem", x, 2))
+    for number, (*_, stride) in enumerate(odd.mobilenet_blocks(depth)):
+        block = f"blocks.{number}"
+        y = jax.nn.relu6(layers.conv_norm(f"{block}.expand", x, 1))
+        y = layers.depthwise(f"{block}.depthwise.conv", y, stride)
+        y = jax.nn.relu6(layers.batch_norm(f"{block}.depthwise.norm", y))
+        y = layers.conv_norm(f"{block}.project", y, 1)
+        x = x + y if y.shape == x.shape else y
+    return layers.linear("head", x.mean(layers.pixel_axes))
+
+
+def unet(layers: Layers, x: jax.Array) -> jax.Array:
+    def double_conv(name: str, x: jax.Array) -> jax.Array:
+        return jax.nn.relu(layers.conv(f"{name}.2", jax.nn.relu(layers.conv(f"{name}.0", x))))
+
+    skips: list[jax.Array] = []
+    for level in range(len(odd.UNET_DOWN)):
+        x = layers.max_pool(skips[-1], 2, stride=2, padding=0) if skips else x
+        skips.append(double_conv(f"down.{level}", x))
+    x = skips.pop()
+    for level in range(len(odd.UNET_UP)):
+        enlarged = layers.conv_transpose(f"enlarge.{level}", x, 2)
+        x = double_conv(
+            f"up.{level}", jnp.concat([skips.pop(), enlarged], axis=layers.channel_axis)
+        )
+    return jnp.moveaxis(layers.conv("head", x), layers.channel_axis, -1)
+
+
+def lstm(layers: Layers, text: jax.Array) -> jax.Array:
+    weights = layers.weights
+
+    def advance(state: tuple[jax.Array, jax.Array], from_input: jax.Array) -> Any:
+        hidden, cell = state
+        gates = from_input + hidden @ weights["lstm.weight_hh_l0"]
+        write, keep, candidate, read = jnp.split(gates, 4, axis=1)
+        cell = jax.nn.sigmoid(keep) * cell + jax.nn.sigmoid(write) * jnp.tanh(candidate)
+        hidden = jax.nn.sigmoid(read) * jnp.tanh(cell)
+        return (hidden, cell), hidden
+
+    bias = weights["lstm.bias_ih_l0"] + weights["lstm.bias_hh_l0"]
+    from_inputs = weights["token.weight"][text] @ weights["lstm.weight_ih_l0"] + bias
+    start = jnp.zeros((text.shape[1], odd.LSTM_HIDDEN))
+    _, outputs = lax.scan(advance, (start, start), from_inputs)
+    return layers.linear("head", outputs.reshape(-1, odd.LSTM_HIDDEN))
+
+
+# Each takes the workload's depth last.
+MODELS: dict[str, Callable[[Layers, jax.Array, int], jax.Array]] = {
+    "tiny": lambda layers, x, _: perceptron(layers, x, spec.TINY_WIDTHS),
+    "mlp": lambda layers, x, depth: perceptron(layers, x, spec.mlp_widths(depth)),
+    "norm": lambda layers, x, _: norms(layers, x),
+    "resnet18": lambda layers, x, _: resnet18(layers, x),
     "gpt": gpt,
+    "mobilenet": mobilenet,
+    "unet": lambda layers, x, _: unet(layers, x),
+    "lstm": lambda layers, x, _: lstm(layers, x),
 }
 
 
@@ -145,7 +130,7 @@ def mse(outputs: jax.Array, targets: jax.Array) -> jax.Array:
 
 
 def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
-    return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], axis=1).mean()
+    return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[..., None], axis=-1).mean()
 
 
 def sgd(parameters: Tree, grads: Tree, velocity: Tree) -> tuple[Tree, Tree]:
@@ -204,7 +189,7 @@ class JaxTrainer:
 
         def forward(parameters: Tree) -> tuple[jax.Array, Tree]:
             layers = Layers(parameters | statistics, self.channels_last)
-            outputs = MODELS[self.workload.name](layers, inputs)
+            outputs = MODELS[self.workload.name](layers, inputs, self.workload.depth)
             loss = mse if self.workload.loss == "mse" else cross_entropy
             return loss(outputs, targets), layers.statistics
 

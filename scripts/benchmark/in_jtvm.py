@@ -8,6 +8,7 @@ import numpy as np
 
 import jtvm as jt
 from jtvm import nn
+from scripts.benchmark import odd_workloads as odd
 from scripts.benchmark import workloads as spec
 from scripts.benchmark.workloads import Array, Batch, Workload
 
@@ -29,8 +30,8 @@ class Norms(nn.Module):
 
 
 class ConvNorm(nn.Module):
-    def __init__(self, inputs: int, outputs: int, size: int, stride: int) -> None:
-        self.conv = nn.Conv2d(inputs, outputs, size, stride=stride, padding=size // 2, bias=False)
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int, groups: int = 1) -> None:
+        self.conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
 
     def execute(self, x: jt.Var) -> jt.Var:
@@ -87,11 +88,11 @@ class TransformerBlock(nn.Module):
 
 
 class GPT(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, depth: int = spec.GPT_BLOCKS) -> None:
         width = spec.GPT_WIDTH
         self.token = nn.Embedding(spec.GPT_VOCABULARY, width)
         self.position = nn.Embedding(spec.GPT_TOKENS, width)
-        self.blocks = nn.Sequential(*(TransformerBlock(width) for _ in range(spec.GPT_BLOCKS)))
+        self.blocks = nn.Sequential(*(TransformerBlock(width) for _ in range(depth)))
         self.norm = nn.LayerNorm(width)
         self.head = nn.Linear(width, spec.GPT_VOCABULARY)
 
@@ -100,18 +101,95 @@ class GPT(nn.Module):
         return self.head(self.norm(self.blocks(x))).reshape(-1, spec.GPT_VOCABULARY)
 
 
-MODELS: dict[str, Callable[[], nn.Module]] = {
-    "tiny": lambda: perceptron(spec.TINY_WIDTHS),
-    "mlp": lambda: perceptron(spec.MLP_WIDTHS),
-    "norm": Norms,
-    "resnet18": ResNet18,
+class InvertedResidual(nn.Module):
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int) -> None:
+        hidden = odd.MOBILENET_EXPANSION * inputs
+        self.expand = ConvNorm(inputs, hidden, 1, 1)
+        self.depthwise = ConvNorm(hidden, hidden, size, stride, groups=hidden)
+        self.project = ConvNorm(hidden, outputs, 1, 1)
+
+    def execute(self, x: jt.Var) -> jt.Var:
+        y = self.project(self.depthwise(self.expand(x).clamp(0, 6)).clamp(0, 6))
+        return x + y if y.shape == x.shape else y
+
+
+class MobileNet(nn.Module):
+    def __init__(self, depth: int) -> None:
+        self.stem = ConvNorm(3, odd.MOBILENET_STEM, 3, 2)
+        self.blocks = nn.Sequential(*(InvertedResidual(*b) for b in odd.mobilenet_blocks(depth)))
+        self.head = nn.Linear(odd.MOBILENET_FEATURES, odd.MOBILENET_CLASSES)
+
+    def execute(self, x: jt.Var) -> jt.Var:
+        return self.head(self.blocks(self.stem(x).clamp(0, 6)).mean([2, 3]))
+
+
+def double_conv(inputs: int, outputs: int) -> nn.Module:
+    first, second = (nn.Conv2d(channels, outputs, 3, padding=1) for channels in (inputs, outputs))
+    return nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
+
+
+class UNet(nn.Module):
+    def __init__(self) -> None:
+        self.down = nn.ModuleList([double_conv(*widths) for widths in odd.UNET_DOWN])
+        self.enlarge = nn.ModuleList([nn.ConvTranspose2d(*widths, 2, 2) for widths in odd.UNET_UP])
+        self.up = nn.ModuleList([double_conv(*widths) for widths in odd.UNET_UP])
+        self.head = nn.Conv2d(odd.UNET_WIDTHS[0], odd.UNET_CLASSES, 1)
+
+    def execute(self, x: jt.Var) -> jt.Var:
+        skips: list[jt.Var] = []
+        for level in self.down:
+            skips.append(level(nn.max_pool2d(skips[-1], 2) if skips else x))
+        x = skips.pop()
+        for enlarge, level in zip(self.enlarge, self.up, strict=True):
+            x = level(jt.concat([skips.pop(), enlarge(x)], 1))
+        return self.head(x)
+
+
+class LSTM(nn.Module):
+    """One layer over `[time, batch, inputs]`, unrolled. The weights have PyTorch's names."""
+
+    def __init__(self, inputs: int, hidden: int) -> None:
+        self.weight_ih_l0, self.bias_ih_l0 = jt.zeros((4 * hidden, inputs)), jt.zeros(4 * hidden)
+        self.weight_hh_l0, self.bias_hh_l0 = jt.zeros((4 * hidden, hidden)), jt.zeros(4 * hidden)
+
+    def execute(self, x: jt.Var) -> jt.Var:
+        hidden = cell = jt.zeros((x.shape[1], self.weight_hh_l0.shape[1]))
+        outputs = []
+        for from_input in nn.linear(x, self.weight_ih_l0, self.bias_ih_l0):
+            gates = from_input + nn.linear(hidden, self.weight_hh_l0, self.bias_hh_l0)
+            write, keep, candidate, read = gates.chunk(4, dim=1)
+            cell = keep.sigmoid() * cell + write.sigmoid() * candidate.tanh()
+            hidden = read.sigmoid() * cell.tanh()
+            outputs.append(hidden)
+        return jt.stack(outputs)
+
+
+class LanguageModel(nn.Module):
+    def __init__(self) -> None:
+        self.token = nn.Embedding(odd.LSTM_VOCABULARY, odd.LSTM_EMBEDDING)
+        self.lstm = LSTM(odd.LSTM_EMBEDDING, odd.LSTM_HIDDEN)
+        self.head = nn.Linear(odd.LSTM_HIDDEN, odd.LSTM_VOCABULARY)
+
+    def execute(self, text: jt.Var) -> jt.Var:
+        return self.head(self.lstm(self.token(text))).reshape(-1, odd.LSTM_VOCABULARY)
+
+
+# Each takes the workload's depth.
+MODELS: dict[str, Callable[[int], nn.Module]] = {
+    "tiny": lambda _: perceptron(spec.TINY_WIDTHS),
+    "mlp": lambda depth: perceptron(spec.mlp_widths(depth)),
+    "norm": lambda _: Norms(),
+    "resnet18": lambda _: ResNet18(),
     "gpt": GPT,
+    "mobilenet": MobileNet,
+    "unet": lambda _: UNet(),
+    "lstm": lambda _: LanguageModel(),
 }
 
 
 class JtvmTrainer:
-    def __init__(self, workload: Workload) -> None:
-        self.model = MODELS[workload.name]()
+    def __init__(self, workload: Workload, *, jit: bool = False) -> None:
+        self.model = MODELS[workload.name](workload.depth)
         self.model.load_state_dict(workload.weights(), strict=True)
         self.loss = nn.mse_loss if workload.loss == "mse" else nn.cross_entropy_loss
         parameters = self.model.parameters()
@@ -120,14 +198,18 @@ class JtvmTrainer:
             if workload.optimizer == "sgd"
             else jt.optim.Adam(parameters, lr=spec.ADAM_LR)
         )
+        self.train = jt.jit(self._train) if jit else self._train
+
+    def _train(self, inputs: jt.Var, targets: jt.Var) -> jt.Var:
+        loss = self.loss(self.model(inputs), targets)
+        self.optimizer.step(loss)
+        return loss
 
     def upload(self, batch: Batch) -> tuple[jt.Var, ...]:
         return tuple(jt.array(values).stop_grad().sync() for values in batch)
 
     def step(self, inputs: jt.Var, targets: jt.Var) -> float:
-        loss = self.loss(self.model(inputs), targets)
-        self.optimizer.step(loss)
-        return float(loss.item())
+        return float(self.train(inputs, targets).item())
 
     def weights(self) -> Iterator[tuple[str, Array]]:
         for name, value in self.model.state_dict().items():

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from scripts.benchmark import odd_workloads as odd
 from scripts.benchmark import workloads as spec
 from scripts.benchmark.workloads import Array, Batch, Workload
 
@@ -29,9 +30,9 @@ class Norms(nn.Module):
 
 
 class ConvNorm(nn.Module):
-    def __init__(self, inputs: int, outputs: int, size: int, stride: int) -> None:
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int, groups: int = 1) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, size, stride=stride, padding=size // 2, bias=False)
+        self.conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -89,12 +90,12 @@ class TransformerBlock(nn.Module):
 
 
 class GPT(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, depth: int = spec.GPT_BLOCKS) -> None:
         super().__init__()
         width = spec.GPT_WIDTH
         self.token = nn.Embedding(spec.GPT_VOCABULARY, width)
         self.position = nn.Embedding(spec.GPT_TOKENS, width)
-        self.blocks = nn.Sequential(*(TransformerBlock(width) for _ in range(spec.GPT_BLOCKS)))
+        self.blocks = nn.Sequential(*(TransformerBlock(width) for _ in range(depth)))
         self.norm = nn.LayerNorm(width)
         self.head = nn.Linear(width, spec.GPT_VOCABULARY)
 
@@ -103,18 +104,82 @@ class GPT(nn.Module):
         return self.head(self.norm(self.blocks(x))).reshape(-1, spec.GPT_VOCABULARY)
 
 
-MODELS: dict[str, Callable[[], nn.Module]] = {
-    "tiny": lambda: perceptron(spec.TINY_WIDTHS),
-    "mlp": lambda: perceptron(spec.MLP_WIDTHS),
-    "norm": Norms,
-    "resnet18": ResNet18,
+class InvertedResidual(nn.Module):
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int) -> None:
+        super().__init__()
+        hidden = odd.MOBILENET_EXPANSION * inputs
+        self.expand = ConvNorm(inputs, hidden, 1, 1)
+        self.depthwise = ConvNorm(hidden, hidden, size, stride, groups=hidden)
+        self.project = ConvNorm(hidden, outputs, 1, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.project(functional.relu6(self.depthwise(functional.relu6(self.expand(x)))))
+        return y.add_(x) if y.shape == x.shape else y
+
+
+class MobileNet(nn.Module):
+    def __init__(self, depth: int) -> None:
+        super().__init__()
+        self.stem = ConvNorm(3, odd.MOBILENET_STEM, 3, 2)
+        self.blocks = nn.Sequential(*(InvertedResidual(*b) for b in odd.mobilenet_blocks(depth)))
+        self.head = nn.Linear(odd.MOBILENET_FEATURES, odd.MOBILENET_CLASSES)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.blocks(functional.relu6(self.stem(x)))
+        return self.head(functional.adaptive_avg_pool2d(x, 1).flatten(1))
+
+
+def double_conv(inputs: int, outputs: int) -> nn.Module:
+    first, second = (nn.Conv2d(channels, outputs, 3, padding=1) for channels in (inputs, outputs))
+    return nn.Sequential(first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True))
+
+
+class UNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = nn.ModuleList([double_conv(*widths) for widths in odd.UNET_DOWN])
+        self.enlarge = nn.ModuleList([nn.ConvTranspose2d(*widths, 2, 2) for widths in odd.UNET_UP])
+        self.up = nn.ModuleList([double_conv(*widths) for widths in odd.UNET_UP])
+        self.head = nn.Conv2d(odd.UNET_WIDTHS[0], odd.UNET_CLASSES, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips: list[Tensor] = []
+        for level in self.down:
+            skips.append(level(functional.max_pool2d(skips[-1], 2) if skips else x))
+        x = skips.pop()
+        for enlarge, level in zip(self.enlarge, self.up, strict=True):
+            x = level(torch.cat([skips.pop(), enlarge(x)], 1))
+        return self.head(x)
+
+
+class LanguageModel(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.token = nn.Embedding(odd.LSTM_VOCABULARY, odd.LSTM_EMBEDDING)
+        self.lstm = nn.LSTM(odd.LSTM_EMBEDDING, odd.LSTM_HIDDEN)
+        self.head = nn.Linear(odd.LSTM_HIDDEN, odd.LSTM_VOCABULARY)
+
+    def forward(self, text: Tensor) -> Tensor:
+        outputs, _ = self.lstm(self.token(text))
+        return self.head(outputs).reshape(-1, odd.LSTM_VOCABULARY)
+
+
+# Each takes the workload's depth.
+MODELS: dict[str, Callable[[int], nn.Module]] = {
+    "tiny": lambda _: perceptron(spec.TINY_WIDTHS),
+    "mlp": lambda depth: perceptron(spec.mlp_widths(depth)),
+    "norm": lambda _: Norms(),
+    "resnet18": lambda _: ResNet18(),
     "gpt": GPT,
+    "mobilenet": MobileNet,
+    "unet": lambda _: UNet(),
+    "lstm": lambda _: LanguageModel(),
 }
 
 
 class TorchTrainer:
     def __init__(self, workload: Workload, *, compiled: bool, channels_last: bool) -> None:
-        self.model = MODELS[workload.name]()
+        self.model = MODELS[workload.name](workload.depth)
         self.model.load_state_dict(
             {name: torch.from_numpy(values) for name, values in workload.weights().items()}
         )
@@ -122,7 +187,9 @@ class TorchTrainer:
         if channels_last:
             self.model.to(memory_format=torch.channels_last)
         self.loss = functional.mse_loss if workload.loss == "mse" else functional.cross_entropy
-        self.forward = torch.compile(self._forward, fullgraph=True) if compiled else self._forward
+        # torch.compile leaves nn.LSTM to its fused kernel, and compiles what is around it.
+        whole = not any(isinstance(module, nn.LSTM) for module in self.model.modules())
+        self.forward = torch.compile(self._forward, fullgraph=whole) if compiled else self._forward
         parameters = self.model.parameters()
         self.optimizer = (
             torch.optim.SGD(parameters, lr=spec.SGD_LR, momentum=spec.SGD_MOMENTUM, fused=True)

@@ -1,22 +1,20 @@
 """A square float32 matmul in jtvm and in NumPy's BLAS. As a program, this is the worker."""
 
-import os
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from scripts.benchmark.process import Worker, serve
+from scripts.benchmark.machine import usual_environment
+from scripts.benchmark.process import serve, start_worker
 from scripts.benchmark.timing import Schedule, Timing, take_turns, time_round
 from scripts.benchmark.workloads import noise
 
 NUMPY = "numpy"
 SIZE = 1024
 TOLERANCE = 1e-5  # of the largest element, against a float64 product
-# These override OpenBLAS's own detection of the CPU, and can hold it to slower kernels.
-OPENBLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
 @dataclass(frozen=True)
@@ -53,10 +51,9 @@ class MatmulWorker:
 
 
 def measure_matmul(libraries: list[str], schedule: Schedule) -> list[MatmulResult]:
-    environment = {key: value for key, value in os.environ.items() if key not in OPENBLAS_OVERRIDES}
     with ExitStack() as stack:
         workers = [
-            stack.enter_context(closing(Worker(library, "scripts.benchmark.matmul", environment)))
+            start_worker(stack, library, "scripts.benchmark.matmul", usual_environment(library))
             for library in libraries
         ]
         errors = [worker.call("start", worker.name) for worker in workers]

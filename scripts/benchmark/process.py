@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,11 @@ class Worker:
     def close(self) -> None:
         """End its input and wait, so that it finishes writing its caches."""
         self.process.communicate()
+
+
+def start_worker(stack: ExitStack, name: str, module: str, environment: dict[str, str]) -> Worker:
+    """A worker that ends with `stack`."""
+    return stack.enter_context(closing(Worker(name, module, environment)))
 
 
 def serve(server: object) -> None:

@@ -4,11 +4,11 @@ from scripts.benchmark import matmul
 from scripts.benchmark.agreement import CHECKED_STEPS, TOLERANCES
 from scripts.benchmark.contenders import JTVM
 from scripts.benchmark.matmul import MatmulResult
-from scripts.benchmark.timing import Timing
+from scripts.benchmark.tables import number, quartiles, table, with_ratio
 from scripts.benchmark.training import TrainingResult
 
 LEGEND = f"""\
-(2.00x) is a peer's figure over jtvm's, so above 1 jtvm is faster or smaller.
+(2.00x) is a figure over plain jtvm's, so above 1 plain jtvm is faster or smaller.
 A first step is counted from the start of the process, with empty and with full caches.
 Errors are relative, over {CHECKED_STEPS} steps: the worst loss, and the worst tensor's change.
 """
@@ -22,21 +22,22 @@ def training_report(workload_name: str, results: list[TrainingResult]) -> str:
     rows = [[workload_name, "step quartiles ms", *_figures(results[0]), *errors]]
     for result in results:
         figures = [
-            _with_ratio(value, None if result is own else own_figures.get(heading))
+            with_ratio(value, None if result is own else own_figures.get(heading))
             for heading, value in _figures(result).items()
         ]
-        rows.append([str(result.contender), _quartiles(result.step), *figures, *_errors(result)])
+        rows.append([str(result.contender), quartiles(result.step), *figures, *_errors(result)])
 
     notes = [
         f"{result.contender} DISAGREES; its worst weight is {result.agreement.worst_weight}"
         for result in results
         if result.agreement and not result.agreement.agrees
     ]
-    if len(results) == 1:
+    peers = [result for result in results if result.contender.is_peer]
+    if not peers or len(results) == 1:
         notes.append("not checked: there is no peer to compare with")
-    elif own:
-        notes.append(_speed_summary(own, results))
-    return "\n".join([*_table(rows), *notes, ""])
+    else:
+        notes += [_speed_summary(one, peers) for one in results if not one.contender.is_peer]
+    return "\n".join([*table(rows), *notes, ""])
 
 
 def matmul_report(results: list[MatmulResult]) -> str:
@@ -45,12 +46,10 @@ def matmul_report(results: list[MatmulResult]) -> str:
     rows = [[f"matmul {matmul.SIZE}^3", "quartiles ms", "median ms", "GFLOP/s", error_heading]]
     for result in results:
         own_ms = own.step.median * 1e3 if own and result is not own else None
-        median = _with_ratio(result.step.median * 1e3, own_ms)
+        median = with_ratio(result.step.median * 1e3, own_ms)
         error = f"{result.error:.1e}" + ("" if result.agrees else " DISAGREES")
-        rows.append(
-            [result.library, _quartiles(result.step), median, _number(result.gflops), error]
-        )
-    return "\n".join([*_table(rows), ""])
+        rows.append([result.library, quartiles(result.step), median, number(result.gflops), error])
+    return "\n".join([*table(rows), ""])
 
 
 def _figures(result: TrainingResult) -> dict[str, float]:
@@ -67,31 +66,10 @@ def _errors(result: TrainingResult) -> list[str]:
     return [f"{result.agreement.loss_error:.1e}", f"{result.agreement.weight_error:.1e}"]
 
 
-def _speed_summary(own: TrainingResult, results: list[TrainingResult]) -> str:
+def _speed_summary(own: TrainingResult, peers: list[TrainingResult]) -> str:
     fastest: dict[str, float] = {}
-    for result in results:
-        if result is not own:
-            framework, seconds = result.contender.framework, result.step.median
-            fastest[framework] = min(seconds, fastest.get(framework, seconds))
+    for result in peers:
+        framework, seconds = result.contender.framework, result.step.median
+        fastest[framework] = min(seconds, fastest.get(framework, seconds))
     ratios = (f"{seconds / own.step.median:.2f}x {name}" for name, seconds in fastest.items())
-    return f"jtvm's speed, against each peer's fastest: {', '.join(ratios)}"
-
-
-def _number(value: float) -> str:
-    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _with_ratio(value: float, own: float | None) -> str:
-    return _number(value) if own is None else f"{_number(value)} ({value / own:.2f}x)"
-
-
-def _quartiles(timing: Timing) -> str:
-    return f"{_number(timing.lower_quartile * 1e3)}-{_number(timing.upper_quartile * 1e3)}"
-
-
-def _table(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        for row in rows
-    ]
+    return f"{own.contender}'s speed, against each peer's fastest: {', '.join(ratios)}"

@@ -1,27 +1,35 @@
 """Measures every contender on one training workload."""
 
-import os
 import statistics
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from scripts.benchmark.agreement import CHECKED_STEPS, TOLERANCES, Agreement, Outcome, compare
-from scripts.benchmark.contenders import JTVM, Contender
-from scripts.benchmark.process import Worker
+from scripts.benchmark.contenders import Contender
+from scripts.benchmark.machine import cold_environment, usual_environment, warm_environment
+from scripts.benchmark.process import Worker, start_worker
 from scripts.benchmark.timing import Schedule, Timing, take_turns
 from scripts.benchmark.workloads import Workload
 
 FULL_CACHE_STARTS = 3
-# For the peers, glibc keeps freed memory, as jemalloc or tcmalloc would.
-# Otherwise every step faults its large tensors in again, which slows `norm` by a quarter. It can
-# add as much to their peak memory. jtvm runs as its users get it.
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
+# Starts that are not timed. Imports take most of one, on a single core.
+STARTED_AT_ONCE = 2
+
+
+class Caches(Enum):
+    """Where compiled code is found. Only with cold caches is the first step timed."""
+
+    COLD = auto()
+    WARM = auto()
+    USUAL = auto()
 
 
 @dataclass(frozen=True)
@@ -42,42 +50,35 @@ class TrainingResult:
     agreement: Agreement | None  # None for the reference
 
 
-def cache_environment(folder: Path) -> dict[str, str]:
-    """Variables that put all of a framework's compiled code under `folder`."""
-    return {
-        "JTVM_HOME": str(folder / "jtvm"),
-        "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"),
-        "TMPDIR": str(folder),  # Inductor keeps its precompiled headers here, not in its cache
-        "JAX_COMPILATION_CACHE_DIR": str(folder / "jax"),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-    }
-
-
 class Entry:
     """One contender's processes, with caches and results in a folder of its own."""
 
-    def __init__(self, workload: Workload, contender: Contender, folder: Path, quick: bool) -> None:
+    def __init__(
+        self, workload: Workload, contender: Contender, folder: Path, caches: Caches
+    ) -> None:
         self.workload = workload
         self.contender = contender
         self.folder = folder
-        self.environment = dict(os.environ)
-        if contender.framework != JTVM:
-            self.environment = KEEP_FREED_MEMORY | self.environment
-        if not quick:
-            self.environment |= cache_environment(folder)
+        if caches is Caches.USUAL:
+            self.environment = usual_environment(contender.framework)
+        else:
+            environment = cold_environment if caches is Caches.COLD else warm_environment
+            self.environment = environment(contender.framework, folder)
 
-    def start(self, stack: ExitStack) -> Worker:
-        worker = Worker(str(self.contender), "scripts.benchmark.training_worker", self.environment)
-        stack.enter_context(closing(worker))
+    def spawn(self, stack: ExitStack) -> Worker:
+        module = "scripts.benchmark.training_worker"
+        return start_worker(stack, str(self.contender), module, self.environment)
+
+    def first_loss(self, worker: Worker) -> float:
         worker.call(
             "start", self.workload.name, self.contender.framework, self.contender.channels_last
         )
-        return worker
+        return float(worker.call("train_on", 0))
 
     def seconds_to_first_loss(self) -> float:
         with ExitStack() as stack:
             began = time.perf_counter()
-            self.start(stack).call("train_on", 0)
+            self.first_loss(self.spawn(stack))
             return time.perf_counter() - began
 
     def time_first_step(self) -> FirstStep:
@@ -85,8 +86,8 @@ class Entry:
         full = statistics.median(self.seconds_to_first_loss() for _ in range(FULL_CACHE_STARTS))
         return FirstStep(empty, full)
 
-    def train_checked_steps(self, worker: Worker) -> Outcome:
-        losses = [worker.call("train_on", number) for number in range(CHECKED_STEPS)]
+    def train_checked_steps(self, worker: Worker, first_loss: float) -> Outcome:
+        losses = [first_loss, *(worker.call("train_on", n) for n in range(1, CHECKED_STEPS))]
         saved = self.folder / "weights"
         saved.mkdir()
         worker.call("save_weights", str(saved))
@@ -94,20 +95,22 @@ class Entry:
 
 
 def measure_training(
-    workload: Workload, contenders: list[Contender], schedule: Schedule, quick: bool
+    workload: Workload, contenders: list[Contender], schedule: Schedule, caches: Caches
 ) -> list[TrainingResult]:
-    """With `quick`, the user's own caches are used and the first step is not timed."""
-    first_steps, workers, outcomes = [], [], []
     with ExitStack() as stack:
-        for contender in tqdm(contenders, desc=workload.name, leave=False, disable=None):
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            entry = Entry(workload, contender, folder, quick)
-            first_steps.append(None if quick else entry.time_first_step())
-            # The process that is checked is the one that is timed.
-            worker = entry.start(stack)
-            outcomes.append(entry.train_checked_steps(worker))
+        folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in contenders]
+        entries = [Entry(workload, *pair, caches) for pair in zip(contenders, folders, strict=True)]
+        first_steps = [
+            entry.time_first_step() if caches is Caches.COLD else None
+            for entry in tqdm(entries, desc=workload.name, leave=False, disable=None)
+        ]
+        # The process that is checked is the one that is timed.
+        workers = [entry.spawn(stack) for entry in entries]
+        with ThreadPoolExecutor(STARTED_AT_ONCE) as pool:
+            first_losses = list(pool.map(Entry.first_loss, entries, workers))
+        outcomes = list(map(Entry.train_checked_steps, entries, workers, first_losses))
+        for worker in workers:
             worker.call("prepare_timing")
-            workers.append(worker)
         timings = take_turns(workers, schedule)
         peaks = [worker.call("peak_memory") for worker in workers]
 
@@ -120,7 +123,7 @@ def measure_training(
 def _compare_with_first_peer(
     workload: Workload, contenders: list[Contender], outcomes: list[Outcome]
 ) -> list[Agreement | None]:
-    peers = (place for place, contender in enumerate(contenders) if contender.framework != JTVM)
+    peers = (place for place, contender in enumerate(contenders) if contender.is_peer)
     reference = outcomes[next(peers, 0)]
     initial, tolerance = workload.weights(), TOLERANCES[workload.name]
     return [

@@ -1,12 +1,11 @@
 """The process in which one contender trains one workload."""
 
-import resource
-import sys
 from pathlib import Path
 
 import numpy as np
 
 from scripts.benchmark.contenders import Contender, endless_steps
+from scripts.benchmark.machine import peak_memory
 from scripts.benchmark.process import serve
 from scripts.benchmark.timing import time_round
 from scripts.benchmark.workloads import WORKLOADS
@@ -32,12 +31,7 @@ class TrainingWorker:
         return time_round(self.step, seconds)
 
     def peak_memory(self) -> int:
-        """The largest resident size so far, in bytes."""
-        if sys.platform != "linux":
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        # On Linux getrusage would also count the parent's size at the time of the fork.
-        status = Path("/proc/self/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        return peak_memory()
 
 
 if __name__ == "__main__":

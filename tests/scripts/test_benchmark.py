@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 from scripts.benchmark import __main__ as command
-from scripts.benchmark import agreement, workloads
+from scripts.benchmark import agreement, contenders, layouts, workloads
 from scripts.benchmark.agreement import CHECKED_STEPS, TOLERANCES, Outcome, Tolerance, compare
 from scripts.benchmark.contenders import Contender
 from scripts.benchmark.process import Worker, WorkerError
-from scripts.benchmark.timing import Schedule
+from scripts.benchmark.timing import Schedule, Timing
+from scripts.benchmark.training import TrainingResult
 from scripts.benchmark.workloads import WORKLOADS
 
 MLP = WORKLOADS["mlp"]
@@ -38,7 +39,7 @@ def run_command(monkeypatch, tmp_path):
     def run(*arguments):
         results = tmp_path / "results.json"
         monkeypatch.setattr(command, "QUICK", Schedule(rounds=1, round_seconds=0.01))
-        monkeypatch.setattr(sys, "argv", ["benchmark", "-q", "--json", str(results), *arguments])
+        monkeypatch.setattr(sys, "argv", ["benchmark", "--json", str(results), *arguments])
         return command.main(), json.loads(results.read_text())
 
     return run
@@ -101,20 +102,35 @@ def test_a_worker_that_dies_is_an_error():
 
 
 def test_the_command_measures_and_skips_absent_peers(run_command, monkeypatch, capsys):
-    monkeypatch.setattr(command, "is_installed", lambda peer: peer != "jax")
-    status, results = run_command("-w", "tiny", "matmul", "-p", "torch", "jax")
+    monkeypatch.setattr(contenders, "is_installed", lambda peer: peer != "jax")
+    status, results = run_command("-s", "-w", "tiny", "matmul", "-p", "torch", "jax")
     assert status == 0
-    own, peer = results["tiny"]
-    assert own["agreement"]["agrees"]
+    plain, jit, peer = results["tiny"]
+    assert plain["agreement"]["agrees"]
+    assert jit["agreement"]["agrees"]
     assert peer["step"]["median"] > 0
     assert [product["library"] for product in results["matmul"]] == ["jtvm", "numpy"]
     printed = capsys.readouterr().out
     assert "jax is skipped" in printed
     assert "x torch" in printed
+    assert "geometric mean of jit against the fastest of torch," in printed
+
+
+def test_only_a_clearly_slower_layout_is_remembered_and_only_for_its_machine():
+    seconds = dict(
+        zip(contenders.contenders_for(["torch", "jax"], True), [2, 1, 1, 1.1], strict=True)
+    )
+    results = [TrainingResult(c, Timing(s, s, s, 2), None, 0, [], None) for c, s in seconds.items()]
+    layouts.note_slower({"cores": 2}, "unet", results)
+    slower = [one for one in seconds if layouts.was_slower({"cores": 2}, "unet", one)]
+    assert slower == [Contender("torch")]
+    assert not layouts.was_slower({"cores": 4}, "unet", Contender("torch"))
 
 
 def test_the_command_fails_on_a_disagreement(run_command, monkeypatch, capsys):
     monkeypatch.setitem(agreement.TOLERANCES, "tiny", Tolerance(loss=-1, weight=-1))
-    status, _ = run_command("-w", "tiny", "-p", "torch")
+    status, _ = run_command("-q", "-w", "tiny", "-p", "torch")
     assert status == 1
-    assert "jtvm DISAGREES" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "jtvm DISAGREES" in printed
+    assert "jtvm.jit DISAGREES" in printed

@@ -1,0 +1,1 @@
+"""The benchmark of inference: `python -m scripts.benchmark.inference`."""

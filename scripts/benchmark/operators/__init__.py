@@ -1,0 +1,1 @@
+"""The benchmark of single operators: `python -m scripts.benchmark.operators`."""
