@@ -73,16 +73,18 @@ def has_vector_multiply_add(code):
         ("rows", lambda x: nn.max_pool2d(x, 3, 2, 1).exp(), [(2, 5, 19, 21)]),
         ("contraction", lambda a, b, c: nn.relu(a @ b.t() + c), [(67, 45), (35, 45), (35,)]),
         ("contraction", lambda x, w: padded_conv(x, w, 2), [(2, 19, 13, 15), (21, 19, 3, 3)]),
+        ("winograd", with_gradients(padded_conv), [(4, 64, 16, 16), (64, 64, 3, 3)]),
     ],
 )
 def test_templates_cross_compile_for_aarch64(template, compute, shapes):
     schedules = [schedule for schedule, _ in chosen_for(NEON, compute, *shapes)]
-    assert template in [schedule.template.name for schedule in schedules]
+    of_template = [schedule for schedule in schedules if schedule.template.name == template]
+    assert of_template
     for schedule in schedules:
         code = codegen.build(schedule.emit(NEON), AARCH64).code
         assert code.startswith(b"\x7fELF")
         assert int.from_bytes(code[18:20], "little") == ELF_MACHINE_AARCH64
-        if schedule is schedules[-1]:
+        if schedule is of_template[-1]:
             assert has_vector_multiply_add(code)
 
 
@@ -115,6 +117,7 @@ TOO_FEW_TASKS = {
     "embedding": "its gradient is a scatter, which is shared out by blocks of 64 columns only",
     "linear": "the gradient of its input has too few blocks",
     "first convolution": "its padded copy is shared out by image and channel only",
+    "late convolution": "one of its Winograd phases has too few blocks for so few tiles",
 }
 
 
