@@ -39,6 +39,13 @@ def test_weights_are_packed_once_and_keep_their_values():
     np.testing.assert_array_equal(conv.weight.numpy(), whole_numbers(24, 6, 3, 3))
 
 
+def test_weights_that_were_just_drawn_are_packed_too():
+    conv = layer()
+    jt.init.kaiming_normal_(conv.weight)
+    conv.eval()(jt.array(IMAGES)).sync()
+    assert layout_of(conv.weight) is not None
+
+
 def test_weights_that_are_loaded_later_are_packed_too():
     conv = layer().eval()
     conv.load_state_dict({"weight": whole_numbers(24, 6, 3, 3, seed=1)})

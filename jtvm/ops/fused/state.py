@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jtvm import ops
+from jtvm.compiler.translate import owner_of
 from jtvm.errors import DTypeError, JtvmError
 from jtvm.graph import autodiff
 from jtvm.graph.shapes import broadcast, detach
@@ -53,14 +54,14 @@ def mark_constant(weights: Sequence[Var]) -> None:
     """Let plans move the weights, once, to the layouts that they read fastest."""
     # A running statistic of a bad batch raises its error when it is read, and not here.
     with contextlib.suppress(JtvmError):
-        store([var for var in weights if var.ndim > 1 and not is_view(var)])
+        store([var for var in weights if var.ndim > 1 and not _is_view(var)])
     for var in filter(is_stored, weights):
         if var.ndim > 1:
             node_of(var).buffer.set_constant(True)
 
 
-def is_view(var: Var) -> bool:
-    op = node_of(var).op
+def _is_view(var: Var) -> bool:
+    op = owner_of(node_of(var)).op
     return op is not None and op.is_view
 
 
