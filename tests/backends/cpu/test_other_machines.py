@@ -117,7 +117,7 @@ TOO_FEW_TASKS = {
     "embedding": "its gradient is a scatter, which is shared out by blocks of 64 columns only",
     "linear": "the gradient of its input has too few blocks",
     "first convolution": "its padded copy is shared out by image and channel only",
-    "late convolution": "one of its Winograd phases has too few blocks for so few tiles",
+    "late convolution": "some of its Winograd phases have only 8 or 16 tasks",
 }
 
 
