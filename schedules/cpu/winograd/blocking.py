@@ -19,8 +19,10 @@ WINOGRAD_KNOB = "winograd"
 _SIZES = (8, 12, 16, 18, 24, 32, 36, 48, 64, 96, 128, 192, 256)
 # Past this many blocks, float32 totals of them would drift; they are then summed in parts.
 _MOST_BLOCKS_IN_A_ROW = 64
-# In cycles: for each point of a transform, and for a float that comes from beyond the L2 cache.
-_TRANSFORMING, _FETCHING = 0.45, 0.2
+# Cycles for each point of a transform, fitted to timings: of a result, the image, and the weights.
+_OF_RESULTS, _OF_ROWS, _OF_COLUMNS = 0.8, 0.7, 0.45
+# To write it to the workspace, to read it from beyond the L2 cache, and to start on a run of them.
+_SHARING, _FETCHING, _STARTING = 0.9, 0.08, 4.5
 
 
 class Blocks(NamedTuple):
@@ -99,26 +101,25 @@ class Shape:
         spilled = max(height * vectors + vectors + 1 - self.target.vector_registers, 0)
         strips = [(tall // height, height), (bool(tall % height), tall % height)]
         per_step = sum(n * (max(h * vectors / 2, 4.2) + 0.3 + 1.5 * spilled) for n, h in strips)
-        per_block = sum(n * (2 * h * vectors + 20) for n, h in strips)
+        per_block = sum(n * (h * vectors + 10) for n, h in strips)
         panels = across * wide // (vectors * self.lanes)
         in_tasks = down * panels * (per_step * depth + per_block * steps)
-        transforming = _TRANSFORMING * 8 / self.lanes
-        in_tasks += rows * columns * parts * transforming
+        width = 8 / self.lanes
+        in_tasks += rows * columns * parts * (_OF_RESULTS * width + _STARTING / wide)
+        of_rows = _OF_ROWS * width + _STARTING / (tall if self.is_weight_gradient else deep)
+        of_columns = _OF_COLUMNS * width + _STARTING / wide
         before, held = 0.0, tall * wide
-        for size, readers, block, is_shared in (
-            (rows * depth, across, tall * deep, config["shared_rows"]),
-            (depth * columns, down, deep * wide, config["shared_columns"]),
+        for size, cost, readers, block, is_shared in (
+            (rows * depth, of_rows, across, tall * deep, config["shared_rows"]),
+            (depth * columns, of_columns, down, deep * wide, config["shared_columns"]),
         ):
-            if is_shared:
-                before += size * (transforming + 1.5 * _FETCHING)
-                in_tasks += size * readers * _FETCHING * 0.7
-            else:
-                in_tasks += size * readers * (transforming + _FETCHING / 2)
-            held += block // 2 if is_shared else block
-        beyond = min(max(4 * points * held / self.target.l2_bytes - 0.7, 0), 1)
+            before += size * (cost + _SHARING) if is_shared else 0
+            in_tasks += size * readers * (_FETCHING if is_shared else cost)
+            held += 0 if is_shared else block
+        beyond = min(max(4 * points * held / self.target.l2_bytes - 0.7, 0), 3)
         tasks = down * across * parts
         in_tasks += beyond * _FETCHING * down * across * steps * (held + tall * wide)
-        in_tasks += (parts > 1) * parts * rows * columns * 0.2
+        in_tasks += (parts > 1) * parts * rows * columns * 0.35
         waiting = ceil_div(tasks, threads) + 0.2 * (threads > 1)
         return points * (before / threads + in_tasks / tasks * waiting)
 
@@ -165,12 +166,13 @@ def _best(kernel: Kernel, target: CpuTarget) -> tuple[float, dict[str, int]]:
             WINOGRAD_KNOB: 4,
             "tile_rows": height,
             "tile_vectors": min(vectors, ceil_div(shape.features, shape.lanes)),
-            **dict.fromkeys(("block_rows", "block_columns", "block_depth"), 32),
+            **dict.fromkeys(("block_rows", "block_depth"), 24),
+            "block_columns": 32 if shares_rows else 512,
             "parts": candidates["parts"][-1],
             "shared_rows": shares_rows,
             "shared_columns": shares_columns,
         }
-        for knob in ("block_columns", "block_rows", "block_depth", "parts", WINOGRAD_KNOB) * 2:
+        for knob in ("block_rows", "block_depth", "block_columns", "parts", WINOGRAD_KNOB) * 2:
             config = min(({**config, knob: n} for n in candidates[knob]), key=shape.cycles)
         found.append(config)
     best = min(found, key=shape.cycles)
