@@ -18,7 +18,14 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # The flags that change a plan or its schedules.
-PLANNING_FLAGS = ("enable_tuner", "exclude_pass", "jit_search_kernel", "use_mkl", "use_winograd")
+PLANNING_FLAGS = (
+    "enable_tuner",
+    "exclude_pass",
+    "jit_search_kernel",
+    "symbolic_shapes",
+    "use_mkl",
+    "use_winograd",
+)
 
 _UNSET = object()
 _MISSING_DEVICES = {"use_cuda": "CUDA", "use_acl": "Ascend"}
@@ -67,6 +74,7 @@ class Flags(threading.local):
     log_v: int = 0
     log_vprefix: str = ""
     no_grad: int = 0
+    symbolic_shapes: int = 1
     use_acl: int = 0
     use_cuda: int = 0
     use_mkl: int = 0

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 
 from jtvm.ir.evaluate import LARGEST_INDEX
-from jtvm.ir.expr import FLOAT_COMPARISONS, FLOAT_OPS, Atom, Expr
+from jtvm.ir.expr import FLOAT_COMPARISONS, FLOAT_OPS, Atom, Bound, Expr
+from jtvm.ir.sizes import Size, is_unbounded, largest, smallest
 from jtvm.schedules import scalar
 from jtvm.schedules.numbers import Share, intrinsic, like, number
 from jtvm.schedules.tir import PrimExpr, cast, dtype_of, tirx
@@ -30,26 +30,46 @@ def narrowest_type(x: Expr) -> str:
     """int32, which has twice the lanes, if no step of computing `x` can leave it."""
     parts = [x, *(arg for atom in x.atoms() for arg in atom.args)]
     reach = (
-        abs(part.const) + sum(abs(n) * max(-a.low, a.high) for a, n in part.terms.items())
+        _reach(part.const, part.const)
+        + sum(_reach(n, n) * max(_reach(a.low, a.high), 1) for a, n in part.terms.items())
         for part in parts
     )
-    return "int32" if max(reach) < 2**31 else "int64"
+    divisors = (largest(atom.data[0]) for atom in x.atoms() if atom.op in ("div", "mod"))
+    return "int32" if max([*reach, *divisors]) < 2**31 else "int64"
+
+
+def _reach(low: Bound, high: Bound) -> Bound:
+    reach: Bound = max(-smallest(low), largest(high))
+    return reach
 
 
 class IndexLowering:
-    """`variable` gives the TIR for an axis, an argument or a value of the kernel."""
+    """`variable` gives the TIR for an axis, an argument or a value, and `size` for a size."""
 
-    def __init__(self, variable: Callable[[Atom], PrimExpr], share: Share, dtype: str) -> None:
+    def __init__(
+        self,
+        variable: Callable[[Atom], PrimExpr],
+        share: Share,
+        dtype: str,
+        size: Callable[[Size], PrimExpr] | None = None,
+    ) -> None:
+        self._size = size
         self._variable = variable
         self._share = share
         self._dtype = dtype
 
+    def _number(self, n: int | Size, dtype: str) -> PrimExpr:
+        if not isinstance(n, Size):
+            return number(n, dtype)
+        assert self._size is not None
+        return cast(self._size(n), dtype)
+
     def integer(self, x: Expr) -> PrimExpr:
-        total = number(x.const, self._dtype) if x.const or x.is_const else None
+        total = self._number(x.const, self._dtype) if x.const or x.is_const else None
         for atom, factor in x.terms.items():
             term = cast(self._atom(atom), self._dtype)
             if factor != 1:
-                term = _arithmetic(x, "multiply", term, like(factor, term))
+                term = _arithmetic(x, "multiply", term, self._number(factor, self._dtype))
             total = term if total is None else _arithmetic(x, "add", total, term)
         return total
 
@@ -91,11 +111,12 @@ class IndexLowering:
 
     def _divide(self, op: str, x: Expr, divisor: int) -> PrimExpr:
         dividend = self.integer(x)
-        if x.low < 0:
+        if smallest(x.low) < 0:
             node = tirx.FloorDiv if op == "div" else tirx.FloorMod
-            return node(self._share(dividend), like(divisor, dividend))
+            return node(self._share(dividend), self._number(divisor, self._dtype))
         unsigned = cast(dividend, f"u{self._dtype}")
-        return (tirx.Div if op == "div" else tirx.Mod)(unsigned, like(divisor, unsigned))
+        node = tirx.Div if op == "div" else tirx.Mod
+        return node(unsigned, self._number(divisor, dtype_of(unsigned)))
 
     def _float_atom(self, atom: Atom) -> PrimExpr:
         if atom.op == "float":
@@ -113,7 +134,7 @@ def _arithmetic(whole: Expr | Atom, op: str, a: PrimExpr, b: PrimExpr) -> PrimEx
     """Data may overflow an index. It must then wrap, or LLVM drops the guard on its sign."""
     # Extents and strides that are given at run time describe real memory, and cannot overflow.
     is_of_sizes = "value(" not in whole.text and ("arg(" in whole.text or ",None)" in whole.text)
-    if math.isinf(whole.high - whole.low) and not is_of_sizes:
+    if is_unbounded(whole.high - whole.low) and not is_of_sizes:
         return scalar.apply(op, [a, b], dtype_of(a), lambda x: x)
     return (tirx.Add if op == "add" else tirx.Mul)(a, b)
 

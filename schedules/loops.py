@@ -22,6 +22,7 @@ from jtvm.ir.kernel import (
     needed_by,
     sources_of_all,
 )
+from jtvm.ir.sizes import typical
 
 # What an extent that is only known at run time counts as, in estimates.
 _TYPICAL_EXTENT = 256
@@ -31,7 +32,7 @@ LARGEST_EXTENT = 1 << 40
 def estimated_volume(kernel: Kernel, axes: Iterable[int]) -> int:
     volume = 1
     for n in axes:
-        volume *= kernel.extents[n].const or _TYPICAL_EXTENT
+        volume *= typical(kernel.extents[n].const) or _TYPICAL_EXTENT
     return volume
 
 
@@ -72,7 +73,7 @@ def memory_order(kernel: Kernel, axes: Iterable[int], offsets: Sequence[Expr] = 
     def distance(n: int) -> float:
         for offset in offsets:
             if stride := kernel.stride(offset, n):
-                return abs(stride)
+                return float(abs(typical(stride)))
         return float("inf")
 
     return sorted(axes, key=distance, reverse=True)

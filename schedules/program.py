@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,8 +11,10 @@ from jtvm.ir import expr
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Kernel
 from jtvm.ir.layout import aligned_bytes
+from jtvm.ir.polynomials import Factor
+from jtvm.ir.sizes import Size, largest
 from jtvm.schedules.scalar import memory_type
-from jtvm.schedules.tir import Builder, Integer, PrimExpr, Stmt, TirBuffer, load, tirx
+from jtvm.schedules.tir import Builder, Integer, PrimExpr, Stmt, TirBuffer, int64, load, tirx
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Program:
     def temporary(self, dtype: str, size: int) -> int:
         """Room in the workspace, as the number of a further operand."""
         self._temporaries.append(self.workspace_bytes)
-        self.workspace_bytes += aligned_bytes(size, dtype)
+        self.workspace_bytes += aligned_bytes(largest(size), dtype)
         return self.operand_count + len(self._temporaries) - 1
 
     def locate(self, operand: int) -> tuple[int, int]:
@@ -67,6 +70,7 @@ class Frame:
         self.kernel = kernel
         self.builder = builder = Builder()
         self._scratch_used = 0
+        self._sizes: dict[Size, PrimExpr] = {}
         words = builder.memory(program.words, "int64")
         first = program.operand_count + 1
         self.arguments = [builder.let(load(words, first + n)) for n in range(kernel.arguments)]
@@ -77,12 +81,32 @@ class Frame:
             self.addresses[number] = address = builder.let(load(words, word) + skip)
             self.buffers[number] = builder.memory(address, memory_type(operand.dtype))
 
+    def size(self, number: int | Size) -> Integer:
+        """An integer as it is, and a size as a register. Symbol `n` is argument `n`."""
+        if not isinstance(number, Size):
+            return number
+        if number not in self._sizes:
+            terms = (
+                functools.reduce(tirx.Mul, map(self._factor, key), int64(n))
+                for key, n in number.terms.items()
+            )
+            value = functools.reduce(tirx.Add, terms)
+            with self.builder.outside():
+                self._sizes[number] = self.builder.let(value)
+        return self._sizes[number]
+
+    def _factor(self, factor: Factor) -> PrimExpr:
+        if not factor.op:
+            return self.arguments[factor.operands]
+        operands = (int64(self.size(operand)) for operand in factor.operands)
+        return (tirx.Min if factor.op == "min" else tirx.FloorDiv)(*operands)
+
     def iterations(self) -> contextlib.AbstractContextManager[Integer]:
         """The loop over this call's share of the phase."""
         return self.builder.loop(self.program.begin, self.program.end)
 
     def scratch(self, dtype: str, size: int) -> TirBuffer:
         buffer = self.builder.memory(self.program.scratch + self._scratch_used, dtype)
-        self._scratch_used += aligned_bytes(size, dtype)
+        self._scratch_used += aligned_bytes(largest(size), dtype)
         self.program.scratch_bytes = max(self.program.scratch_bytes, self._scratch_used)
         return buffer

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from jtvm.errors import ArgumentError
 from jtvm.ir.kernel import Apply, Fold, Kernel
+from jtvm.ir.sizes import MARK
 from jtvm.schedules.loops import collapsed
 from jtvm.schedules.search_space import SearchSpace
 
@@ -117,7 +118,7 @@ class Schedule:
     def __str__(self) -> str:
         kernel = self.kernel
         loops = [
-            f"{'~' * (n in kernel.reduced)}{extent.const or 'n'}"
+            f"{'~' * (n in kernel.reduced)}{(MARK not in extent.text and extent.const) or 'n'}"
             for n, extent in enumerate(kernel.extents)
         ]
         steps = [

@@ -76,6 +76,13 @@ class Builder:
         # The variable of every vectorised loop, so that a value of one can be read in the next.
         self.lane = tirx.Var("lane", "int64")
 
+    @contextlib.contextmanager
+    def outside(self) -> Iterator[None]:
+        """Emit before all the blocks that are open, so that any later statement sees the result."""
+        blocks, self._blocks = self._blocks, self._blocks[:1]
+        yield
+        self._blocks = blocks
+
     def emit(self, statement: Stmt) -> None:
         self._blocks[-1].append(statement)
 

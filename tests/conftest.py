@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import jtvm as jt
+from jtvm.settings import Flags
 
 pytest.register_assert_rewrite(
     "tests.kernels", "tests.compiler.random_graphs", "tests.schedules.operators"
@@ -20,6 +21,12 @@ def _no_schedule_database(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JTVM_DB", str(tmp_path_factory.mktemp("database") / "schedules.db"))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _fixed_shapes(monkeypatch):
+    """A test that goes through many sizes means the kernels of each. See `tests/shapes`."""
+    monkeypatch.setattr(Flags, "symbolic_shapes", 0)
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ class _Factor:
         if len(self.loads) != 1:
             return False
         strides = {n: abs(self.loads[0].offset.stride(n) or 0) for n in self.axes}
-        has_channels = any(step == 1 and nest.extents[n] >= 16 for n, step in strides.items())
+        has_channels = any(step == 1 and nest.estimate([n]) >= 16 for n, step in strides.items())
         return has_channels and len(set(strides.values())) < len(strides)
 
 
@@ -47,7 +47,7 @@ def find_contraction(
     product = nest.values[total.source]
     if not isinstance(product, Apply) or product.op != "multiply":
         return None
-    if nest.volume(nest.reduced) < _SHALLOWEST:
+    if nest.estimate(nest.reduced) < _SHALLOWEST:
         return None
     value_axes = axes_of_values(nest.values, frozenset(nest.kept))
     factors = []
@@ -67,10 +67,10 @@ def find_contraction(
     ]
     _, rows_value, columns_value, axis = min(choices)
     # A depthwise convolution has little of a matrix product, and channels that fill a vector.
-    channels = [n for n in (first.axes & second.axes) - nest.reduced if nest.extents[n] >= lanes]
-    larger = max(factors, key=lambda factor: nest.volume(factor.axes))
+    channels = [n for n in (first.axes & second.axes) - nest.reduced if nest.estimate([n]) >= lanes]
+    larger = max(factors, key=lambda factor: nest.estimate(factor.axes))
     narrowest = min(
-        nest.volume(a.axes - b.axes - nest.reduced) for a, b in (factors, factors[::-1])
+        nest.estimate(a.axes - b.axes - nest.reduced) for a, b in (factors, factors[::-1])
     )
     if narrowest <= 4 and any(map(larger.is_contiguous_along, channels)):
         return None
@@ -81,8 +81,8 @@ def _cycles(nest: Nest, rows: _Factor, columns: _Factor, axis: int, lanes: int) 
     own_rows, own_columns = (
         a.axes - b.axes - nest.reduced for a, b in ((rows, columns), (columns, rows))
     )
-    results, depth = nest.volume(nest.kept), nest.volume(nest.reduced)
-    height, width = nest.volume(set(nest.kept) - columns.axes), nest.extents[axis]
+    results, depth = nest.estimate(nest.kept), nest.estimate(nest.reduced)
+    height, width = nest.estimate(set(nest.kept) - columns.axes), nest.estimate([axis])
     packed = results // height * depth
     vectors = -(-width // lanes)
     multiplying = packed // width * vectors * max(height, 4) * (0.5 if vectors > 1 else 0.65)
@@ -90,7 +90,7 @@ def _cycles(nest: Nest, rows: _Factor, columns: _Factor, axis: int, lanes: int) 
     if columns.is_movable or columns.is_contiguous_along(axis):
         packing = packed * max(_CONTIGUOUS, 1.5 / width)
     elif any(
-        n in columns.axes and nest.extents[n] >= 8 and columns.is_contiguous_along(n)
+        n in columns.axes and nest.estimate([n]) >= 8 and columns.is_contiguous_along(n)
         for n in nest.reduced
     ):
         packing = packed * _TRANSPOSED

@@ -14,6 +14,7 @@ from jtvm.graph.indexing import IndexMap, index_map
 from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.expr import Expr
+from jtvm.ir.sizes import surely_at_most, typical
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,16 @@ def _linear(index: Expr) -> tuple[list[_Term], Expr] | None:
             rest = rest - Expr({atom: factor}) - (term.reach if term.flipped else 0)
         elif atom.op != "arg":
             return None
-    return sorted(terms, key=lambda term: (-term.factor, -term.extent)), rest
+    return sorted(terms, key=lambda term: (-typical(term.factor), -typical(term.extent))), rest
 
 
 def _overlaps(terms: list[_Term]) -> bool:
-    return any(a.factor <= sum(b.reach for b in terms[n + 1 :]) for n, a in enumerate(terms))
+    reaches = (sum(b.reach for b in terms[n + 1 :]) for n in range(len(terms)))
+    return not all(surely_at_most(n + 1, a.factor) for n, a in zip(reaches, terms, strict=True))
+
+
+def _may_be_window(terms: list[_Term]) -> bool:
+    return len(terms) == 2 and all(isinstance(term.factor, int) for term in terms)
 
 
 def _window(terms: list[_Term]) -> tuple[_Term, _Term]:
@@ -66,7 +72,7 @@ def _window(terms: list[_Term]) -> tuple[_Term, _Term]:
     taps = [
         -(-a.extent * math.gcd(a.factor, b.factor) // b.factor) for a, b in (terms, terms[::-1])
     ]
-    return (first, second) if taps[1] <= taps[0] else (second, first)
+    return (first, second) if typical(taps[1]) <= typical(taps[0]) else (second, first)
 
 
 class _Solver:
@@ -112,7 +118,7 @@ def invert(mapping: IndexMap) -> Inverse | None:
     used = [term.axis for terms, _ in forms for term in terms]
     if len(forms) < len(mapping.indices) or len(used) != len(set(used)):
         return None
-    if any(len(terms) > 2 and _overlaps(terms) for terms, _ in forms):
+    if any(_overlaps(terms) and not _may_be_window(terms) for terms, _ in forms):
         return None
     windows = [_window(terms) if _overlaps(terms) else None for terms, _ in forms]
     solver = _Solver(len(forms) + sum(window is not None for window in windows))

@@ -15,13 +15,14 @@ from jtvm.ir import expr
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Load, axes_of_values, needed_by
 from jtvm.ir.layout import Layout
+from jtvm.ir.sizes import typical
 
 
 def _following(offset: Expr, axes: Sequence[int]) -> list[int]:
     """`axes` by falling stride. One that has none stays behind the one before it."""
     keys: list[float] = []
     for n in axes:
-        keys.append(abs(offset.stride(n) or 0) or (keys[-1] if keys else float("inf")))
+        keys.append(abs(typical(offset.stride(n)) or 0) or (keys[-1] if keys else float("inf")))
     return [n for _, n in sorted(zip(keys, axes, strict=True), key=lambda pair: -pair[0])]
 
 
@@ -30,7 +31,7 @@ def followed_order(nest: Nest, axes: Sequence[int]) -> list[int]:
     best, best_rank = list(axes), (0, False)
     for load in nest.loads():
         order = _following(load.offset, axes)
-        rank = (nest.volume(n for n in axes if n in load.offset.axes), order != list(axes))
+        rank = (nest.estimate(n for n in axes if n in load.offset.axes), order != list(axes))
         if rank > best_rank:
             best, best_rank = order, rank
     return best
@@ -76,7 +77,9 @@ def channels_last(nest: Nest, windows: Sequence[int], has_batch: bool) -> list[i
     order = followed_order(nest, nest.kept)
     channels = [n for n in order[has_batch:] if n not in windows]
     return (
-        [n for n in order if n not in channels] + channels if nest.volume(channels) >= 8 else order
+        [n for n in order if n not in channels] + channels
+        if nest.estimate(channels) >= 8
+        else order
     )
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from jtvm.compiler import views
 from jtvm.compiler.nest import Nest
-from jtvm.compiler.plan import BufferSpec, NodeArgument, PlanConstant
+from jtvm.compiler.plan import BufferSpec, ChangingLiteral, NodeArgument, PlanConstant
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import Reindex
 from jtvm.graph.node import Node
@@ -122,14 +122,18 @@ class Lowering:
 
     def number(self, value: Number, dtype: str) -> int:
         is_float = dtype in FLOATS
-        value = float(value) if is_float else int(value)
-        if is_float:
+        if isinstance(value, ChangingLiteral):
+            is_literal = False
+        elif is_float:
+            value = float(value)
             is_literal = math.isinf(value) or repr(value) in map(repr, _LITERAL_FLOATS)
         else:
+            value = int(value)
             is_literal = abs(value) <= _LARGEST_LITERAL_INTEGER
         if is_literal:
             return self._nest.add(Literal(dtype, value))
-        if repr(value) not in self._constants:
-            self._constants[repr(value)] = len(self._arguments)
+        key = f"{value!r} {is_float}"
+        if key not in self._constants:
+            self._constants[key] = len(self._arguments)
             self._arguments.append(PlanConstant(value, is_float))
-        return self._nest.add(Scalar(dtype, self._constants[repr(value)]))
+        return self._nest.add(Scalar(dtype, self._constants[key]))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from jtvm.compiler import views
 from jtvm.compiler.simplify import UNWRITTEN
-from jtvm.compiler.views import size_of
+from jtvm.compiler.views import typical_size
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import Reindex, Scatter
 from jtvm.graph.node import Node
@@ -67,7 +67,7 @@ def choose_stages(nodes: list[Node], pinned: Collection[Node], inlines: bool) ->
         if is_stage:
             stages.append(node)
         is_stored = is_stage or node.op is None
-        inlined[node] = _Inlined(reads=((node, size_of(node)),)) if is_stored else summary
+        inlined[node] = _Inlined(reads=((node, typical_size(node)),)) if is_stored else summary
     return stages
 
 
@@ -82,7 +82,7 @@ def _usage(nodes: list[Node], pinned: Collection[Node]) -> tuple[Counter[Node], 
             if isinstance(node.op, Reindex) and position == 0:
                 times *= views.reads_per_element(node.op.map)
             elif isinstance(node.op, Reindex | Scatter) and position > isinstance(node.op, Scatter):
-                times *= max(size_of(node) / max(size_of(source), 1), 1)
+                times *= max(typical_size(node) / max(typical_size(source), 1), 1)
             readers[source] += readers[node] if looks_through else 1
             repeats[source] = max(repeats[source], times)
     return readers, repeats
@@ -90,7 +90,7 @@ def _usage(nodes: list[Node], pinned: Collection[Node]) -> tuple[Counter[Node], 
 
 def _summarise(node: Node, inlined: dict[Node, _Inlined]) -> _Inlined:
     parts = [inlined[source] for source in dict.fromkeys(node.inputs)]
-    size = size_of(node)
+    size = typical_size(node)
     reads: dict[Node, int] = {}
     for part in parts:
         for source, count in part.reads:
@@ -114,11 +114,11 @@ def _spread(node: Node, inlined: dict[Node, _Inlined]) -> int:
 
 
 def _is_plain_result(node: Node, summary: _Inlined) -> bool:
-    return isinstance(node.op, Elementwise) and size_of(node) <= summary.footprint
+    return isinstance(node.op, Elementwise) and typical_size(node) <= summary.footprint
 
 
 def _is_worth_storing(node: Node, summary: _Inlined, readers: int, repeats: float) -> bool:
-    size = size_of(node)
+    size = typical_size(node)
     # A product of broadcasts can be far larger than everything that it is computed from.
     is_inflated = summary.footprint * 2 <= size
     is_too_long = summary.nodes > _MOST_NODES or summary.rearrangements > _MOST_REARRANGEMENTS

@@ -10,6 +10,7 @@ from jtvm.compiler.plan import BufferSpec, Step
 from jtvm.ir.expr import TRUE
 from jtvm.ir.kernel import Load, needed_by
 from jtvm.ir.layout import aligned_bytes
+from jtvm.ir.sizes import typical
 
 
 def overwrite(fusion: Fusion, old: int, new: int) -> bool:
@@ -41,6 +42,7 @@ def place_temporaries(
     """Offsets for all but the `lasting` buffers, and the arena's size. `pinned` ones never leave.
 
     A buffer takes the smallest gap that fits when its first step runs, and leaves after its last.
+    Sizes count as their typical values, so each instance of a general plan is placed anew.
     """
     last_use = {buffer: n for n, step in enumerate(steps) for buffer in step.buffers}
     offsets: dict[int, int] = {}
@@ -48,7 +50,7 @@ def place_temporaries(
     size = 0
 
     def nbytes(buffer: int) -> int:
-        return aligned_bytes(specs[buffer].size, specs[buffer].dtype)
+        return aligned_bytes(typical(specs[buffer].size), specs[buffer].dtype)
 
     for n, step in enumerate(steps):
         temporaries = [buffer for buffer in step.buffers if buffer not in lasting]

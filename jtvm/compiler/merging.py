@@ -14,6 +14,7 @@ from jtvm.ir import expr
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.expr import TRUE, Expr
 from jtvm.ir.kernel import Load, Renaming, Store
+from jtvm.ir.sizes import surely_at_most, typical
 
 _MOST_VALUES = 200
 _MOST_BUFFERS = 24
@@ -51,8 +52,8 @@ def _digits(offset: Expr, extents: Sequence[int]) -> dict[int, int] | None:
         return None
     strides = {atom.data[0]: stride for atom, stride in offset.terms.items()}
     reach = 0
-    for n in sorted(strides, key=strides.__getitem__):
-        if strides[n] <= reach:
+    for n in sorted(strides, key=lambda n: typical(strides[n])):
+        if not surely_at_most(reach + 1, strides[n]):
             return None
         reach += strides[n] * (extents[n] - 1)
     return strides
@@ -67,7 +68,7 @@ def _line_up(nest: Nest, stage: Nest) -> list[Expr] | None:
         for other in theirs
         if load.operand == other.operand and load.guard == other.guard == TRUE
     ]
-    pairs.sort(key=lambda pair: -stage.volume(pair[0].axes))
+    pairs.sort(key=lambda pair: -stage.estimate(pair[0].axes))
     for own, other in pairs:
         strides = _digits(own, stage.extents)
         if strides is None or _digits(other, nest.extents) is None:
@@ -130,7 +131,7 @@ def _append(nest: Nest, stage: Nest, axes: list[Expr]) -> bool:
 def _passes_are_cheap(nest: Nest) -> bool:
     if nest.passes() == 1:
         return True
-    row, rows = nest.volume(nest.reduced), nest.volume(nest.kept)
+    row, rows = nest.estimate(nest.reduced), nest.estimate(nest.kept)
     if row <= _LONGEST_COLUMN:
         return True
     loads = [load for load in nest.loads() if not nest.reduced.isdisjoint(load.offset.axes)]

@@ -16,6 +16,7 @@ from jtvm.ir.kernel import (
     count_passes,
     expressions_of,
 )
+from jtvm.ir.sizes import typical
 
 _MOST_LOOPS = 24
 
@@ -43,6 +44,11 @@ class Nest:
 
     def volume(self, axes: Iterable[int]) -> int:
         return math.prod(self.extents[n] for n in axes)
+
+    def estimate(self, axes: Iterable[int]) -> int:
+        """The volume, or its typical value if it is known only at run time."""
+        volume: int = typical(self.volume(axes))
+        return volume
 
     def passes(self) -> int:
         """How often the reduced loops run."""
@@ -109,6 +115,6 @@ class Refinement:
             for atom, factor in division.args[0].terms.items():
                 if atom.op == "axis" and factor > 0 and divisor % factor == 0:
                     inner, extent = divisor // factor, atom.data[1]
-                    if 1 < inner < extent and extent % inner == 0:
+                    if inner not in (1, extent) and extent % inner == 0:
                         return atom.data[0], inner
         return None

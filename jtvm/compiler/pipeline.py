@@ -13,6 +13,7 @@ from jtvm.compiler.stages import Stages
 from jtvm.compiler.translate import Demand, Translation, demand_of, owner_of
 from jtvm.graph.node import Node
 from jtvm.graph.walk import in_order
+from jtvm.ir.layout import Layout
 from jtvm.schedules.cpu.templates import wants_loop_nest
 from jtvm.settings import flag_scope
 
@@ -60,6 +61,16 @@ def make_plan(request: Request) -> Plan:
         checked_steps=sum(group in steps for group in groups[:leading]),
         state=state,
     )
+
+
+def steady_layouts(request: Request, plan: Plan) -> list[Layout | None]:
+    """A parameter takes its gradient's layout. Moving it now saves compiling the step twice."""
+    layouts = [spec.layout for spec in plan.buffers[: len(request.leaves)]]
+    for old, new in plan.state:
+        # One that escapes may be exported, or share its buffer with another leaf.
+        if ~old not in request.escaping and plan.buffers[new].size == plan.buffers[old].size:
+            layouts[old] = plan.buffers[new].layout
+    return layouts
 
 
 def _fuse(nodes: list[Node], translation: Translation, stages: Stages, passes: Passes) -> Fusion:

@@ -53,6 +53,13 @@ class NodeArgument(NamedTuple):
     is_float: bool
 
 
+@dataclass(frozen=True)
+class ChangingLiteral:
+    """Stands for a literal, such as a mean's count, that differs among a general plan's graphs."""
+
+    position: int
+
+
 class PlanConstant(NamedTuple):
     """A number that is fixed for the plan but not for its kernels, so that more are equal."""
 

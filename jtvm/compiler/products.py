@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from jtvm.compiler import views
-from jtvm.compiler.views import plain_view, size_of
+from jtvm.compiler.views import plain_view, typical_size
 from jtvm.graph import elementwise as ew
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import IndexMap, index_map
@@ -16,6 +16,7 @@ from jtvm.graph.sources import Constant, Index
 from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS, HALVES, Shape
 from jtvm.ir.expr import FALSE, TRUE
+from jtvm.ir.sizes import is_unbounded, typical
 
 if TYPE_CHECKING:
     from jtvm.compiler.simplify import Graph
@@ -79,7 +80,9 @@ def contracted(graph: Graph, x: Node, axes: tuple[int, ...]) -> Node | None:
     whole = SumOfProducts(product, tuple(sorted([*inner.axes, *(moved[n] for n in axes)])))
     a, b = (factor.inputs[0] for factor in product.inputs)
     # A partial sum that is no larger than the operands may as well be stored.
-    if not whole.is_contraction or (inner.axes and size_of(x) <= size_of(a) + size_of(b)):
+    if not whole.is_contraction or (
+        inner.axes and typical_size(x) <= typical_size(a) + typical_size(b)
+    ):
         return None
     factors = tuple(_unguarded(graph, factor) for factor in product.inputs)
     total = graph.fold("add", graph.elementwise(MULTIPLY, factors, x.dtype), whole.axes)
@@ -132,15 +135,15 @@ def _unguarded(graph: Graph, factor: Node) -> Node:
     indices, target = view.map.indices, view.map.target
     if view.map.valid in (TRUE, FALSE) or view.map.valid != expr.inside(indices, target):
         return factor
-    if factor in graph.pinned or any(math.isinf(x.high - x.low) for x in indices):
+    if factor in graph.pinned or any(is_unbounded(x.high - x.low) for x in indices):
         return factor
     # Unless windows overlap, the guards cost no more as the factor is packed than in a copy.
     if not any(map(views.slides, indices)):
         return factor
-    shape: Shape = tuple(int(x.high - x.low) + 1 for x in indices)
-    if math.prod(shape) > size_of(factor):
+    shape = cast(Shape, tuple(x.high - x.low + 1 for x in indices))
+    if typical(math.prod(shape)) > typical_size(factor):
         return factor
-    starts = [int(x.low) for x in indices]
+    starts = [cast(int, x.low) for x in indices]
     shifted = tuple(axis + start for axis, start in zip(expr.axes_of(shape), starts, strict=True))
     padded = graph.view(source, index_map(shape, target, shifted), view.fill)
     graph.pinned.add(padded)
@@ -172,7 +175,7 @@ def gathered_terms(graph: Graph, values: Node, gather: IndexMap, kept: int) -> N
     for condition in set(expr.conjuncts(gather.valid)) - covered:
         # It goes to the factor that it concerns, or else to the smaller one.
         costs = [len(condition.axes - views.used_axes(mapping)) for mapping in maps]
-        n = min(range(2), key=lambda n: (costs[n], size_of(sources[n])))
+        n = min(range(2), key=lambda n: (costs[n], typical_size(sources[n])))
         allowed = expr.all_of([maps[n].valid, condition])
         maps[n] = index_map(domain, maps[n].target, maps[n].indices, allowed)
     terms = graph.elementwise(MULTIPLY, tuple(map(graph.view, sources, maps)), product.dtype)

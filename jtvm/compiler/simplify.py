@@ -14,7 +14,7 @@ from jtvm.compiler import products, views
 from jtvm.compiler.inversion import Inverse, invert
 from jtvm.compiler.passes import Passes
 from jtvm.compiler.products import MULTIPLY
-from jtvm.compiler.views import plain_view, size_of
+from jtvm.compiler.views import plain_view, size_of, typical_size
 from jtvm.graph import elementwise as ew
 from jtvm.graph import indexing, shapes, sources
 from jtvm.graph.elementwise import Elementwise
@@ -25,6 +25,7 @@ from jtvm.graph.sources import Constant, Index
 from jtvm.ir.dtypes import FLOATS, HALVES, Number, Shape, identity_of
 from jtvm.ir.expr import FALSE, TRUE
 from jtvm.ir.kernel import ASSIGN
+from jtvm.ir.sizes import largest, surely_at_most
 
 # A float32 element that takes this many terms, one after another, would drift.
 _MOST_FLOAT32_COLLISIONS = 1 << 16
@@ -102,7 +103,7 @@ class Graph:
         view = plain_view(node)
         if view is None or view.map.valid != TRUE or node in self.pinned:
             return None
-        return view if size_of(node) > size_of(node.inputs[0]) else None
+        return view if typical_size(node) > typical_size(node.inputs[0]) else None
 
     def cast(self, x: Node, dtype: str) -> Node:
         node = ew.cast(x, dtype)
@@ -177,7 +178,7 @@ class Graph:
     def _gathered(self, combine: str, values: Node, inverse: Inverse) -> Node:
         gather, kept = inverse.gather, inverse.kept
         terms = None
-        if self._passes.products and combine == "add" and math.prod(gather.domain[kept:]) > 1:
+        if self._passes.products and combine == "add" and math.prod(gather.domain[kept:]) != 1:
             terms = products.gathered_terms(self, values, gather, kept)
         terms = terms or self.view(values, gather, identity_of(combine, values.dtype))
         folded = self.reduce(combine, terms, range(kept, len(terms.shape)), gather.domain[:kept])
@@ -189,7 +190,9 @@ def _scatter_dtype(combine: str, mapping: IndexMap, dtype: str) -> str:
     if combine == ASSIGN or dtype not in FLOATS:
         return dtype
     collisions = math.prod(mapping.domain[n] for n in views.colliding_axes(mapping))
-    average = math.prod(mapping.domain) / math.prod(mapping.target)
-    if combine == "add" and (collisions > _MOST_FLOAT32_COLLISIONS or average > _MOST_ON_AVERAGE):
+    is_sparse = surely_at_most(
+        math.prod(mapping.domain), _MOST_ON_AVERAGE * math.prod(mapping.target)
+    )
+    if combine == "add" and not (is_sparse and largest(collisions) <= _MOST_FLOAT32_COLLISIONS):
         return "float64"
     return "float32" if dtype in HALVES else dtype

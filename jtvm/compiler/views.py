@@ -13,6 +13,7 @@ from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.dtypes import Shape
 from jtvm.ir.expr import Expr
+from jtvm.ir.sizes import typical
 
 # Past this, a composed map costs more to compute, and to simplify, than a copy of the tensor.
 LONGEST_INDEX_TEXT = 1500
@@ -20,6 +21,12 @@ LONGEST_INDEX_TEXT = 1500
 
 def size_of(node: Node) -> int:
     return math.prod(node.shape)
+
+
+def typical_size(node: Node) -> int:
+    """For choices that affect only speed. `size_of` may be known only at run time."""
+    size: int = typical(math.prod(node.shape))
+    return size
 
 
 def plain_view(node: Node) -> Reindex | None:
@@ -75,20 +82,21 @@ def linear_axes(mapping: IndexMap) -> set[int]:
 def reads_per_element(mapping: IndexMap) -> float:
     """About how often a gather by the map reads an element that it reads at all."""
     used = used_axes(mapping)
-    repeats = math.prod(extent for n, extent in enumerate(mapping.domain) if n not in used)
+    domain: list[int] = list(map(typical, mapping.domain))
+    repeats = math.prod(extent for n, extent in enumerate(domain) if n not in used)
     if all(
         len(index.axes) <= 1 and all(a.op in ("axis", "arg") for a in index.terms)
         for index in mapping.indices
     ):
         return repeats
-    return max(repeats, math.prod(mapping.domain) / max(math.prod(mapping.target), 1))
+    return max(repeats, math.prod(domain) / max(int(typical(math.prod(mapping.target))), 1))
 
 
 def slides(index: Expr) -> bool:
     """Whether the index is that of overlapping windows: a position plus a tap."""
     steps = [(abs(n), atom.high) for atom, n in index.terms.items() if atom.op == "axis"]
     reach = sum(step * last for step, last in steps)
-    return math.prod(last + 1 for _, last in steps) > reach + 1
+    return bool(typical(math.prod(last + 1 for _, last in steps) - reach) > 1)
 
 
 def colliding_axes(mapping: IndexMap) -> set[int]:

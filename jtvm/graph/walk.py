@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from jtvm.graph.elementwise import PHILOX, Elementwise
 from jtvm.graph.node import Node
+from jtvm.ir.sizes import typical
 
 _by_age = attrgetter("id")
 _DEEPEST_PRODUCT = 24
@@ -73,13 +74,13 @@ def is_inflated(node: Node) -> bool:
 
     The product inside a contraction does, and may be far too large to store.
     """
-    size, reads_smaller = math.prod(node.shape), False
+    size, reads_smaller = typical(math.prod(node.shape)), False
     stack, budget = [node], _DEEPEST_PRODUCT
     while stack and budget:
         budget -= 1
         current = stack.pop()
         op = current.op
-        if math.prod(current.shape) < size:
+        if typical(math.prod(current.shape)) < size:
             reads_smaller = True
         elif op is PHILOX:
             return False

@@ -2,14 +2,18 @@
 
 An atom is a variable, which carries its own range, or a non-linear function of expressions.
 A condition is an expression that is 0 or 1. Two expressions are equal if their texts are.
+Any of their integers may be a `Size`.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
+
+from jtvm.ir import sizes
+from jtvm.ir.sizes import greatest, is_unbounded, least, surely_at_most
 
 Bound = int | float
 UNBOUNDED = (-math.inf, math.inf)
@@ -20,7 +24,8 @@ _CACHE_SIZE = 1 << 14
 
 def _unless_wrapping(low: Bound, high: Bound, is_exact: bool = False) -> tuple[Bound, Bound]:
     """Arithmetic that may leave 64 bits may give anything, so that no guard on it is dropped."""
-    return (low, high) if is_exact or max(-low, high) < 2**62 else UNBOUNDED
+    fits = sizes.smallest(low) > -(2**62) and sizes.largest(high) < 2**62
+    return (low, high) if is_exact or fits else UNBOUNDED
 
 
 class Atom:
@@ -83,7 +88,7 @@ class Expr:
         return self.text
 
     def __add__(self, other: Expr | int) -> Expr:
-        if isinstance(other, int):
+        if not isinstance(other, Expr):
             return Expr(self.terms, self.const + other) if other else self
         return weighted_sum([(self, 1), (other, 1)])
 
@@ -99,7 +104,7 @@ class Expr:
         return -self + other
 
     def __mul__(self, other: Expr | int) -> Expr:
-        if not isinstance(other, int):
+        if isinstance(other, Expr):
             return _multiply(self, other)
         if other == 1:
             return self
@@ -157,20 +162,32 @@ class Expr:
         """Put `axes[n]` in the place of axis `n`."""
         return _substituted(self, tuple(axes)) if self.axes else self
 
+    def with_sizes(self, change: Callable[[Any], Any]) -> Expr:
+        """Rebuild with each size through `change`, which must leave other numbers alone."""
+        if sizes.MARK not in self.text:
+            return self
+        parts = []
+        for atom, factor in self.terms.items():
+            args = tuple(arg.with_sizes(change) for arg in atom.args)
+            parts.append((call(atom.op, args, tuple(map(change, atom.data))), change(factor)))
+        return weighted_sum(parts, change(self.const))
+
     def to_json(self) -> list[Any]:
+        encode = sizes.to_json
         terms = [
-            [factor, atom.op, [arg.to_json() for arg in atom.args], list(atom.data)]
-            for atom, factor in self.terms.items()
+            [encode(n), atom.op, [arg.to_json() for arg in atom.args], [*map(encode, atom.data)]]
+            for atom, n in self.terms.items()
         ]
-        return [self.const, *terms]
+        return [encode(self.const), *terms]
 
     @staticmethod
     def from_json(encoded: Sequence[Any]) -> Expr:
+        decode = sizes.from_json
         parts = [
-            (call(op, tuple(map(Expr.from_json, args)), tuple(data)), factor)
+            (call(op, tuple(map(Expr.from_json, args)), tuple(map(decode, data))), decode(factor))
             for factor, op, args, data in encoded[1:]
         ]
-        return weighted_sum(parts, encoded[0])
+        return weighted_sum(parts, decode(encoded[0]))
 
 
 @lru_cache(_CACHE_SIZE)
@@ -186,8 +203,8 @@ ZERO = FALSE = const(0)
 TRUE = const(1)
 
 
-def _atom(op: str, args: tuple[Expr, ...], data: tuple[Any, ...], low: Bound, high: Bound) -> Expr:
-    return const(int(low)) if low == high else Expr({Atom(op, args, data, (low, high)): 1})
+def _atom(op: str, args: tuple[Expr, ...], data: tuple[Any, ...], low: Any, high: Any) -> Expr:
+    return const(low) if low == high else Expr({Atom(op, args, data, (low, high)): 1})
 
 
 @lru_cache(_CACHE_SIZE)
@@ -254,18 +271,19 @@ def _split_multiples(x: Expr, divisor: int) -> tuple[Expr, Expr]:
     return Expr(whole, x.const // divisor), Expr(rest, x.const % divisor)
 
 
-def _quotient_bounds(x: Expr, divisor: int) -> tuple[Bound, Bound]:
-    low, high = (b if math.isinf(b) else b // divisor for b in (x.low, x.high))
+def _quotient_bounds(x: Expr, divisor: int) -> tuple[Any, Any]:
+    low, high = (b if is_unbounded(b) else b // divisor for b in (x.low, x.high))
     return low, high
 
 
 def _split_low_digit(x: Expr, divisor: int) -> tuple[int, Expr, Expr] | None:
     """`(base, high, low)` with `x == high * base + low`, `0 <= low < base` and `base | divisor`."""
-    for base in sorted({math.gcd(n, divisor) for n in x.terms.values()} - {1}, reverse=True):
+    bases = dict.fromkeys(sizes.common_divisor(n, divisor) for n in x.terms.values())
+    for base in sorted((n for n in bases if n != 1), key=sizes.typical, reverse=True):
         high, low = _split_multiples(x, base)
         carry, highest_carry = _quotient_bounds(low, base)
         if carry == highest_carry:
-            return base, high + int(carry), low - int(carry) * base
+            return base, high + carry, low - carry * base
     return None
 
 
@@ -274,7 +292,7 @@ def _floor_divide(x: Expr, divisor: int) -> Expr:
     whole, rest = _split_multiples(x, divisor)
     low, high = _quotient_bounds(rest, divisor)
     if low == high:
-        return whole + int(low)
+        return whole + const(low)
     if digits := _split_low_digit(rest, divisor):
         return whole + digits[1] // (divisor // digits[0])
     inner = rest.atom
@@ -292,7 +310,7 @@ def _modulo(x: Expr, divisor: int) -> Expr:
     _, rest = _split_multiples(x, divisor)
     low, high = _quotient_bounds(rest, divisor)
     if low == high:
-        return rest - int(low) * divisor
+        return rest - const(low * divisor)
     if digits := _split_low_digit(rest, divisor):
         base, high_digit, low_digit = digits
         return high_digit % (divisor // base) * base + low_digit
@@ -306,15 +324,14 @@ def _multiply(a: Expr, b: Expr) -> Expr:
     if a.is_const or b.is_const:
         return b * a.const if a.is_const else a * b.const
     corners = [x * y if x and y else 0 for x in (a.low, a.high) for y in (b.low, b.high)]
-    return _atom(
-        "mul", tuple(sorted((a, b), key=repr)), (), *_unless_wrapping(min(corners), max(corners))
-    )
+    bounds = _unless_wrapping(reduce(least, corners), reduce(greatest, corners))
+    return _atom("mul", tuple(sorted((a, b), key=repr)), (), *bounds)
 
 
 def truncated_divide(a: Expr, b: Expr) -> Expr:
     """C's division, except that dividing by zero gives zero."""
     if not b.is_const:
-        largest = max(-a.low, a.high)
+        largest = greatest(-a.low, a.high)
         return _atom("truncdiv", (a, b), (), -largest, largest)
     if b.const <= 0:
         return -truncated_divide(a, -b) if b.const else ZERO
@@ -331,9 +348,11 @@ def truncated_modulo(a: Expr, b: Expr) -> Expr:
 
 def minimum(a: Expr, b: Expr) -> Expr:
     gap = b - a
-    if gap.low >= 0 or gap.high <= 0:
-        return a if gap.low >= 0 else b
-    return _atom("min", (a, b), (), min(a.low, b.low), min(a.high, b.high))
+    if surely_at_most(0, gap.low):
+        return a
+    if surely_at_most(gap.high, 0):
+        return b
+    return _atom("min", (a, b), (), least(a.low, b.low), least(a.high, b.high))
 
 
 def maximum(a: Expr, b: Expr) -> Expr:
@@ -343,11 +362,12 @@ def maximum(a: Expr, b: Expr) -> Expr:
 def select(condition: Expr, a: Expr, b: Expr) -> Expr:
     if condition.is_const or a == b:
         return a if condition.const else b
-    return _atom("select", (condition, a, b), (), min(a.low, b.low), max(a.high, b.high))
+    return _atom("select", (condition, a, b), (), least(a.low, b.low), greatest(a.high, b.high))
 
 
 def non_negative(x: Expr) -> Expr:
-    return _atom("ge0", (x,), (), int(x.low >= 0), int(x.high >= 0))
+    always, ever = sizes.smallest(x.low) >= 0, sizes.largest(x.high) >= 0
+    return _atom("ge0", (x,), (), int(always), int(ever))
 
 
 def less(a: Expr, b: Expr | int) -> Expr:
@@ -356,7 +376,8 @@ def less(a: Expr, b: Expr | int) -> Expr:
 
 def equal(a: Expr, b: Expr) -> Expr:
     gap = a - b
-    return _atom("eq0", (gap,), (), int(gap.low == gap.high == 0), int(gap.low <= 0 <= gap.high))
+    ever = sizes.smallest(gap.low) <= 0 <= sizes.largest(gap.high)
+    return _atom("eq0", (gap,), (), int(gap.low == gap.high == 0), int(ever))
 
 
 def negation(condition: Expr) -> Expr:

@@ -177,7 +177,7 @@ class Renaming:
 
 @dataclass(frozen=True)
 class Kernel:
-    """Loop `n` runs to `extents[n]`, a constant or an argument, and is axis `n` in expressions.
+    """Loop `n` runs to `extents[n]`, a constant, a size or an argument, and is axis `n`.
 
     An operand that is stored to may be the same memory as one that is loaded, if the two offsets
     are equal. A template must then load an element before it stores anything for that element.
@@ -235,6 +235,17 @@ class Kernel:
         extents = [self.extents[n] for n in axes]
         assert all(extent.is_const for extent in extents)
         return math.prod(extent.const for extent in extents)
+
+    def with_sizes(self, change: Callable[[Any], Any]) -> Kernel:
+        """With each size through `change`, which must leave other numbers and None alone."""
+        return dataclasses.replace(
+            self.with_indices(lambda x: x.with_sizes(change)),
+            extents=tuple(extent.with_sizes(change) for extent in self.extents),
+            operands=tuple(
+                Operand(x.dtype, change(x.size), x.layout and x.layout.with_sizes(change))
+                for x in self.operands
+            ),
+        )
 
     def with_indices(self, change: Callable[[Expr], Expr]) -> Kernel:
         renaming = Renaming(index=change)

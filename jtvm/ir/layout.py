@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from jtvm.ir import expr
@@ -40,6 +40,9 @@ class Layout:
             elif extent != 1:
                 merged.append((extent, stride))
         return Layout(tuple(merged)) if len(merged) > 1 else None
+
+    def with_sizes(self, change: Callable[[int], int]) -> Layout | None:
+        return Layout.of((change(extent), change(stride)) for extent, stride in self.digits)
 
     @property
     def extents(self) -> Shape:

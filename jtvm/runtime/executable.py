@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -14,6 +14,7 @@ from jtvm.backends.cpu import kernel_cache
 from jtvm.backends.cpu.buffer import Buffer
 from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.launch import ZERO_SLOT, Call, CallSequence, Word
+from jtvm.backends.cpu.loader import Loaded
 from jtvm.backends.cpu.pool import host_memory
 from jtvm.compiler.plan import NodeArgument, Plan, PlanConstant, Request, Step
 from jtvm.graph.lines import line_of
@@ -39,11 +40,10 @@ def _bits(constant: PlanConstant) -> int:
     return (int(constant.value) + 2**63) % 2**64 - 2**63
 
 
-def use_of(step: Step, plan: Plan, pending: Sequence[Node]) -> Use:
+def use_of(step: Step, plan: Plan, given: Sequence[Sequence[Any]]) -> Use:
+    """`given` has the arguments of each pending node."""
     arguments = [
-        PlanConstant(pending[a.place].args[a.position], a.is_float)
-        if isinstance(a, NodeArgument)
-        else a
+        PlanConstant(given[a.place][a.position], a.is_float) if isinstance(a, NodeArgument) else a
         for a in (plan.arguments[n] for n in step.arguments)
     ]
     aliases = [
@@ -76,9 +76,7 @@ class Executable:
         held = {buffer: n for n, buffer in enumerate([*range(leaf_count), *fresh])}
         held |= {new: held[old] for new, old in plan.in_place.items()}
         self._results = [(place, held[buffer]) for place, buffer in plan.results.items()]
-        addresses = {buffer: Word(_ARENA_SLOT + 1 + n) for buffer, n in held.items()}
-        addresses |= {buffer: Word(_ARENA_SLOT, at) for buffer, at in plan.temporaries.items()}
-        self._addresses = addresses
+        self._held = held
 
         given = [argument for argument in plan.arguments if isinstance(argument, NodeArgument)]
         self._given = [(argument.place, argument.position) for argument in given]
@@ -94,16 +92,13 @@ class Executable:
         self._table_format = struct.Struct(f"={first_given}q{''.join(codes)}")
 
         target = host_target()
-        self.uses = [use_of(step, plan, pending) for step in plan.steps]
-        self.operators = [operators_of(step, pending) for step in plan.steps]
-        self.choices = choose_schedules(self.uses, request.plain)
+        kernels = self._load_kernels(request)
         self.schedules = [choice.schedule for choice in self.choices]
-        kernels = kernel_cache.load_kernels(self.schedules)
         workspace = Word(_ARENA_SLOT, plan.arena_bytes)
         calls = [
             Call(
                 kernel,
-                [*(addresses[buffer] for buffer in step.buffers), workspace],
+                [*map(self._word_for, step.buffers), workspace],
                 [*(arguments[n] for n in step.arguments), *(Word(ZERO_SLOT, n) for n in c.sizes)],
             )
             for step, kernel, c in zip(plan.steps, kernels, self.choices, strict=True)
@@ -111,13 +106,33 @@ class Executable:
         self.calls = CallSequence(
             kernel_cache.load_driver(), calls, first_given + len(given), target.threads
         )
-        self._logs = list(map(KernelLog, self.uses, self.schedules, (k.handle for k in kernels)))
+        self.runs = 0
+        # Only for an instance of a general plan: who counts its runs, and whether it has run so
+        # often that its sizes deserve kernels of their own.
+        self.on_run: Callable[[Executable], None] | None = None
+        self.is_outgrown = False
         self._has_run = self._is_committed = False
         self._scratch_offset = plan.arena_bytes + self.calls.workspace_bytes
         self._arena_bytes = self._scratch_offset + self.calls.scratch_bytes
         self._temporary_sizes = [
             plan.buffers[n].size * ITEMSIZE[plan.buffers[n].dtype] for n in plan.temporaries
         ]
+
+    def _word_for(self, buffer: int) -> Word:
+        if buffer in self.plan.temporaries:
+            return Word(_ARENA_SLOT, self.plan.temporaries[buffer])
+        return Word(_ARENA_SLOT + 1 + self._held[buffer])
+
+    def _load_kernels(self, request: Request) -> Sequence[Loaded]:
+        plan, pending = self.plan, request.pending
+        given = [node.args for node in pending]
+        self.uses = [use_of(step, plan, given) for step in plan.steps]
+        self.operators = [operators_of(step, pending) for step in plan.steps]
+        self.choices = choose_schedules(self.uses, request.plain)
+        schedules = [choice.schedule for choice in self.choices]
+        kernels = kernel_cache.load_kernels(schedules)
+        self._logs = list(map(KernelLog, self.uses, schedules, (k.handle for k in kernels)))
+        return kernels
 
     def run(self, pending: Sequence[Node], leaves: Sequence[Node]) -> None:
         """Compute the results and store them in their nodes. An error leaves all as it was."""
@@ -160,7 +175,10 @@ class Executable:
         calls.run(scratch, plan.checked_steps, len(plan.steps))
 
     def _fill_table(self, buffers: Sequence[Buffer], arguments: Sequence[Any]) -> int:
-        """Gives the address of the scratch memory."""
+        """Starts a run, and gives the address of the scratch memory."""
+        self.runs += 1
+        if self.on_run:
+            self.on_run(self)
         base, addresses = arena.reserve(self._arena_bytes), map(_address_of, buffers)
         self._table_format.pack_into(self.calls.table, 0, 0, base, *addresses, *arguments)
         if host_memory.pool.counting:
@@ -196,7 +214,7 @@ class Executable:
         for store in step.kernel.stores:
             buffer = step.buffers[store.operand]
             if store.combine or buffer in self.plan.in_place:
-                word, spec = self._addresses[buffer], self.plan.buffers[buffer]
+                word, spec = self._word_for(buffer), self.plan.buffers[buffer]
                 address = self.calls.table[word.slot] + word.plus
                 regions.append((address, spec.size * ITEMSIZE[spec.dtype]))
         return regions

@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from functools import partial
 from operator import attrgetter
 from sys import getrefcount
 
 from jtvm.backends.cpu.host import host_target
 from jtvm.compiler.passes import passes_without
-from jtvm.compiler.pipeline import make_plan
-from jtvm.compiler.plan import Plan, Request
+from jtvm.compiler.pipeline import make_plan, steady_layouts
+from jtvm.compiler.plan import Request
 from jtvm.graph import liveness
 from jtvm.graph.inspect import describe_briefly
 from jtvm.graph.node import Hints, Node
@@ -19,6 +20,7 @@ from jtvm.graph.shapes import Reshape
 from jtvm.graph.walk import Walk, walk
 from jtvm.ir.layout import Layout
 from jtvm.log import is_verbose, log
+from jtvm.runtime import families
 from jtvm.runtime.executable import Executable
 from jtvm.settings import PLANNING_FLAGS, flags
 
@@ -57,7 +59,7 @@ def compute(roots: Sequence[Node], state: Sequence[Sequence[Node]] | None = None
         references += _references(graph.leaves) + _references(list(map(_buffer_of, graph.leaves)))
     key = (graph.structure, graph.marked, len(roots), references, _planning(flags))
     executable = _by_references.get(key)
-    if executable is None:
+    if executable is None or executable.is_outgrown:
         request = _request(graph, len(roots), references, state is not None)
         executable = _executable_for(graph, request)
         if request.layouts == [leaf.buffer.layout for leaf in graph.leaves]:
@@ -138,33 +140,30 @@ def _executable_for(graph: Walk, request: Request) -> Executable:
     """It may move leaves to the layouts that the executable was made for."""
     asked = (request.roots, request.escaping, request.held, request.state, _planning(flags))
     executable = _by_request.get((graph.structure, asked))
-    if executable is None:
-        plan = make_plan(request)
-        layouts = _steady_layouts(graph, request, plan)
-        _move_leaves(graph, layouts)
-        steady = (walk(graph.pending, ()).structure, asked)
-        executable = _by_request.get(steady)
-        if executable is None:
-            planned = [spec.layout for spec in plan.buffers[: len(layouts)]]
-            request = dataclasses.replace(request, layouts=layouts, constants=frozenset())
-            if layouts != planned:
-                plan = make_plan(request)
-            executable = Executable(plan, request)
-            log("i", f"Planned {len(graph.pending)} ops as {len(plan.steps)} kernels", verbosity=10)
-        for key in (steady, (graph.structure, asked)):
-            _remember(_by_request, key, executable)
+    if executable is None or executable.is_outgrown:
+        specialise = partial(_specialised, graph, request, asked)
+        executable = specialise() if executable else families.executable_for(request, specialise)
+        _remember(_by_request, (graph.structure, asked), executable)
     _move_leaves(graph, executable.layouts)
     return executable
 
 
-def _steady_layouts(graph: Walk, request: Request, plan: Plan) -> list[Layout | None]:
-    """A parameter takes its gradient's layout. Moving it now saves compiling the step twice."""
-    layouts = [spec.layout for spec in plan.buffers[: len(request.leaves)]]
-    for old, new in plan.state:
-        # One that escapes may be exported, or share its buffer with another leaf.
-        if ~old not in request.escaping and plan.buffers[new].size == graph.leaves[old].buffer.size:
-            layouts[old] = plan.buffers[new].layout
-    return layouts
+def _specialised(graph: Walk, request: Request, asked: Hashable) -> Executable:
+    """A plan for just these sizes."""
+    plan = make_plan(request)
+    layouts = steady_layouts(request, plan)
+    _move_leaves(graph, layouts)
+    steady = (walk(graph.pending, ()).structure, asked)
+    executable = _by_request.get(steady)
+    if executable is None or executable.is_outgrown:
+        planned = [spec.layout for spec in plan.buffers[: len(layouts)]]
+        request = dataclasses.replace(request, layouts=layouts, constants=frozenset())
+        if layouts != planned:
+            plan = make_plan(request)
+        executable = Executable(plan, request)
+        log("i", f"Planned {len(graph.pending)} ops as {len(plan.steps)} kernels", verbosity=10)
+        _remember(_by_request, steady, executable)
+    return executable
 
 
 def _move_leaves(graph: Walk, layouts: Sequence[Layout | None]) -> None:

@@ -29,7 +29,8 @@ def explain(node: Node) -> str:
             return f"{subject} is already computed, so no kernel is left to run for it."
         request = request_for(node)
         plan = make_plan(request)
-        uses = [use_of(step, plan, request.pending) for step in plan.steps]
+        given = [node.args for node in request.pending]
+        uses = [use_of(step, plan, given) for step in plan.steps]
         operators = [operators_of(step, request.pending) for step in plan.steps]
         choices = known_schedules(uses, request.plain)
     parts = [f"{subject} takes {len(uses)} kernel{'s' * (len(uses) != 1)}."]

@@ -8,8 +8,10 @@ strip's totals go through the kernel's remaining values, the epilogue, while the
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from jtvm.ir.kernel import Kernel, sources_of_all
+from jtvm.ir.sizes import Size, greatest, largest, least, surely_at_most, typical
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu import packing, rows
 from jtvm.schedules.cpu.depth import DepthBlocks
@@ -25,12 +27,14 @@ from jtvm.schedules.tir import Integer, PrimExpr, Span, int64, lesser, load, quo
 
 # Past this many blocks, float32 totals of them would drift; they are then summed in parts.
 _MOST_BLOCKS_IN_A_ROW = 64
+_MOST_ROWS = 1536
 
 
 def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) -> None:
     product = Product.of(kernel)
     blocks = DepthBlocks.of(kernel, product.depth, config["block_depth"], config["unroll"])
-    parts = max(min(config["parts"], blocks.count), ceil_div(blocks.count, _MOST_BLOCKS_IN_A_ROW))
+    fewest_parts = ceil_div(blocks.count, _MOST_BLOCKS_IN_A_ROW)
+    parts = greatest(least(config["parts"], blocks.count), fewest_parts)
     if parts == 1:
         _Tiles(kernel, product, blocks, 1, config, target).emit(program)
         return
@@ -57,12 +61,24 @@ class _Tiles:
         self.width = config["tile_vectors"] * self.lanes
         self.row_count = kernel.volume(product.rows)
         self.column_count = kernel.volume([product.column])
-        self.strips = ceil_div(min(config["block_rows"], self.row_count), self.height)
-        self.panel_count = ceil_div(min(config["block_columns"], self.column_count), self.width)
+        self.strips = self._strips_per_task(config["block_rows"], target)
+        block_columns = min(config["block_columns"], largest(self.column_count))
+        self.panel_count = ceil_div(block_columns, self.width)
         self.block_width = self.panel_count * self.width
         self.packs_rows = bool(config["pack_rows"])
         self.shares_rows = bool(config["parallel_axis"])
-        self.revisits = blocks.count > parts
+        self.revisits = not surely_at_most(blocks.count, parts)
+
+    def _strips_per_task(self, block_rows: int, target: CpuTarget) -> int:
+        """Rows whose number changes are cut evenly, among as many threads as typical ones are."""
+        rows: Any = self.row_count
+        if not isinstance(rows, Size):
+            return ceil_div(min(block_rows, rows), self.height)
+        strips, most = ceil_div(self.row_count, self.height), ceil_div(_MOST_ROWS, self.height)
+        shares = min(ceil_div(rows.typical, block_rows), target.threads)
+        tasks = ceil_div(strips, shares * most) * shares
+        per_task: int = least(greatest(ceil_div(strips, tasks), 1), most)
+        return per_task
 
     def emit(self, program: Program) -> None:
         kernel, product = self.kernel, self.product
@@ -81,15 +97,15 @@ class _Tiles:
         with program.phase(kernel, math.prod(grid), work) as frame:
             self._claim_scratch(frame)
             with frame.iterations() as task:
-                part, *batch, outer, inner = frame.builder.digits(task, list(grid))
+                part, *batch, outer, inner = frame.builder.digits(task, [*map(frame.size, grid)])
                 across, down = [outer, inner][order]
                 indices = dict(zip(product.batch, batch, strict=True))
-                if self.parts > 1:
+                if self.parts != 1:
                     indices[len(kernel.extents) - 1] = part
                 self._task(Point(frame).at(indices), part, across, down)
 
     def _claim_scratch(self, frame: Frame) -> None:
-        dtype, steps = self.product.dtype, self.blocks.steps
+        dtype, steps = self.product.dtype, self.blocks.most_steps
         # The extra step keeps the panels from all falling into the same sets of the cache.
         pitch = (steps + 1) * self.width
         buffer = frame.scratch(dtype, self.panel_count * pitch)
@@ -97,23 +113,24 @@ class _Tiles:
         self.row_strips = Strips(
             frame, self.product, self.blocks, self.height, self.lanes, self.packs_rows
         )
-        self.prefetcher = Prefetcher(frame, self.product, self.height, self.width, steps)
+        usual = typical(self.blocks.steps)
+        self.prefetcher = Prefetcher(frame, self.product, self.height, self.width, usual)
         kept_strips = self.strips if self.revisits else 1
         self.totals = frame.scratch(dtype, kept_strips * self.height * self.block_width)
 
     def _task(self, point: Point, part: Integer, across: Integer, down: Integer) -> None:
-        builder = point.builder
-        columns: Span = (0, self.column_count)
-        if self.column_count > self.block_width:
+        builder, size = point.builder, point.frame.size
+        columns: Span = (0, size(self.column_count))
+        if largest(self.column_count) > self.block_width:
             start = builder.let(across * self.block_width)
-            columns = (start, builder.let(lesser(start + self.block_width, self.column_count)))
+            columns = (start, builder.let(lesser(start + self.block_width, columns[1])))
         if self.column_count % self.width:
-            self.panels.clear_last(builder, columns[1] - columns[0], self.blocks.steps)
-        first, stop = (
-            builder.let(quotient((part + n) * self.blocks.count, self.parts)) for n in (0, 1)
-        )
-        top = builder.let(down * self.strips)
-        strips = builder.let(lesser(self.strips, ceil_div(self.row_count, self.height) - top))
+            self.panels.clear_last(builder, columns[1] - columns[0], size(self.blocks.steps))
+        blocks, parts = size(self.blocks.count), size(self.parts)
+        first, stop = (builder.let(quotient((part + n) * blocks, parts)) for n in (0, 1))
+        top = builder.let(down * size(self.strips))
+        left = size(ceil_div(self.row_count, self.height)) - top
+        strips = builder.let(lesser(size(self.strips), left))
         with builder.loop(first, stop) if self.revisits else builder.loop(0, 1) as counter:
             block_number = counter if self.revisits else first
             point, block = self.blocks.enter(point, block_number)
@@ -176,7 +193,8 @@ class _Tiles:
         builder, kernel, axis = point.builder, self.kernel, self.product.column
         fold = self.contraction.fold
         roots = sources_of_all(kernel.stores)
-        with builder.loop(0, builder.let(lesser(self.height, self.row_count - top))) as row:
+        left = self.row_strips.row_count - top
+        with builder.loop(0, builder.let(lesser(self.height, left))) as row:
             start = builder.let(totals + row * self.block_width - columns[0])
 
             def finish(inner: Point) -> None:

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 from jtvm.ir.expr import TRUE, Expr
 from jtvm.ir.kernel import Kernel
+from jtvm.ir.sizes import largest
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.product import ceil_div, cut_depth
+from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, Span, lesser
 
 
@@ -21,31 +23,37 @@ class DepthBlocks:
     inner: list[int]
     chunk: int
     unroll: int
+    count: int = 1
 
     @staticmethod
     def of(kernel: Kernel, axes: list[int], largest: int, unroll: int) -> DepthBlocks:
         cut = cut_depth([kernel.volume([n]) for n in axes], largest)
-        return DepthBlocks(kernel, axes[: cut.loop], axes[cut.loop :], cut.chunk, unroll)
+        return DepthBlocks(
+            kernel, axes[: cut.loop], axes[cut.loop :], cut.chunk, unroll, cut.blocks
+        )
 
     @property
     def steps(self) -> int:
         return self.chunk * self.kernel.volume(self.inner[1:])
 
     @property
+    def most_steps(self) -> int:
+        """A bound on `steps`, which may be known only at run time."""
+        most: int = largest(self.steps)
+        return most
+
+    @property
     def _chunks(self) -> int:
         return ceil_div(self.kernel.volume(self.inner[:1]), self.chunk)
 
-    @property
-    def count(self) -> int:
-        return self.kernel.volume(self.outer) * self._chunks
-
     def enter(self, point: Point, number: Integer) -> tuple[Point, DepthBlock]:
         builder, extent = point.builder, self.kernel.volume(self.inner[:1])
-        *indices, chunk = builder.digits(number, [*map(point.extent, self.outer), self._chunks])
-        start = 0 if self._chunks == 1 else builder.let(chunk * self.chunk)
-        stop = start + self.chunk
+        chunks, length = point.frame.size(self._chunks), point.frame.size(self.chunk)
+        *indices, chunk = builder.digits(number, [*map(point.extent, self.outer), chunks])
+        start = 0 if self._chunks == 1 else builder.let(chunk * length)
+        stop = start + length
         if extent % self.chunk:
-            stop = builder.let(lesser(stop, extent))
+            stop = builder.let(lesser(stop, point.frame.size(extent)))
         return point.at(dict(zip(self.outer, indices, strict=True))), DepthBlock(
             self, (start, stop)
         )
@@ -60,9 +68,9 @@ class DepthBlock:
     def spans(self) -> dict[int, Span]:
         return {self.blocks.inner[0]: self.span}
 
-    @property
-    def steps(self) -> Integer:
-        return (self.span[1] - self.span[0]) * self.blocks.kernel.volume(self.blocks.inner[1:])
+    def steps(self, frame: Frame) -> Integer:
+        inside = self.blocks.kernel.volume(self.blocks.inner[1:])
+        return (self.span[1] - self.span[0]) * frame.size(inside)
 
     def step(self, point: Point) -> Integer:
         """The number of the step that `point`, or its first lane, is at."""

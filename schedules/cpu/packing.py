@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from jtvm.schedules.cpu.depth import DepthBlock
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.product import loaded_offsets
+from jtvm.schedules.loops import estimated_volume
 from jtvm.schedules.numbers import number
 from jtvm.schedules.tir import (
     Builder,
@@ -63,7 +64,7 @@ class Panels:
 
     def pack(self, point: Point, block: DepthBlock, value: int, axis: int, span: Span) -> None:
         innermost = block.blocks.inner[-1]
-        is_deep = point.kernel.volume([innermost]) >= min(self.lanes, _LARGEST_TRANSPOSE)
+        is_deep = estimated_volume(point.kernel, [innermost]) >= min(self.lanes, _LARGEST_TRANSPOSE)
         lies_along_depth = is_deep and _is_contiguous(point, value, innermost)
         if lies_along_depth and not _is_contiguous(point, value, axis):
             self._pack_transposing(point, block, value, axis, span)
@@ -78,10 +79,10 @@ class Panels:
             point, lambda step: step.nest([axis], copy, [value], {axis: span}, (axis, self.lanes))
         )
 
-    def clear_last(self, builder: Builder, columns: Integer, steps: int) -> None:
+    def clear_last(self, builder: Builder, columns: Integer, steps: Integer) -> None:
         """Lanes past the last column are never stored, but stale denormals there would be slow."""
         start = builder.let(quotient(columns - 1, self.width) * self.pitch)
-        with builder.loop(0, steps * self.width // self.lanes) as vector:
+        with builder.loop(0, steps * (self.width // self.lanes)) as vector:
             place = start + vector * self.lanes + builder.lane
             builder.store(self.buffer, place, number(0, self.dtype), self.lanes)
 

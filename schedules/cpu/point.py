@@ -18,6 +18,7 @@ from jtvm.ir.kernel import (
     Store,
     needed_by,
 )
+from jtvm.ir.sizes import Size
 from jtvm.schedules import scalar
 from jtvm.schedules.indices import IndexLowering, narrowest_type
 from jtvm.schedules.numbers import Share, number
@@ -25,9 +26,11 @@ from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, Span, cast, int64, load, quotient, tirx
 
 _NARROW_LANES = 8
+# Each further width is a further copy of the loop's body.
+_TAIL_LANES = (16, 4, 1)
 
 
-def vector_widths(lanes: int, extent: int | None) -> list[int]:
+def vector_widths(lanes: int, extent: int | Size | None) -> list[int]:
     """The falling widths of the vectors that cover a loop, whose extent may not be known.
 
     All are powers of two: LLVM miscompiles masked loads of other widths.
@@ -35,6 +38,12 @@ def vector_widths(lanes: int, extent: int | None) -> list[int]:
     if extent is None:
         return sorted({lanes, min(lanes, _NARROW_LANES), 1}, reverse=True)
     widths = []
+    if isinstance(extent, Size):
+        for width in sorted({lanes, *(min(lanes, n) for n in _TAIL_LANES)}, reverse=True):
+            widths.append(width)
+            if extent % width == 0:
+                break
+        return widths
     for width in sorted({lanes, *(min(lanes, n) for n in (_NARROW_LANES, 4, 2, 1))}, reverse=True):
         if extent >= width:
             widths.append(width)
@@ -76,7 +85,7 @@ class Point:
 
     def extent(self, axis: int) -> Integer:
         extent = self.kernel.extents[axis]
-        return extent.const if extent.is_const else self.index(extent)
+        return self.frame.size(extent.const) if extent.is_const else self.index(extent)
 
     def hoist(self, roots: Iterable[int]) -> None:
         """Emit now what the roots need and no inner loop can change."""
@@ -127,7 +136,7 @@ class Point:
             is_vector = lanes > 1 and which == self.vector_axis
             return tirx.Add(index, cast(self.builder.lane, dtype)) if is_vector else index
 
-        return IndexLowering(variable, self._share(lanes), dtype)
+        return IndexLowering(variable, self._share(lanes), dtype, self.frame.size)
 
     def index(self, x: Expr) -> PrimExpr:
         """`x` in the first lane, as an int64."""
@@ -146,7 +155,7 @@ class Point:
         stride = self._stride(x)
         if stride is None:
             return cast(self._lowering(x).integer(x), "int64")
-        return self.index(x) + self.lane * stride
+        return self.index(x) + self.lane * self.frame.size(stride)
 
     def _load(self, access: Load) -> PrimExpr:
         buffer = self.frame.buffers[access.operand]
@@ -198,9 +207,9 @@ class Point:
 
         A `span` must start at a multiple of `lanes`, and stop at one or at the end of the loop.
         """
-        builder, extent = self.builder, self.extent(axis)
-        start, stop = span or (0, extent)
-        for width in vector_widths(lanes, extent if isinstance(extent, int) else None):
+        builder, extent = self.builder, self.kernel.extents[axis]
+        start, stop = span or (0, self.extent(axis))
+        for width in vector_widths(lanes, extent.const if extent.is_const else None):
             vectors = builder.let(quotient(stop - start, width))
             with builder.loop(0, vectors) as vector:
                 body(self.along(axis, builder.let(start + vector * width), width))

@@ -11,6 +11,7 @@ from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, Load, Store, needed_by, sources_of_all
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.product import Product
+from jtvm.schedules.loops import estimated_volume
 from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, int64, load, tirx
 
@@ -37,7 +38,8 @@ class Prefetcher:
 
     def __init__(self, frame: Frame, product: Product, height: int, width: int, steps: int) -> None:
         kernel, itemsize = frame.kernel, ITEMSIZE[product.dtype]
-        is_worthwhile = steps <= _DEEPEST_BLOCK and kernel.volume(kernel.kept) >= _SMALLEST_RESULT
+        results = estimated_volume(kernel, kernel.kept)
+        is_worthwhile = steps <= _DEEPEST_BLOCK and results >= _SMALLEST_RESULT
         self._accesses = _streamed_accesses(kernel, product) if is_worthwhile else []
         self._frame, self._column, self._itemsize = frame, product.column, itemsize
         self._tile_bytes = width * itemsize

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from jtvm.ir import sizes
 from jtvm.ir.dtypes import HALVES, ITEMSIZE
 from jtvm.ir.expr import TRUE, Expr
 from jtvm.ir.kernel import Kernel, Load, needed_by
@@ -88,12 +89,14 @@ class DepthCut(NamedTuple):
 
 
 def cut_depth(extents: Sequence[int], largest: int) -> DepthCut:
-    loop = next(n for n in range(len(extents)) if math.prod(extents[n + 1 :]) <= largest)
-    inside = math.prod(extents[loop + 1 :])
-    chunks = ceil_div(extents[loop], largest // inside)
-    chunk = ceil_div(extents[loop], chunks)
-    if loop == len(extents) - 1 and chunks > 1:
+    insides = [math.prod(extents[n + 1 :]) for n in range(len(extents))]
+    loop = next(n for n, inside in enumerate(insides) if sizes.largest(inside) <= largest)
+    extent, longest = extents[loop], largest // sizes.largest(insides[loop])
+    chunks = ceil_div(extent, longest)
+    # The bound of a quotient of two sizes is loose, and scratch memory is sized by bounds.
+    chunk = sizes.least(ceil_div(extent, chunks), longest)
+    if loop == len(extents) - 1 and chunks != 1:
         # The innermost loop is packed in vectors, which must not straddle two blocks.
         chunk = ceil_div(chunk, 16) * 16
-    blocks = math.prod(extents[:loop]) * ceil_div(extents[loop], chunk)
-    return DepthCut(loop, chunk, chunk * inside, blocks)
+    blocks = math.prod(extents[:loop]) * sizes.least(ceil_div(extent, chunk), chunks)
+    return DepthCut(loop, chunk, chunk * insides[loop], blocks)

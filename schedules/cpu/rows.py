@@ -9,6 +9,7 @@ from jtvm.ir.costs import EXPENSIVE, cost_of
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Apply, Fold, Kernel, Store, needed_by, sources_of_all
+from jtvm.ir.sizes import largest, typical
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu.point import Point, vector_widths
 from jtvm.schedules.cpu.templates import VECTOR_BLOCK, Rows
@@ -21,6 +22,7 @@ from jtvm.schedules.loops import (
     inner_stores,
 )
 from jtvm.schedules.program import Frame, Program
+from jtvm.schedules.sized import default_config
 from jtvm.schedules.template import Config, CpuTarget
 from jtvm.schedules.tir import Integer, Span, TirBuffer, lesser, load, quotient
 
@@ -40,7 +42,7 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) ->
 
 def emit_whole(program: Program, kernel: Kernel, target: CpuTarget) -> None:
     """One phase, with the default config."""
-    _Nest(kernel, {**Rows().default(kernel, target), "parts": 1}).emit(program)
+    _Nest(kernel, {**default_config(Rows(), kernel, target), "parts": 1}).emit(program)
 
 
 def _wide(dtype: str) -> str:
@@ -72,7 +74,7 @@ class _Nest:
 
     def _block(self) -> int:
         """A block of a scatter or of a long column is much work, so those are narrower."""
-        column = max(self.kernel.volume(self.kernel.reduced) // self.parts, 1)
+        column = max(estimated_volume(self.kernel, self.kernel.reduced) // self.parts, 1)
         if self.stream:
             return VECTOR_BLOCK
         return max(
@@ -110,7 +112,9 @@ class _Nest:
                 for n, axes in enumerate(kernel.value_axes)
                 if not axes and not kernel.value_passes[n]
             )
-            block_count = blocks.const if blocks.is_const else builder.let(outside.index(blocks))
+            block_count = (
+                frame.size(blocks.const) if blocks.is_const else builder.let(outside.index(blocks))
+            )
             with frame.iterations() as task:
                 extents = [*map(outside.extent, self.shared), block_count]
                 *indices, block = builder.digits(task, extents)
@@ -130,19 +134,20 @@ class _Nest:
         if self.part_axis is None:
             return {}
         extents = {n: self.kernel.volume([n]) for n in self.reduced}
-        axis = max(extents, key=lambda n: min(extents[n], self.parts))
+        axis = max(extents, key=lambda n: min(typical(extents[n]), self.parts))
         step = self.lanes if axis == self.axis else 1
-        steps = -(-extents[axis] // step)
+        steps, extent = point.frame.size(-(-extents[axis] // step)), point.extent(axis)
         part = point.indices[self.part_axis]
         start, stop = (quotient((part + n) * steps, self.parts) * step for n in (0, 1))
-        return {axis: (point.builder.let(start), point.builder.let(lesser(stop, extents[axis])))}
+        return {axis: (point.builder.let(start), point.builder.let(lesser(stop, extent)))}
 
     def _widest(self) -> int:
         return vector_widths(self.lanes, self.kernel.volume([self.axis]))[0]
 
     def _terms_per_total(self) -> int:
         across = self._widest() if self.axis in self.reduced else 1
-        return self.kernel.volume(self.reduced) // across // self.parts
+        terms: int = largest(self.kernel.volume(self.reduced))
+        return terms // across // self.parts
 
     def _fold(self, n: int) -> tuple[Fold, str]:
         """A fold, and the type of its totals. Those of a part need be no wider than its terms."""
@@ -158,7 +163,7 @@ class _Nest:
                 fold, dtype = self._fold(n)
                 array = frame.scratch(scalar.memory_type(dtype), VECTOR_BLOCK)
                 self.streamed[n] = Totals(frame.builder, fold, dtype, array)
-        row = kernel.volume(self.reduced)
+        row = largest(kernel.volume(self.reduced))
         if self.axis in self.reduced and row <= _LONGEST_STASHED_ROW:
             for n in self._worth_stashing():
                 self.stash[n] = frame.scratch(scalar.register_type(kernel.values[n].dtype), row)

@@ -37,10 +37,10 @@ class Strips:
         self._frame, self._builder = frame, frame.builder
         self._product, self._height, self._lanes, self._packs = product, height, lanes, packs
         self._value = frame.kernel.contraction.rows
-        self._steps = blocks.steps
-        self._pitch = height * blocks.steps
+        self._steps = blocks.most_steps
+        self._pitch = height * blocks.most_steps
         self._copy = frame.scratch(product.dtype, _STRIPS_COPIED_TOGETHER * self._pitch)
-        self.row_count = frame.kernel.volume(product.rows)
+        self.row_count = frame.size(frame.kernel.volume(product.rows))
 
     def at_row(self, point: Point, row: Integer) -> Point:
         axes = self._product.rows
@@ -120,7 +120,7 @@ class Strips:
         assert self._product.direct is not None
         innermost = self._product.rows[-1]
         is_contiguous = point.kernel.stride(self._product.direct[0], innermost) == 1
-        run = point.kernel.volume([innermost]) if is_contiguous else 1
+        run = point.extent(innermost) if is_contiguous else 1
         end = top - quotient(top, run) * run + _STRIPS_COPIED_TOGETHER * self._height
         return tirx.LE(int64(end), int64(run))
 
@@ -142,6 +142,6 @@ class Strips:
                 places = (start + n * row_pitch + step * step_pitch for n in range(self._height))
                 body(step, [load(self._copy, place) for place in places])
 
-            self._builder.unrolled((0, block.steps), block.blocks.unroll, one)
+            self._builder.unrolled((0, block.steps(self._frame)), block.blocks.unroll, one)
 
         return steps

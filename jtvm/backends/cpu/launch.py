@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +12,9 @@ import numpy as np
 
 from jtvm.backends.cpu.loader import Loaded
 from jtvm.errors import DeviceError
+from jtvm.ir import sizes
 from jtvm.ir.evaluate import evaluate
+from jtvm.ir.expr import Expr
 
 # Each thread's counter has two cache lines to itself.
 COUNTER_WORDS = 16
@@ -74,11 +77,13 @@ class Call:
 
 
 def _launches(call: Call, first_word: int, threads: int) -> list[Launch]:
+    def value(x: Expr) -> int:
+        size = evaluate(x, lambda atom, _: call.arguments[atom.data[0]].plus)
+        return int(sizes.replaced(size, lambda symbol: call.arguments[symbol.operands].plus))
+
     launches = []
     for phase, expressions in enumerate(call.kernel.binary.phases):
-        iterations, work = (
-            int(evaluate(x, lambda atom, _: call.arguments[atom.data[0]].plus)) for x in expressions
-        )
+        iterations, work = map(value, expressions)
         grain = iterations
         if threads > 1 and work >= _SMALLEST_PARALLEL_WORK:
             claims = min(max(work // _WORK_PER_CLAIM, threads), threads * _CLAIMS_PER_THREAD)
@@ -92,8 +97,8 @@ class CallSequence:
 
     def __init__(self, driver: Loaded, calls: Sequence[Call], slots: int, threads: int) -> None:
         self._driver = driver.function
-        # Holding the calls keeps their code loaded.
-        self._calls = calls
+        # Holding the kernels keeps their code loaded.
+        self._kernels = [call.kernel for call in calls]
         words: list[Word] = []
         launches: list[Launch] = []
         self._first_launch = [0]
@@ -110,7 +115,7 @@ class CallSequence:
         table = np.zeros(slots, "int64")
         self.table = table.data
         self._arrays = recipes, resolved, rows, counters = (
-            np.array(words, "int64"),
+            np.fromiter(itertools.chain.from_iterable(words), "int64"),
             np.zeros(len(words), "int64"),
             np.array(launches, "int64"),
             np.zeros(threads * COUNTER_WORDS, "int64"),

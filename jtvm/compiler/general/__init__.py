@@ -1,0 +1,1 @@
+"""One plan for all the graphs that differ only in their sizes."""

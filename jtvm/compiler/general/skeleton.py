@@ -1,0 +1,176 @@
+"""Takes a request apart into its skeleton and its numbers. `rebuilding` puts it together again.
+
+Extents of 0 and 1 are part of the skeleton, since they change what operators mean.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from jtvm.compiler.plan import Request
+from jtvm.graph.elementwise import Elementwise
+from jtvm.graph.indexing import Check, Concat, IndexMap, Reindex, Scatter
+from jtvm.graph.macros import Macro
+from jtvm.graph.node import Node, Op
+from jtvm.graph.shapes import Broadcast, Reduce, Reshape
+from jtvm.graph.sources import OP_CACHE_SIZE, Constant, Index
+from jtvm.ir import expr
+from jtvm.ir.dtypes import Shape
+from jtvm.ir.expr import Atom, Expr
+from jtvm.ir.layout import Layout
+
+# For each axis: 0, 1, or None for an extent among the numbers.
+ShapeForm = tuple[int | None, ...]
+
+
+class Numbers(NamedTuple):
+    """All that a skeleton leaves open, in the order in which `rebuilding` asks for it."""
+
+    extents: Sequence[Any]
+    integers: Sequence[Any]
+    literals: Sequence[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """An operator without its numbers. Like operators, forms are cached and compare by identity."""
+
+    kind: type[Op]
+    details: tuple[Any, ...]
+
+
+_form: Callable[..., Form] = lru_cache(OP_CACHE_SIZE)(Form)
+
+
+class NodeForm(NamedTuple):
+    form: Form
+    dtype: str
+    # Places, or in a macro the positions among its parameters and then its body.
+    inputs: tuple[int, ...]
+
+
+class LeafForm(NamedTuple):
+    """`digits` counts those of the layout. A leaf that the plan may move has None."""
+
+    shape: ShapeForm
+    dtype: str
+    digits: int | None
+
+
+class Skeleton(NamedTuple):
+    leaves: tuple[LeafForm, ...]
+    nodes: tuple[NodeForm, ...]
+    hints: tuple[Hashable, ...]
+    # The request, without its nodes and layouts.
+    asked: Request
+
+
+def taken_apart(request: Request) -> tuple[Skeleton, Numbers]:
+    parts = _Parts()
+    movable = {~old for old, _ in request.state or () if old not in request.escaping}
+    leaves = tuple(
+        LeafForm(parts.shape(leaf.shape), leaf.dtype, None if n in movable else parts.layout(order))
+        for n, (leaf, order) in enumerate(zip(request.leaves, request.layouts, strict=True))
+    )
+    places = {leaf: ~n for n, leaf in enumerate(request.leaves)}
+    places |= {node: n for n, node in enumerate(request.pending)}
+    nodes = parts.nodes(request.pending, places)
+    hints = tuple((node.hints, len(node.args)) for node in request.pending)
+    asked = dataclasses.replace(request, pending=(), leaves=(), layouts=(), constants=frozenset())
+    return Skeleton(leaves, nodes, hints, asked), parts.numbers()
+
+
+@lru_cache(OP_CACHE_SIZE)
+def _op_taken_apart(op: Op) -> tuple[Form, Numbers]:
+    parts = _Parts()
+    return _form(type(op), parts.details(op)), parts.numbers()
+
+
+class _Parts:
+    """Each method gives the form of something, and notes its numbers."""
+
+    def __init__(self) -> None:
+        self._extents: list[int] = []
+        self._integers: list[int] = []
+        self._literals: list[Any] = []
+
+    def numbers(self) -> Numbers:
+        return Numbers(tuple(self._extents), tuple(self._integers), tuple(self._literals))
+
+    def shape(self, shape: Shape) -> ShapeForm:
+        self._extents += [n for n in shape if n > 1]
+        return tuple([None if n > 1 else n for n in shape])
+
+    def layout(self, layout: Layout | None) -> int:
+        if layout is None:
+            return 0
+        self._extents += layout.extents
+        self._integers += layout.strides
+        return len(layout.digits)
+
+    def nodes(self, nodes: Sequence[Node], places: dict[Node, int]) -> tuple[NodeForm, ...]:
+        forms = []
+        for node in nodes:
+            form, (extents, integers, literals) = _op_taken_apart(node.op)
+            self._extents += extents
+            self._integers += integers
+            self._literals += literals
+            forms.append(NodeForm(form, node.dtype, tuple([places[x] for x in node.inputs])))
+        return tuple(forms)
+
+    def details(self, op: Op) -> tuple[Any, ...]:
+        """What follows from the shapes of the inputs is left out."""
+        match op:
+            case Elementwise():
+                return (op,)
+            case Constant(shape=shape, value=value):
+                self._literals += [] if value is None else [value]
+                return self.shape(shape), value is None
+            case Index(shape=shape, expression=expression):
+                return self.shape(shape), self._expression(expression)
+            case Reshape(shape=shape):
+                return (self.shape(shape),)
+            case Broadcast(shape=shape, axes=axes):
+                return self.shape(shape), axes
+            case Reduce(shape=shape, axes=axes, combine=combine):
+                return self.shape(shape), axes, combine
+            case Reindex(map=mapping, fill=fill):
+                # Equality cannot tell -0.0 from 0.0.
+                return self.shape(mapping.domain), self._map(mapping), fill, repr(fill)
+            case Scatter(map=mapping, combine=combine):
+                return self._map(mapping), combine
+            case Concat(axis=axis):
+                return (axis,)
+            case Macro(result=Node() as result):
+                places = {node: n for n, node in enumerate([*op.parameters, *op.body])}
+                return op.label, self.nodes(op.body, places), places[result]
+            case Check():
+                # Its bounds are no part of any kernel.
+                return ()
+        raise AssertionError(f"the compiler does not know {op}")
+
+    def _map(self, mapping: IndexMap) -> tuple[Any, ...]:
+        """Every map checks its target's bounds. Which of those checks remain depends on sizes."""
+        allowed = mapping.valid
+        if allowed != expr.TRUE:
+            implied = expr.conjuncts(expr.inside(mapping.indices, mapping.target))
+            allowed = expr.all_of(c for c in expr.conjuncts(allowed) if c not in implied)
+        return tuple(map(self._expression, (*mapping.indices, allowed)))
+
+    def _expression(self, x: Expr) -> tuple[Any, ...]:
+        self._integers += [x.const, *x.terms.values()]
+        return tuple(map(self._atom, x.terms))
+
+    def _atom(self, atom: Atom) -> tuple[Any, ...]:
+        data = atom.data
+        if atom.op == "axis":
+            data = (data[0], *self.shape(data[1:]))
+        elif atom.op in ("arg", "div", "mod"):
+            fixed = int(atom.op == "arg")
+            self._integers += data[fixed:]
+            data = (*data[:fixed], *[None] * (len(data) - fixed))
+        return atom.op, data, repr(data), tuple(map(self._expression, atom.args))

@@ -1,0 +1,112 @@
+"""Decides when graphs that differ only in their sizes share one general plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from jtvm.compiler.general.fitting import Pattern
+from jtvm.compiler.general.skeleton import Numbers, Skeleton, taken_apart
+from jtvm.compiler.passes import Passes
+from jtvm.compiler.plan import Request
+from jtvm.log import log
+from jtvm.runtime.executable import Executable
+from jtvm.runtime.general_plan import GeneralPlan, Instance
+from jtvm.settings import flags
+
+_MOST_FAMILIES = 256
+_MOST_GENERAL_PLANS = 8
+# A family keeps this many sizes. Once it has seen them all, it no longer asks how often they ran.
+_MOST_SAMPLES = 24
+# Sizes that ran more often than this are fixed shapes, and no sign of change.
+_FLEETING_RUNS = 4
+# So many fleeting sizes come before a general plan, and one more for each further symbol.
+_FEWEST_FLEETING = 3
+_MOST_FLEETING = 6
+# A size gets its own kernels back after so many runs, if it has this share of its family's.
+_RUNS_TO_SPECIALISE = 32
+_SHARE_TO_SPECIALISE = 1 / 16
+
+
+class Family:
+    """The graphs that have one skeleton."""
+
+    def __init__(self, skeleton: Skeleton) -> None:
+        self._skeleton = skeleton
+        self._samples: dict[Numbers, Executable] = {}
+        self._general: list[GeneralPlan] = []
+        self._runs = 0
+        # After each failure to generalise, twice as many sizes pass before the next attempt.
+        self._failures = self._wait = 0
+
+    def executable_for(
+        self, request: Request, numbers: Numbers, specialise: Callable[[], Executable]
+    ) -> Executable:
+        instance = self._instance(request, numbers)
+        if instance is None and self._generalise(request, numbers):
+            instance = self._instance(request, numbers)
+        if instance is not None:
+            instance.on_run = self._count_run
+        executable = self._samples[numbers] = instance or specialise()
+        if len(self._samples) > _MOST_SAMPLES:
+            del self._samples[next(iter(self._samples))]
+        return executable
+
+    def _instance(self, request: Request, numbers: Numbers) -> Instance | None:
+        """An older plan has no more symbols than a newer one, and so is as fast."""
+        return next(filter(None, (plan.instance(request, numbers) for plan in self._general)), None)
+
+    def _count_run(self, instance: Executable) -> None:
+        self._runs += 1
+        if instance.runs >= max(_RUNS_TO_SPECIALISE, self._runs * _SHARE_TO_SPECIALISE):
+            instance.is_outgrown = True
+
+    def _generalise(self, request: Request, numbers: Numbers) -> bool:
+        fleeting = sum(executable.runs <= _FLEETING_RUNS for executable in self._samples.values())
+        if self._general or len(self._samples) == _MOST_SAMPLES:
+            fleeting = _MOST_FLEETING
+        if fleeting < _FEWEST_FLEETING or numbers in self._samples:
+            return False
+        self._wait -= 1
+        if self._wait > 0:
+            return False
+        try:
+            pattern = Pattern([*self._samples, numbers])
+            count = len(pattern.symbols)
+            if not count or fleeting < min(_FEWEST_FLEETING + count - 1, _MOST_FLEETING):
+                return False
+            plan = GeneralPlan(self._skeleton, pattern, request)
+        except Exception as error:
+            # A pass that needs an integer may fail in any way on a size. A real fault in the
+            # graph shows again when it is planned for its own sizes.
+            self._failures += 1
+            self._wait = 2**self._failures
+            log("i", f"Cannot plan for changing shapes: {error!r}", verbosity=10)
+            return False
+        self._general = [*self._general[1 - _MOST_GENERAL_PLANS :], plan]
+        ranges = ", ".join(f"{symbol.low}..{symbol.high}" for symbol in pattern.symbols)
+        message = f"Planned {len(request.pending)} ops as {len(plan.kernels)} kernels"
+        log("i", f"{message}, for sizes in {ranges}", verbosity=10)
+        return True
+
+
+_families: dict[Skeleton, Family] = {}
+
+
+def executable_for(request: Request, specialise: Callable[[], Executable]) -> Executable:
+    """For a request that is new: an instance of a general plan, or else what `specialise` gives."""
+    if not _may_be_general(request):
+        return specialise()
+    skeleton, numbers = taken_apart(request)
+    family = _families.pop(skeleton, None) or Family(skeleton)
+    _families[skeleton] = family
+    if len(_families) > _MOST_FAMILIES:
+        del _families[next(iter(_families))]
+    return family.executable_for(request, numbers, specialise)
+
+
+def _may_be_general(request: Request) -> bool:
+    """Whoever asks for a certain schedule, a search or a library gets it."""
+    if not flags.symbolic_shapes or flags.use_mkl or flags.jit_search_kernel or request.plain:
+        return False
+    has_options = any(node.hints and node.hints.options for node in request.pending)
+    return request.passes == Passes() and not has_options

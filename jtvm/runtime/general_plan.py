@@ -1,0 +1,156 @@
+"""A plan whose sizes are symbols, with its kernels loaded, and its instances for real sizes."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from jtvm.backends.cpu import kernel_cache
+from jtvm.backends.cpu.host import host_target
+from jtvm.backends.cpu.loader import Loaded
+from jtvm.compiler import memory
+from jtvm.compiler.general.fitting import Pattern
+from jtvm.compiler.general.rebuilding import rebuilt
+from jtvm.compiler.general.skeleton import Numbers, Skeleton
+from jtvm.compiler.pipeline import make_plan, steady_layouts
+from jtvm.compiler.plan import BufferSpec, ChangingLiteral, Plan, PlanConstant, Request
+from jtvm.graph.indexing import Check
+from jtvm.ir import sizes
+from jtvm.ir.kernel import Kernel
+from jtvm.runtime.executable import Executable, operators_of, use_of
+from jtvm.runtime.kernel_log import KernelLog
+from jtvm.schedules.cpu.templates import TEMPLATES
+from jtvm.schedules.sized import general_schedule
+from jtvm.tuner.uses import Choice, Use
+
+_ORIGIN = "the template's default for changing shapes"
+# A workspace is reserved for the largest sizes, though only what is used is ever touched.
+_LARGEST_WORKSPACE = 1 << 30
+
+
+T = TypeVar("T")
+
+
+def _distinct(items: Sequence[T]) -> tuple[list[T], list[int]]:
+    """The different items, and the position among them of each."""
+    positions: dict[T, int] = {}
+    numbers = [positions.setdefault(item, len(positions)) for item in items]
+    return list(positions), numbers
+
+
+def _choice_for(kernel: Kernel) -> Choice:
+    template = next(template for template in TEMPLATES if template.takes(kernel))
+    return Choice(*general_schedule(template, kernel, host_target()), _ORIGIN)
+
+
+class GeneralPlan:
+    """Its kernels have default schedules, of the templates that take sizes."""
+
+    def __init__(self, skeleton: Skeleton, pattern: Pattern, example: Request) -> None:
+        self.pattern = pattern
+        request = rebuilt(skeleton, pattern.numbers, example)
+        plan = make_plan(request)
+        layouts = steady_layouts(request, plan)
+        if layouts != request.layouts:
+            plan = make_plan(dataclasses.replace(request, layouts=layouts))
+        self.plan = plan
+        self.operators = [operators_of(step, request.pending) for step in plan.steps]
+        # Layers repeat, so an instance works out each different choice and buffer only once.
+        kernels, self._kernel_numbers = _distinct([step.kernel for step in plan.steps])
+        self._specs, self._spec_numbers = _distinct(plan.buffers)
+        self._choices = list(map(_choice_for, kernels))
+        choices = [self._choices[n] for n in self._kernel_numbers]
+        self.kernels = kernel_cache.load_kernels([choice.schedule for choice in choices])
+        if any(kernel.binary.workspace_bytes > _LARGEST_WORKSPACE for kernel in self.kernels):
+            raise sizes.UndecidedError("a kernel's workspace could be too large")
+        self.logs = [
+            KernelLog(Use(step.kernel), choice.schedule, kernel.handle)
+            for step, choice, kernel in zip(plan.steps, choices, self.kernels, strict=True)
+        ]
+
+    def instance(self, request: Request, numbers: Numbers) -> Instance | None:
+        """The request must have the plan's skeleton. None if its numbers do not match."""
+        values = self.pattern.match(numbers)
+        if values is None:
+            return None
+
+        def evaluated(size: Any) -> Any:
+            return sizes.replaced(size, lambda symbol: values[symbol.operands])
+
+        plan = self._plan_for(request, numbers, evaluated)
+        layouts = [spec.layout for spec in plan.buffers[: len(request.leaves)]]
+        return Instance(self, evaluated, plan, dataclasses.replace(request, layouts=layouts))
+
+    def choices_for(self, evaluated: Callable[[Any], Any]) -> list[Choice]:
+        choices = [
+            Choice(choice.schedule, tuple(map(evaluated, choice.sizes)), choice.origin)
+            for choice in self._choices
+        ]
+        return [choices[n] for n in self._kernel_numbers]
+
+    def _plan_for(
+        self, request: Request, numbers: Numbers, evaluated: Callable[[Any], Any]
+    ) -> Plan:
+        """All but the steps have integers in it."""
+        plan = self.plan
+        specs = [
+            BufferSpec(x.dtype, evaluated(x.size), x.layout and x.layout.with_sizes(evaluated))
+            for x in self._specs
+        ]
+        buffers = [specs[n] for n in self._spec_numbers]
+        arguments = [
+            PlanConstant(numbers.literals[a.value.position], a.is_float)
+            if isinstance(a, PlanConstant) and isinstance(a.value, ChangingLiteral)
+            else a
+            for a in plan.arguments
+        ]
+        checks = []
+        for check in plan.checks:
+            op = request.pending[check.place].op
+            assert isinstance(op, Check)
+            checks.append(dataclasses.replace(check, op=op))
+        temporaries, arena_bytes = memory.place_temporaries(
+            plan.steps,
+            buffers,
+            lasting=set(range(len(buffers))) - set(plan.temporaries),
+            pinned={buffer for check in checks for buffer in (check.lowest, check.highest)},
+        )
+        return dataclasses.replace(
+            plan,
+            buffers=buffers,
+            arguments=arguments,
+            checks=checks,
+            temporaries=temporaries,
+            arena_bytes=arena_bytes,
+        )
+
+
+class Instance(Executable):
+    """A general plan for one graph's sizes. Making one runs no pass and compiles nothing."""
+
+    def __init__(
+        self, general: GeneralPlan, evaluated: Callable[[Any], Any], plan: Plan, request: Request
+    ) -> None:
+        self._general, self._evaluated = general, evaluated
+        super().__init__(plan, request)
+
+    def _load_kernels(self, request: Request) -> Sequence[Loaded]:
+        general = self._general
+        self._arguments = [node.args for node in request.pending]
+        self.operators, self._logs = general.operators, general.logs
+        self.choices = general.choices_for(self._evaluated)
+        return general.kernels
+
+    @functools.cached_property
+    def uses(self) -> list[Use]:  # type: ignore[override]
+        """The kernels with this instance's sizes, which only observers ask for."""
+        return [
+            use_of(
+                dataclasses.replace(step, kernel=step.kernel.with_sizes(self._evaluated)),
+                self.plan,
+                self._arguments,
+            )
+            for step in self.plan.steps
+        ]

@@ -1,0 +1,16 @@
+from unittest import mock
+
+import pytest
+
+import jtvm as jt
+from jtvm.runtime import executor, families
+
+
+@pytest.fixture(autouse=True)
+def _changing_shapes_from_scratch(nothing_pending):
+    with (
+        jt.flag_scope(symbolic_shapes=1),
+        mock.patch.object(families, "_families", {}),
+        mock.patch.multiple(executor, _by_request={}, _by_references={}),
+    ):
+        yield
