@@ -158,10 +158,10 @@ class Builder:
             statement = tirx.For(self.lane, int64(0), int64(lanes), kind, statement)
         self.emit(statement)
 
-    def prefetch(self, address: PrimExpr) -> None:
-        """Ask for a cache line. The address may be any number: nothing is read."""
+    def prefetch(self, address: PrimExpr, is_urgent: bool = True) -> None:
+        """Ask for a line in the L1 cache, or else in L2. The address may be any number."""
         pointer = pointer_to(address, "int8")
-        for_reading, keep_close, is_data = (tirx.IntImm("int32", n) for n in (0, 3, 1))
+        for_reading, keep_close, is_data = (tirx.IntImm("int32", n) for n in (0, 2 + is_urgent, 1))
         call = tirx.call_intrin("void", "tirx.prefetch", pointer, for_reading, keep_close, is_data)
         self.emit(tirx.Evaluate(call))
 

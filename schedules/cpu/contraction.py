@@ -15,6 +15,7 @@ from jtvm.ir.sizes import Size, greatest, largest, least, surely_at_most, typica
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu import packing, rows
 from jtvm.schedules.cpu.depth import DepthBlocks
+from jtvm.schedules.cpu.lookahead import Lookahead
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.prefetching import Prefetcher
 from jtvm.schedules.cpu.product import Product, ceil_div, lanes_of
@@ -115,6 +116,7 @@ class _Tiles:
         )
         usual = typical(self.blocks.steps)
         self.prefetcher = Prefetcher(frame, self.product, self.height, self.width, usual)
+        self.lookahead = Lookahead(frame, self.product, self.width, usual, typical(self.strips))
         kept_strips = self.strips if self.revisits else 1
         self.totals = frame.scratch(dtype, kept_strips * self.height * self.block_width)
 
@@ -147,6 +149,7 @@ class _Tiles:
                 strip_rows = self.row_strips.rows(point, row)
                 steps = self.row_strips.prepare(point, block, strip_rows, strip, row)
                 self.prefetcher.aim(strip_rows, columns[0], is_last)
+                self.lookahead.aim(point, strip, block_number, (first, stop), columns)
                 panels = quotient(columns[1] - columns[0] + (self.width - 1), self.width)
                 with builder.loop(0, builder.let(panels)) as panel:
                     self._tile(point, steps, panel, totals, is_later)
@@ -167,6 +170,7 @@ class _Tiles:
 
         def multiply(step: Integer, factors: list[PrimExpr]) -> None:
             self.prefetcher.fetch(panel, step)
+            self.lookahead.fetch(panel, step)
             first = builder.let(start + step * self.width)
             columns = [
                 builder.let(load(self.panels.buffer, first + v + lane), lanes) for v in vectors

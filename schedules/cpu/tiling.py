@@ -57,6 +57,8 @@ class TiledContraction(Template):
             height, vectors = tile
             # Two fused multiply-adds or two loads a cycle, and four cycles until a total is ready.
             per_tile = max(height * vectors / 2, (height + vectors) / 2, 4.5)
+            # Panels of three vectors straddle cache lines, and leave no register spare.
+            per_tile *= 1.06 if vectors == 3 else 1
             return ceil_div(rows, height) * ceil_div(columns, vectors * lanes) * (per_tile + 0.2)
 
         height, vectors = min(_register_tiles(target), key=cycles_per_step)
@@ -101,6 +103,8 @@ class TiledContraction(Template):
             tasks = batch * ceil_div(rows, tall) * ceil_div(columns, wide) * parts
             fetching = wide + tall * (0.7 if choice["pack_rows"] else 0.2)
             task = depth / parts * (tall * wide / 16 + fetching) + (parts > 1) * 2 * tall * wide
+            # The epilogue waits for memory at the start of each row.
+            task += 60 * tall
             # Threads rarely run equally fast, and the last task is waited for.
             return task * (ceil_div(tasks, target.threads) + 0.3 * (target.threads > 1))
 

@@ -76,6 +76,16 @@ def test_switching_modes_at_every_step_stops_moving_the_weights():
     assert len(set(layouts[1:])) == 1
 
 
+@pytest.mark.parametrize("shape", [(1000, 97), (97, 1000), (3, 800, 50)])
+def test_a_large_result_in_another_layout_is_read_in_order(shape):
+    data = whole_numbers(*shape)
+    turned = (jt.array(data).transpose() + 1).sync()
+    assert layout_of(turned) is not None
+    np.testing.assert_array_equal(turned.numpy(), data.T + 1)
+    np.testing.assert_array_equal(turned.data, data.T + 1)
+    np.testing.assert_array_equal((turned * 2).numpy(), 2 * data.T + 2)
+
+
 def test_fresh_weights_are_not_drawn_again_at_every_call():
     linear, x = nn.Linear(16, 24), jt.array(whole_numbers(8, 16))
     for _ in range(3):

@@ -19,6 +19,8 @@ READERS: dict[str, Callable[..., tuple[Any, ...]]] = {
     name: struct.Struct(NUMPY[name].char).unpack_from for name in DTYPES - {"bfloat16"}
 }
 
+_BAND = 48
+
 
 class Buffer:
     """`size` elements in the order of `layout`. Every reshape of the tensor shares this object."""
@@ -74,8 +76,20 @@ class Buffer:
 
     def to_numpy(self, shape: Shape) -> NDArray[Any]:
         """A row-major copy."""
-        view = self.elements() if self.layout is None else self._digits(self.layout)
-        return view.copy().reshape(shape)
+        copy = np.empty(self.size, NUMPY[self.dtype])
+        self._copy_to(copy)
+        return copy.reshape(shape)
+
+    def _copy_to(self, flat: NDArray[Any]) -> None:
+        if self.layout is None:
+            flat[...] = self.elements()
+            return
+        source, target = self._digits(self.layout), flat.reshape(self.layout.extents)
+        # A band of columns at a time, so that each cache line that is read is used whole.
+        extent, stride = self.layout.digits[-1]
+        band = extent if stride == 1 or self.size < _BAND * 16 * extent else _BAND
+        for start in range(0, extent, band):
+            target[..., start : start + band] = source[..., start : start + band]
 
     def item(self) -> Number:
         """The first element in memory."""
@@ -86,8 +100,13 @@ class Buffer:
         return number
 
     def rearrange(self, layout: Layout | None) -> None:
-        """Move the elements to another layout, at the same address."""
-        if layout != self.layout:
+        """Move the elements to another layout. No view of them may exist."""
+        if layout is None and self.layout is not None and self._pool is not None:
+            moved = Buffer(self._pool, self.size, self.dtype)
+            self._copy_to(moved.elements())
+            self._block, moved._block = moved._block, self._block
+            self.address, self.layout = moved.address, None
+        elif layout != self.layout:
             values = self.to_numpy((self.size,) if layout is None else layout.extents)
             (self.elements() if layout is None else self._digits(layout))[...] = values
             self.layout = layout
