@@ -76,7 +76,7 @@ def main() -> None:
     later = steps[LEARNING_STEPS:]
     last = max((n + 1 for n, step in enumerate(steps) if step.new_kernels), default=0)
     print(f"{len(steps)} lengths, {lengths.min()} to {lengths.max()}, in shuffled order")
-    print(f"new kernels: {sum(step.new_kernels for step in steps)}, the last at length {last}")
+    print(f"new kernels: {sum(step.new_kernels for step in steps)}, the last in step {last}")
     print(f"new kernels after the tenth length: {sum(step.new_kernels for step in later)}")
 
     by_length = sorted(later, key=lambda step: step.length)
