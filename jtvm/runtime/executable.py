@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import struct
 from collections.abc import Callable, Sequence
@@ -32,6 +33,8 @@ from jtvm.tuner.uses import Use
 _ARENA_SLOT = 1
 
 _address_of = attrgetter("address")
+# Finding a word is several times quicker than making it, and each new size needs thousands.
+_word = functools.lru_cache(1 << 12)(Word)
 
 
 def _bits(constant: PlanConstant) -> int:
@@ -83,7 +86,7 @@ class Executable:
         first_given = _ARENA_SLOT + 1 + leaf_count + len(fresh)
         slots = {argument: first_given + n for n, argument in enumerate(given)}
         arguments = [
-            Word(slots[a]) if isinstance(a, NodeArgument) else Word(ZERO_SLOT, _bits(a))
+            _word(slots[a]) if isinstance(a, NodeArgument) else _word(ZERO_SLOT, _bits(a))
             for a in plan.arguments
         ]
         codes = (
@@ -94,12 +97,12 @@ class Executable:
         target = host_target()
         kernels = self._load_kernels(request)
         self.schedules = [choice.schedule for choice in self.choices]
-        workspace = Word(_ARENA_SLOT, plan.arena_bytes)
+        workspace = _word(_ARENA_SLOT, plan.arena_bytes)
         calls = [
             Call(
                 kernel,
                 [*map(self._word_for, step.buffers), workspace],
-                [*(arguments[n] for n in step.arguments), *(Word(ZERO_SLOT, n) for n in c.sizes)],
+                [*(arguments[n] for n in step.arguments), *(_word(ZERO_SLOT, n) for n in c.sizes)],
             )
             for step, kernel, c in zip(plan.steps, kernels, self.choices, strict=True)
         ]
@@ -120,8 +123,8 @@ class Executable:
 
     def _word_for(self, buffer: int) -> Word:
         if buffer in self.plan.temporaries:
-            return Word(_ARENA_SLOT, self.plan.temporaries[buffer])
-        return Word(_ARENA_SLOT + 1 + self._held[buffer])
+            return _word(_ARENA_SLOT, self.plan.temporaries[buffer])
+        return _word(_ARENA_SLOT + 1 + self._held[buffer])
 
     def _load_kernels(self, request: Request) -> Sequence[Loaded]:
         plan, pending = self.plan, request.pending

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import gc
+from collections.abc import Callable, Iterator
 
 from jtvm.compiler.general.fitting import Pattern
 from jtvm.compiler.general.skeleton import Numbers, Skeleton, taken_apart
@@ -31,27 +33,22 @@ class Family:
     """The graphs that have one skeleton."""
 
     def __init__(self, skeleton: Skeleton) -> None:
-        self._skeleton = skeleton
+        self.skeleton = skeleton
         self._samples: dict[Numbers, Executable] = {}
         self._general: list[GeneralPlan] = []
         self._runs = 0
         # After each failure to generalise, twice as many sizes pass before the next attempt.
         self._failures = self._wait = 0
 
-    def executable_for(
-        self, request: Request, numbers: Numbers, specialise: Callable[[], Executable]
-    ) -> Executable:
-        instance = self._instance(request, numbers)
-        if instance is None and self._generalise(request, numbers):
-            instance = self._instance(request, numbers)
-        if instance is not None:
-            instance.on_run = self._count_run
-        executable = self._samples[numbers] = instance or specialise()
+    def note(self, numbers: Numbers, executable: Executable) -> Executable:
+        if isinstance(executable, Instance):
+            executable.on_run = self._count_run
+        self._samples[numbers] = executable
         if len(self._samples) > _MOST_SAMPLES:
             del self._samples[next(iter(self._samples))]
         return executable
 
-    def _instance(self, request: Request, numbers: Numbers) -> Instance | None:
+    def instance(self, request: Request, numbers: Numbers) -> Instance | None:
         """An older plan has no more symbols than a newer one, and so is as fast."""
         return next(filter(None, (plan.instance(request, numbers) for plan in self._general)), None)
 
@@ -60,33 +57,34 @@ class Family:
         if instance.runs >= max(_RUNS_TO_SPECIALISE, self._runs * _SHARE_TO_SPECIALISE):
             instance.is_outgrown = True
 
-    def _generalise(self, request: Request, numbers: Numbers) -> bool:
+    def generalised(self, request: Request, numbers: Numbers) -> Instance | None:
+        """An instance of a new general plan, if it is time for one and one can be made."""
         fleeting = sum(executable.runs <= _FLEETING_RUNS for executable in self._samples.values())
         if self._general or len(self._samples) == _MOST_SAMPLES:
             fleeting = _MOST_FLEETING
         if fleeting < _FEWEST_FLEETING or numbers in self._samples:
-            return False
+            return None
         self._wait -= 1
         if self._wait > 0:
-            return False
+            return None
         try:
             pattern = Pattern([*self._samples, numbers])
             count = len(pattern.symbols)
             if not count or fleeting < min(_FEWEST_FLEETING + count - 1, _MOST_FLEETING):
-                return False
-            plan = GeneralPlan(self._skeleton, pattern, request)
+                return None
+            plan = GeneralPlan(self.skeleton, pattern, request)
         except Exception as error:
             # A pass that needs an integer may fail in any way on a size. A real fault in the
             # graph shows again when it is planned for its own sizes.
             self._failures += 1
             self._wait = 2**self._failures
             log("i", f"Cannot plan for changing shapes: {error!r}", verbosity=10)
-            return False
+            return None
         self._general = [*self._general[1 - _MOST_GENERAL_PLANS :], plan]
         ranges = ", ".join(f"{symbol.low}..{symbol.high}" for symbol in pattern.symbols)
         message = f"Planned {len(request.pending)} ops as {len(plan.kernels)} kernels"
         log("i", f"{message}, for sizes in {ranges}", verbosity=10)
-        return True
+        return plan.instance(request, numbers)
 
 
 _families: dict[Skeleton, Family] = {}
@@ -96,12 +94,31 @@ def executable_for(request: Request, specialise: Callable[[], Executable]) -> Ex
     """For a request that is new: an instance of a general plan, or else what `specialise` gives."""
     if not _may_be_general(request):
         return specialise()
+    with _without_collections():
+        family, numbers = _family_of(request)
+        instance = family.instance(request, numbers)
+    return family.note(numbers, instance or family.generalised(request, numbers) or specialise())
+
+
+def _family_of(request: Request) -> tuple[Family, Numbers]:
     skeleton, numbers = taken_apart(request)
     family = _families.pop(skeleton, None) or Family(skeleton)
-    _families[skeleton] = family
+    _families[family.skeleton] = family
     if len(_families) > _MOST_FAMILIES:
         del _families[next(iter(_families))]
-    return family.executable_for(request, numbers, specialise)
+    return family, numbers
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """So many short-lived objects would age the step's graph, and bring on full collections."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _may_be_general(request: Request) -> bool:

@@ -1,5 +1,6 @@
 """When a general plan is made, used and left again."""
 
+import gc
 from unittest import mock
 
 import numpy as np
@@ -130,3 +131,13 @@ def test_jit_replays_general_plans():
         for n in (*CHANGING, 3, 40):
             x = whole_numbers(3, n, seed=turn)
             np.testing.assert_array_equal(sums(jt.array(x)).numpy(), 2 * x.sum(1))
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_the_garbage_collector_is_left_as_it_was(is_enabled):
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        row_sums(5)
+        assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()

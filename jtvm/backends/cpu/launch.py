@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,14 +77,16 @@ class Call:
     arguments: Sequence[Word]
 
 
-def _launches(call: Call, first_word: int, threads: int) -> list[Launch]:
-    def value(x: Expr) -> int:
-        size = evaluate(x, lambda atom, _: call.arguments[atom.data[0]].plus)
-        return int(sizes.replaced(size, lambda symbol: call.arguments[symbol.operands].plus))
+@functools.lru_cache(1 << 10)
+def _value(x: Expr, arguments: tuple[int, ...]) -> int:
+    size = evaluate(x, lambda atom, _: arguments[atom.data[0]])
+    return int(sizes.replaced(size, lambda symbol: arguments[symbol.operands]))
 
-    launches = []
-    for phase, expressions in enumerate(call.kernel.binary.phases):
-        iterations, work = map(value, expressions)
+
+def _launches(call: Call, first_word: int, threads: int) -> list[Launch]:
+    launches, arguments = [], tuple([word.plus for word in call.arguments])
+    for phase, (count, cycles) in enumerate(call.kernel.binary.phases):
+        iterations, work = _value(count, arguments), _value(cycles, arguments)
         grain = iterations
         if threads > 1 and work >= _SMALLEST_PARALLEL_WORK:
             claims = min(max(work // _WORK_PER_CLAIM, threads), threads * _CLAIMS_PER_THREAD)

@@ -33,9 +33,9 @@ def rebuilt(skeleton: Skeleton, numbers: Numbers, example: Request) -> Request:
     leaves, layouts = zip(*pairs, strict=True) if skeleton.leaves else ((), ())
     pending: list[Node] = []
     with flag_scope(no_grad=1):
-        for form, real in zip(skeleton.nodes, example.pending, strict=True):
-            inputs = tuple(pending[n] if n >= 0 else leaves[~n] for n in form.inputs)
-            node = builder.node(form.form, form.dtype, inputs)
+        for (form, dtype, places), real in zip(skeleton.nodes, example.pending, strict=True):
+            inputs = tuple(pending[n] if n >= 0 else leaves[~n] for n in places)
+            node = builder.node(form, dtype, inputs)
             node.hints, node.args = real.hints, real.args
             pending.append(node)
     return dataclasses.replace(

@@ -46,11 +46,9 @@ class Form:
 _form: Callable[..., Form] = lru_cache(OP_CACHE_SIZE)(Form)
 
 
-class NodeForm(NamedTuple):
-    form: Form
-    dtype: str
-    # Places, or in a macro the positions among its parameters and then its body.
-    inputs: tuple[int, ...]
+# The operator, the dtype, and the inputs: places, or in a macro the positions among its parameters
+# and then its body. Each new size makes one for each node, and a plain tuple is quickest to make.
+NodeForm = tuple[Form, str, tuple[int, ...]]
 
 
 class LeafForm(NamedTuple):
@@ -113,13 +111,13 @@ class _Parts:
         return len(layout.digits)
 
     def nodes(self, nodes: Sequence[Node], places: dict[Node, int]) -> tuple[NodeForm, ...]:
-        forms = []
+        forms, place_of = [], places.__getitem__
         for node in nodes:
             form, (extents, integers, literals) = _op_taken_apart(node.op)
             self._extents += extents
             self._integers += integers
             self._literals += literals
-            forms.append(NodeForm(form, node.dtype, tuple([places[x] for x in node.inputs])))
+            forms.append((form, node.dtype, tuple(map(place_of, node.inputs))))
         return tuple(forms)
 
     def details(self, op: Op) -> tuple[Any, ...]:
