@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from jtvm.ir import expr
 from jtvm.ir.costs import EXPENSIVE, SCALAR_CALL, cost_of
@@ -178,6 +178,21 @@ def for_every_start(kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
     moved = dataclasses.replace(store, offset=store.offset - store.offset.const + start)
     general = dataclasses.replace(kernel, stores=(moved,), arguments=kernel.arguments + 1)
     return general, (store.offset.const,)
+
+
+def for_every_slice(kernel: Kernel, apart_from: Collection[int]) -> tuple[Kernel, tuple[int, ...]]:
+    """With the starts of far slices as arguments, so that the turns of a loop share one kernel."""
+    values, numbers = list(kernel.values), []
+    for n, value in enumerate(values):
+        if isinstance(value, Load) and n not in apart_from and value.guard == expr.TRUE:
+            start, offset = value.offset.const, value.offset
+            if typical(start) > typical(offset.high - offset.low):
+                slot = kernel.arguments + len(numbers)
+                moved = offset - start + expr.argument(slot, 0, LARGEST_EXTENT)
+                values[n] = dataclasses.replace(value, offset=moved)
+                numbers.append(start)
+    total = kernel.arguments + len(numbers)
+    return dataclasses.replace(kernel, values=tuple(values), arguments=total), tuple(numbers)
 
 
 def pruned(kernel: Kernel) -> Kernel:

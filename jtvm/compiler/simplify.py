@@ -30,6 +30,7 @@ from jtvm.ir.sizes import largest, surely_at_most
 # A float32 element that takes this many terms, one after another, would drift.
 _MOST_FLOAT32_COLLISIONS = 1 << 16
 _MOST_ON_AVERAGE = 256
+_FEWEST_SLICES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,8 @@ class Graph:
         self.pinned: set[Node] = set()
         # The zero-padded copies that contractions read, each with the axes that windows slide on.
         self.padded: dict[Node, tuple[int, ...]] = {}
+        # Nodes that are zero but for a small slice, each with that slice and its place.
+        self.slices: dict[Node, tuple[Node, IndexMap]] = {}
 
     def _unique(self, node: Node) -> Node:
         if not self._passes.simplify:
@@ -159,6 +162,9 @@ class Graph:
         if may_invert and (inverse := invert(mapping)):
             gathered = self._gathered(combine, values, inverse)
             if is_literal(base, identity_of(combine, base.dtype)):
+                is_small = typical_size(values) * _FEWEST_SLICES <= typical_size(base)
+                if combine == "add" and is_small and not views.colliding_axes(mapping):
+                    self.slices[gathered] = values, mapping
                 return gathered
             return self.elementwise(ew.BINARY[combine], (base, gathered), base.dtype)
         dtype = _scatter_dtype(combine, mapping, base.dtype)

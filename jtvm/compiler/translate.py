@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jtvm.compiler import views
+from jtvm.compiler.accumulation import long_sums, rewritten_sum
 from jtvm.compiler.plan import NodeArgument, Options, PlanConstant, Request
 from jtvm.compiler.simplify import UNWRITTEN, Graph
 from jtvm.compiler.views import size_of
@@ -108,9 +109,12 @@ class Translation:
         # Nodes that no reader may be fused with.
         self.barriers: set[Node] = set()
         self._claimed = set(self.leaves)
+        sums = long_sums(request.pending, demand.stored) if request.passes.products else {}
         for place, node in enumerate(request.pending):
             self._last_ids.append(count_id())
             new = self._translate(node, tuple(self.nodes[x] for x in node.inputs), place)
+            if node in sums:
+                new = rewritten_sum(self.graph, [self.nodes[x] for x in sums[node]]) or new
             if node in demand.stored:
                 new = self._store(node, new)
             owner = owner_of(new)

@@ -127,7 +127,8 @@ class _Tiles:
             start = builder.let(across * self.block_width)
             columns = (start, builder.let(lesser(start + self.block_width, columns[1])))
         if self.column_count % self.width:
-            self.panels.clear_last(builder, columns[1] - columns[0], size(self.blocks.steps))
+            with builder.when(tirx.EQ(int64(columns[1]), int64(size(self.column_count)))):
+                self.panels.clear_last(builder, columns[1] - columns[0], size(self.blocks.steps))
         blocks, parts = size(self.blocks.count), size(self.parts)
         first, stop = (builder.let(quotient((part + n) * blocks, parts)) for n in (0, 1))
         top = builder.let(down * size(self.strips))

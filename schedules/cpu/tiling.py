@@ -6,9 +6,10 @@ import math
 from collections.abc import Sequence
 
 from jtvm.ir.dtypes import ITEMSIZE
-from jtvm.ir.kernel import Kernel
+from jtvm.ir.kernel import Kernel, needed_by
 from jtvm.schedules.cpu.product import Product, ceil_div, is_read_across, lanes_of
 from jtvm.schedules.cpu.tile_search import TileSearch
+from jtvm.schedules.loops import collapsed, for_every_slice
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import CpuTarget, Template
 
@@ -45,6 +46,11 @@ class TiledContraction(Template):
 
     def takes(self, kernel: Kernel) -> bool:
         return kernel.contraction is not None
+
+    def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
+        assert kernel.contraction is not None
+        factors = needed_by(kernel.values, [kernel.contraction.fold], through_folds=True)
+        return for_every_slice(collapsed(kernel), apart_from=factors)
 
     def default(self, kernel: Kernel, target: CpuTarget) -> dict[str, int]:
         product = Product.of(kernel)
@@ -101,7 +107,7 @@ class TiledContraction(Template):
         def finish_time(choice: dict[str, int]) -> float:
             tall, wide, parts = choice["block_rows"], choice["block_columns"], choice["parts"]
             tasks = batch * ceil_div(rows, tall) * ceil_div(columns, wide) * parts
-            fetching = wide + tall * (0.7 if choice["pack_rows"] else 0.2)
+            fetching = 24 + wide + tall * (0.7 if choice["pack_rows"] else 0.2)
             task = depth / parts * (tall * wide / 16 + fetching) + (parts > 1) * 2 * tall * wide
             # The epilogue waits for memory at the start of each row.
             task += 60 * tall
