@@ -120,14 +120,18 @@ def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: b
         vector_bytes=host_target().vector_bytes,
         plain=not flags.enable_tuner,
         passes=passes_without(flags.exclude_pass),
-        constants=frozenset(n for n, leaf in enumerate(leaves) if _may_be_packed(leaf, leaves)),
+        constants=_packable(leaves),
     )
 
 
-def _may_be_packed(leaf: Node, leaves: Sequence[Node]) -> bool:
-    buffer = leaf.buffer
-    is_free = buffer.is_constant and buffer.layout is None
-    return bool(is_free and sum(other.buffer is buffer for other in leaves) == 1)
+def _packable(leaves: Sequence[Node]) -> frozenset[int]:
+    buffers = list(map(_buffer_of, leaves))
+    uses = Counter(buffers)
+    return frozenset(
+        n
+        for n, each in enumerate(buffers)
+        if each.is_constant and not each.layout and uses[each] == 1
+    )
 
 
 def _remember(plans: dict[Hashable, Executable], key: Hashable, executable: Executable) -> None:

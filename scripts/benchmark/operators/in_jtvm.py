@@ -38,6 +38,8 @@ OPERATORS: dict[str, Callable[..., jt.Var]] = {
 
 
 def calls(case: Case) -> dict[str, Callable[[], Any]]:
+    # The cases are fixed shapes, though one after another they look like a shape that changes.
+    jt.flags.symbolic_shapes = 0
     inputs = [jt.array(values).sync() for values in case.inputs()]
     others = [*inputs[1:], *(jt.array(values).sync() for values in case.indices()), *case.settings]
     operator = OPERATORS.get(case.operator) or getattr(jt, case.operator)
