@@ -182,7 +182,7 @@ def for_every_start(kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
 
 def for_every_slice(kernel: Kernel, apart_from: Collection[int]) -> tuple[Kernel, tuple[int, ...]]:
     """With the starts of far slices as arguments, so that the turns of a loop share one kernel."""
-    values, numbers = list(kernel.values), []
+    values, numbers = list(kernel.values), list[int]()
     for n, value in enumerate(values):
         if isinstance(value, Load) and n not in apart_from and value.guard == expr.TRUE:
             start, offset = value.offset.const, value.offset
