@@ -15,8 +15,8 @@ from jtvm.settings import flags
 
 Gradients = Sequence[Node | None]
 
-# Each is told the targets whenever the program differentiates a loss.
-gradient_watchers: list[Callable[[Sequence[Node]], None]] = []
+# Each is told the loss and the targets whenever the program differentiates.
+gradient_watchers: list[Callable[[Node, Sequence[Node]], None]] = []
 
 
 def gradients(
@@ -28,7 +28,7 @@ def gradients(
     """
     if seed is None:
         for watcher in gradient_watchers:
-            watcher(targets)
+            watcher(loss, targets)
     wanted = {node.tape for node in targets if node.tape and not node.tape.stopped}
     history = history_of(loss.tape)
     on_path: set[Tape | None] = set(wanted)

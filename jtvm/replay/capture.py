@@ -5,13 +5,14 @@ from __future__ import annotations
 import pickle
 import random
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from jtvm.graph import autodiff
 from jtvm.graph.liveness import held
-from jtvm.graph.node import Node
+from jtvm.graph.node import Node, Tape
 from jtvm.graph.walk import in_order
+from jtvm.ir.dtypes import Shape
 from jtvm.ir.layout import Layout
 from jtvm.replay.recording import Leaf, Recording, Value, node_of
 from jtvm.replay.survey import Survey
@@ -50,11 +51,15 @@ def kinds_of(variables: Sequence[Var], nodes: Sequence[Node]) -> list[Any]:
     ]
 
 
-def leads_back(variables: Sequence[Var], targets: Sequence[int]) -> bool:
-    """Whether some input was computed from a target, so that gradients flow on outside the call."""
-    wanted = {variables[n]._node.tape for n in targets}
-    tapes = (tape for var in variables if (tape := var._node.tape) and tape.op)
-    return any(not wanted.isdisjoint(autodiff.history_of(tape)[:-1]) for tape in tapes)
+def leads_back(variables: Sequence[Var], recording: Recording) -> bool:
+    """Whether a loss's input was computed from a target, so that gradients leave the call."""
+    tapes = (variables[n]._node.tape for n in recording.reached)
+    return _descend_from(tapes, {variables[n]._node.tape for n in recording.targets})
+
+
+def _descend_from(tapes: Iterable[Tape | None], wanted: set[Tape | None]) -> bool:
+    histories = (autodiff.history_of(tape)[:-1] for tape in tapes if tape and tape.op)
+    return not all(map(wanted.isdisjoint, histories))
 
 
 def _generator_states(survey: Survey) -> bytes:
@@ -85,6 +90,7 @@ class Capture:
         self._numbers = {id(var): n for n, var in reversed(list(enumerate(variables)))}
         self._made: list[Var] = []
         self._targets: dict[int, None] = {}
+        self._reached: set[int] = set()
         self.recording: Recording | None = None
 
     def run(self, call: Callable[[], Any]) -> Any:
@@ -93,6 +99,8 @@ class Capture:
         random_state.fold_draws()
         self._ids = [var._node.id for var in inputs]
         self._kinds = kinds_of(inputs, list(map(node_of, inputs)))
+        self._subscripts = {n for n, var in enumerate(inputs) if var._origins}
+        self._first_tapes = {t.id: n for n, var in enumerate(inputs) if (t := var._node.tape)}
         self._live = [place.read() for place in survey.live_places]
         lazy = [n.id for n in in_order(v._node for v in inputs if v._node.buffer is None)]
         self._recorder = recorder = Recorder(
@@ -122,11 +130,13 @@ class Capture:
     def fault(self) -> str | None:
         return self._recorder.fault
 
-    def _note_targets(self, targets: Sequence[Node]) -> None:
+    def _note_targets(self, loss: Node, targets: Sequence[Node]) -> None:
         ids = {node.id for node in targets}
         found = [n for n, var in enumerate(self._inputs) if var._node.id in ids]
         self._targets |= dict.fromkeys(found)
-        if leads_back(self._inputs, found):
+        reached = [tape for tape in autodiff.history_of(loss.tape) if tape.id in self._first_tapes]
+        self._reached.update(self._first_tapes[tape.id] for tape in reached)
+        if _descend_from(reached, {self._inputs[n]._node.tape for n in found}):
             self._recorder.fault = "a gradient flows through an input's earlier history"
 
     def _store(self, result: Any, changes: Sequence[tuple[int, Any, Any]]) -> None:
@@ -159,6 +169,13 @@ class Capture:
         shape = self._outline(result)
         self._look_for_strays([*inputs, *self._made, *(new for _, new in renewed.values())])
         made = tuple(map(self._value, self._made))
+        written = tuple(
+            n
+            for n in range(len(self._survey.vars), len(inputs))
+            if inputs[n]._node.id != self._ids[n]
+        )
+        if not self._subscripts.isdisjoint(written):
+            recorder.fault = "it assigns into a subscript that it is given"
         return Recording(
             registers=recorder.register_count,
             given=tuple(recorder.given),
@@ -173,6 +190,9 @@ class Capture:
             counted=tuple(self._counted()),
             result=shape,
             targets=tuple(self._targets),
+            reached=tuple(sorted(self._reached)),
+            written_arguments=written,
+            origins=tuple(self._origins()),
         )
 
     @staticmethod
@@ -223,6 +243,12 @@ class Capture:
         if not is_plain(value):
             self._recorder.fault = f"it returns or keeps a new {type(value).__name__}"
         return Leaf("plain", value if is_plain(value) else None)
+
+    def _origins(self) -> Iterator[tuple[int, int, Shape, tuple[int, ...]]]:
+        for var in self._made:
+            for reference, shape, path in var._origins:
+                if (source := self._numbers.get(id(reference()))) is not None:
+                    yield self._numbers[id(var)], source, shape, path
 
     def _counted(self) -> Iterator[tuple[int, int]]:
         for n, (place, old) in enumerate(zip(self._survey.live_places, self._live, strict=True)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import re
 import sys
 from types import CodeType
 from typing import NamedTuple
@@ -11,6 +12,10 @@ from typing import NamedTuple
 # These hold no state that a step depends on, apart from what is looked at by other means.
 _LIBRARIES = sys.stdlib_module_names | {"jtvm", "numpy", "tqdm"}
 _GLOBAL_ACCESSES = {"LOAD_GLOBAL", "STORE_GLOBAL", "LOAD_NAME"}
+_VARIABLE = r"LOAD_(FAST|FAST_BORROW|DEREF|GLOBAL) (LOAD_ATTR )*"
+_SPELLED_OUT = re.compile(
+    rf"{_VARIABLE}LOAD_CONST (LOAD_(CONST|SMALL_INT) |{_VARIABLE})?(PRE)?CALL\b"
+)
 
 
 class Names(NamedTuple):
@@ -18,23 +23,35 @@ class Names(NamedTuple):
 
     globals: tuple[str, ...]
     attributes: frozenset[str]
+    imports: tuple[str, ...]
 
 
 @functools.lru_cache(4096)
 def names_in(code: CodeType) -> Names:
-    found = [i.argval for i in dis.get_instructions(code) if i.opname in _GLOBAL_ACCESSES]
+    steps = list(dis.get_instructions(code))
+    found = [i.argval for i in steps if i.opname in _GLOBAL_ACCESSES]
+    imports = [i.argval for i in steps if i.opname == "IMPORT_NAME"]
     attributes = set(code.co_names)
+    if all(_spells_out_name(steps[n + 1 :]) for n, i in enumerate(steps) if i.argval == "getattr"):
+        attributes.discard("getattr")
     constants = list(code.co_consts)
     for constant in constants:
         if isinstance(constant, CodeType):
             inner = names_in(constant)
             found += inner.globals
+            imports += inner.imports
             attributes |= inner.attributes
         elif isinstance(constant, tuple):
             constants += constant
         elif isinstance(constant, str) and constant.isidentifier():
             attributes.add(constant)
-    return Names(tuple(dict.fromkeys(found)), frozenset(attributes))
+    return Names(tuple(dict.fromkeys(found)), frozenset(attributes), tuple(imports))
+
+
+def _spells_out_name(steps: list[dis.Instruction]) -> bool:
+    """Whether the arguments of a `getattr` are as in `(self.options, "name", default)`."""
+    text = " ".join(step.opname for step in steps[:12] if step.opname != "PUSH_NULL")
+    return _SPELLED_OUT.match(text) is not None
 
 
 def package_of(module: object) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from itertools import count
@@ -19,6 +20,7 @@ from jtvm.graph.walk import in_order
 from jtvm.log import log
 from jtvm.replay.capture import HAS_HISTORY, Capture, Kind, kinds_of, leads_back
 from jtvm.replay.recording import Recording, buffer_of, node_of
+from jtvm.replay.stand_in import StandIn, is_module
 from jtvm.replay.survey import LONGEST_CONTAINER, Survey
 from jtvm.replay.trees import Branch, is_plain, outline, plain_token, rebuilt
 from jtvm.runtime.observing import observers
@@ -46,7 +48,7 @@ class _Variant:
 
     conditions: tuple[Any, ...]
     recording: Recording
-    has_history: bool
+    may_not_fit: bool
     is_confirmed: bool = False
 
 
@@ -95,6 +97,12 @@ def _may_stay_pending(var: Var) -> bool:
     return isinstance(node.op, Broadcast) and not any(map(buffer_of, in_order([node])))
 
 
+def _fits(recording: Recording, variables: list[Var]) -> bool:
+    """Whether gradients and assignments end at the inputs, as they did when it was recorded."""
+    writes_through = any(variables[n]._origins for n in recording.written_arguments)
+    return not writes_through and not leads_back(variables, recording)
+
+
 class Jitted:
     _is_jitted = True
 
@@ -114,6 +122,13 @@ class Jitted:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A copy starts with no recordings. A decorated function goes by its name."""
+        name = getattr(self, "__qualname__", "")
+        if name and _look_up(self.__module__, name) is self:
+            return name
+        return Jitted, (self._function,)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # The profiler shows the user's lines, which only the plain function has.
@@ -146,7 +161,7 @@ class Jitted:
                 )
                 for variant in self._variants.get(key, ()):
                     if variant.is_confirmed and variant.conditions == conditions:
-                        if variant.has_history and leads_back(variables, variant.recording.targets):
+                        if variant.may_not_fit and not _fits(variant.recording, variables):
                             break
                         self._misses = 0
                         return variant.recording.replay.run(survey, variables, nodes)
@@ -200,7 +215,8 @@ class Jitted:
                 return None if variant.is_confirmed else "it does something else at each call"
         kinds = (Kind(*kind) for kind in conditions[0] if not isinstance(kind, int))
         has_history = bool(recording.targets) and any(k.gradient == HAS_HISTORY for k in kinds)
-        variants[:] = [_Variant(conditions, recording, has_history), *variants][:_MOST_VARIANTS]
+        may_not_fit = has_history or bool(recording.written_arguments)
+        variants[:] = [_Variant(conditions, recording, may_not_fit), *variants][:_MOST_VARIANTS]
         return self._latest_change and f"{self._latest_change} changes at each call"
 
     def _count_miss(self, fault: str | None) -> None:
@@ -209,6 +225,13 @@ class Jitted:
             self._has_warned = True
             name = getattr(self._function, "__name__", type(self._function).__name__)
             log("w", f"jit: {name} runs as a plain function, and is not replayed: {fault}")
+
+
+def _look_up(module: str, path: str) -> object:
+    found: object = sys.modules.get(module)
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found
 
 
 def _first_difference(old: Any, new: Any) -> str | None:
@@ -229,4 +252,5 @@ def jit(function: F) -> F:
     """
     if not callable(function):
         raise DTypeError(f"jit takes a function or a module, not {function!r}")
-    return cast(F, Jitted(function))
+    jitted = Jitted(function)
+    return cast(F, StandIn(function, jitted) if is_module(function) else jitted)

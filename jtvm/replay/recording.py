@@ -6,6 +6,7 @@ because each is first made private: if anything else refers to it, the state get
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +27,7 @@ from jtvm.replay.trees import rebuilt
 from jtvm.runtime.random_state import random_state
 from jtvm.runtime.recorder import Given, Launch
 from jtvm.var import Var
-from jtvm.var.handle import adopt, copy_marks, exchange
+from jtvm.var.handle import Origin, adopt, copy_marks, exchange
 
 node_of = attrgetter("_node")
 buffer_of = attrgetter("buffer")
@@ -106,6 +107,11 @@ class Recording:
     result: Any
     # The inputs that it takes gradients for.
     targets: tuple[int, ...]
+    # The inputs that its losses have a history from.
+    reached: tuple[int, ...]
+    written_arguments: tuple[int, ...]
+    # New Vars that are subscripts, each with the Var, shape and path that it writes through to.
+    origins: tuple[tuple[int, int, Shape, tuple[int, ...]], ...]
 
     @cached_property
     def replay(self) -> Replay:
@@ -192,6 +198,8 @@ class Replay:
             variables[n]._is_scalar = value.is_scalar
         for value in recording.made:
             variables.append(adopt(self._node_for(value, buffers, nodes), value.is_scalar))
+        for n, source, extents, path in recording.origins:
+            variables[n]._origins += (Origin(weakref.ref(variables[source]), extents, path),)
         for n, steps in recording.counted:
             holder, key, _ = survey.live_places[n]
             holder[key] += steps

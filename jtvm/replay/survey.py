@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import random
+import sys
 from collections import Counter, deque
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain, repeat
@@ -179,8 +180,13 @@ class Survey:
 
     def _enter(self, label: Hashable, value: Any, depth: int) -> None:
         note = self.tokens.append
-        if isinstance(value, dict | list | deque | set):
+        if hasattr(type(value), "_is_jitted"):
+            note((label, type(value)))
+            self._visit(label, value.__wrapped__, depth)
+        elif isinstance(value, dict | list | deque | set):
             self._container(label, value, depth)
+            if is_users(type(value).__module__):
+                self._instance(label, value, depth)
         elif isinstance(value, np.ndarray):
             is_small = value.nbytes <= LARGEST_ARRAY_BYTES
             self._arrays += [(value, value.tobytes())] if is_small else []
@@ -232,6 +238,9 @@ class Survey:
             names = names_in(code)
             self._seen_names |= names.attributes
             self._watch(function.__globals__, names.globals, depth)
+            self._watch(vars(function), [n for n in vars(function) if n in self.names], depth)
+            modules = (n for full in names.imports for n in (package_of(full), full))
+            self._watch(sys.modules, [n for n in modules if n in sys.modules], depth)
             self._visit(code.co_name, (function.__defaults__, function.__kwdefaults__), depth)
 
     def _is_named(self, name: str) -> bool:
@@ -244,6 +253,7 @@ class Survey:
             return
         ours = [base for base in space.__mro__ if package_of(base.__module__) == "jtvm"]
         for base in (base for base in space.__mro__ if is_users(base.__module__)):
+            self._sized.append(vars(base))
             for name, member in list(vars(base).items()):
                 is_special = name.startswith("__")
                 is_hook = is_special or any(name in vars(own) for own in ours)
@@ -304,5 +314,4 @@ def _parts_of_callable(value: Any) -> tuple[Any, ...]:
         return value.func, value.args, value.keywords
     if isinstance(value, property):
         return value.fget, value.fset
-    is_wrapper = isinstance(value, staticmethod | classmethod)
-    return (value.__wrapped__,) if is_wrapper or hasattr(type(value), "_is_jitted") else ()
+    return (value.__wrapped__,) if isinstance(value, staticmethod | classmethod) else ()

@@ -55,7 +55,7 @@ def shapes_of(nodes: Sequence[Node]) -> Hashable:
     return tuple(node.shape for node in nodes)
 
 
-def _differentiated(targets: Sequence[Node]) -> None:
+def _differentiated(loss: Node, targets: Sequence[Node]) -> None:
     with lock:
         for observer in observers:
             observer.differentiated(shapes_of(targets))
