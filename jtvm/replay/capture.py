@@ -261,7 +261,8 @@ class Capture:
     def _look_for_strays(self, known: Sequence[Var]) -> None:
         """A Var that outlives the call elsewhere would not be renewed by a replay."""
         recorder, ids = self._recorder, {var._node.id for var in known}
-        for number, node in list(held.items()):
+        # Listing the items allocates, and a garbage collection then would release some of them.
+        for number, node in held.copy().items():
             is_ours = node.buffer is None or recorder.owns(node.buffer)
             if number > recorder.first_id and number not in ids and is_ours:
                 recorder.fault = "it keeps or changes a Var that is out of its sight"

@@ -1,6 +1,7 @@
 """Ways to write a program that `jit` must follow, each against the plain function."""
 
 import copy
+import gc
 import pickle
 import sys
 import types
@@ -152,3 +153,20 @@ def test_it_is_replayed_and_gives_what_the_plain_function_gives(program, monkeyp
     monkeypatch.setattr(Replay, "run", counted)
     np.testing.assert_allclose(results(jt.jit), results(lambda f: f), rtol=1e-4, atol=1e-5)
     assert len(replays) >= 4
+
+
+def test_garbage_that_is_collected_while_recording_does_no_harm():
+    def function(x):
+        for _ in range(3):
+            cycle = [x + 1]
+            cycle.append(cycle)
+        return x * 2
+
+    held = [jt.ones(1) for _ in range(3000)]
+    thresholds = gc.get_threshold()
+    try:
+        for threshold in (300, 700, 2000):
+            gc.set_threshold(threshold)
+            np.testing.assert_array_equal(jt.jit(function)(held[0]).numpy(), [2])
+    finally:
+        gc.set_threshold(*thresholds)
