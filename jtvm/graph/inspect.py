@@ -197,7 +197,7 @@ def graph_check() -> None:
 
 
 def _holding_problems() -> Iterator[str]:
-    for number, node in held.items():
+    for number, node in list(held.items()):
         if node.id != number:
             yield f"{node} is held under the id {number}"
     for number in unswept.keys() - held.keys():

@@ -50,7 +50,8 @@ def installs(checkout):
 
 def test_pytest_gets_the_arguments_and_runs_in_the_checkout(checkout):
     lines = run(checkout, "test", "-k", "a or b").stdout.splitlines()
-    assert lines == ["install", str(checkout), "-m", "pytest", "-k", "a or b"]
+    workers = ["-n", "auto", "--maxprocesses", "4"]
+    assert lines == ["install", str(checkout), "-m", "pytest", *workers, "-k", "a or b"]
 
 
 def test_training_runs_where_the_user_stands(checkout):
