@@ -18,7 +18,7 @@ from jtvm.schedules.cpu.depth import DepthBlocks
 from jtvm.schedules.cpu.lookahead import Lookahead
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.prefetching import Prefetcher
-from jtvm.schedules.cpu.product import Product, ceil_div, lanes_of
+from jtvm.schedules.cpu.product import MOST_BLOCKS_IN_A_ROW, Product, ceil_div, lanes_of
 from jtvm.schedules.cpu.strips import Steps, Strips
 from jtvm.schedules.loops import in_parts, vectors_in_flight
 from jtvm.schedules.numbers import number
@@ -26,15 +26,13 @@ from jtvm.schedules.program import Frame, Program
 from jtvm.schedules.template import Config, CpuTarget
 from jtvm.schedules.tir import Integer, PrimExpr, Span, int64, lesser, load, quotient, tirx
 
-# Past this many blocks, float32 totals of them would drift; they are then summed in parts.
-_MOST_BLOCKS_IN_A_ROW = 64
 _MOST_ROWS = 1536
 
 
 def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) -> None:
     product = Product.of(kernel)
     blocks = DepthBlocks.of(kernel, product.depth, config["block_depth"], config["unroll"])
-    fewest_parts = ceil_div(blocks.count, _MOST_BLOCKS_IN_A_ROW)
+    fewest_parts = ceil_div(blocks.count, MOST_BLOCKS_IN_A_ROW)
     parts = greatest(least(config["parts"], blocks.count), fewest_parts)
     if parts == 1:
         _Tiles(kernel, product, blocks, 1, config, target).emit(program)

@@ -12,11 +12,11 @@ from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, Load
 from jtvm.ir.sizes import typical
 from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.prefetching import CACHE_LINE
 from jtvm.schedules.cpu.product import Product
 from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, Span, int64, tirx
 
-_CACHE_LINE = 64
 _FEWEST_WEIGHTS = 1 << 17
 _MOST_ROWS = 100
 
@@ -72,5 +72,5 @@ class Lookahead:
         if self._weights is not None:
             row = tirx.RShift(int64(step), int64(self._shift))
             address = self._start + panel * self._panel_bytes + row * self._step_bytes
-            for line in range(0, self._panel_bytes, _CACHE_LINE):
+            for line in range(0, self._panel_bytes, CACHE_LINE):
                 self._frame.builder.prefetch(address + line, is_urgent=False)

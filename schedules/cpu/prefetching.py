@@ -15,7 +15,7 @@ from jtvm.schedules.loops import estimated_volume
 from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, int64, load, tirx
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _SMALLEST_RESULT = 1 << 17
 _DEEPEST_BLOCK = 384
 
@@ -43,7 +43,7 @@ class Prefetcher:
         self._accesses = _streamed_accesses(kernel, product) if is_worthwhile else []
         self._frame, self._column, self._itemsize = frame, product.column, itemsize
         self._tile_bytes = width * itemsize
-        self._lines = range(0, self._tile_bytes, _CACHE_LINE)
+        self._lines = range(0, self._tile_bytes, CACHE_LINE)
         self._size = 1 << (len(self._accesses) * height * len(self._lines) - 1).bit_length()
         self._steps_per_line_bits = max(steps // self._size, 1).bit_length() - 1
         self._table = frame.scratch("int64", self._size)

@@ -14,9 +14,18 @@ from jtvm.ir.kernel import Kernel, Load, needed_by
 from jtvm.schedules.loops import memory_order
 from jtvm.schedules.template import CpuTarget
 
+# Past this many blocks, float32 totals of them would drift; they are then summed in parts.
+MOST_BLOCKS_IN_A_ROW = 64
+
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
+
+
+def even_block(extent: int, largest: int, multiple: int) -> int:
+    """The smallest multiple that covers `extent` in as few blocks as `largest` does."""
+    units = ceil_div(extent, multiple)
+    return ceil_div(units, ceil_div(units, max(largest // multiple, 1))) * multiple
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, needed_by
-from jtvm.schedules.cpu.product import Product, ceil_div, is_read_across, lanes_of
+from jtvm.schedules.cpu.product import Product, ceil_div, even_block, is_read_across, lanes_of
 from jtvm.schedules.cpu.tile_search import TileSearch
 from jtvm.schedules.loops import collapsed, for_every_slice
 from jtvm.schedules.search_space import SearchSpace
@@ -23,12 +23,6 @@ def _register_tiles(target: CpuTarget) -> list[tuple[int, int]]:
     if target.vector_registers >= 32:
         return [(6, 4), (8, 3), (8, 2), (4, 4), (8, 1), (2, 4)]
     return [(6, 2), (4, 3), (5, 2), (4, 2), (8, 1), (2, 4)]
-
-
-def _even_block(extent: int, largest: int, multiple: int) -> int:
-    """The smallest multiple that covers `extent` in as few blocks as `largest` does."""
-    units = ceil_div(extent, multiple)
-    return ceil_div(units, ceil_div(units, max(largest // multiple, 1))) * multiple
 
 
 class TiledContraction(Template):
@@ -78,11 +72,11 @@ class TiledContraction(Template):
         if not packs and rows * depth * itemsize <= target.l2_bytes * 0.8 and depth <= 1024:
             # All the rows stay in the cache, so narrow blocks cost nothing and share out evenly.
             widest = min(panel_elements // 2 // depth, widest)
-        block_columns = _even_block(columns, widest, vectors * lanes)
+        block_columns = even_block(columns, widest, vectors * lanes)
         config = {
             "tile_rows": height,
             "tile_vectors": vectors,
-            "block_rows": _even_block(rows, 1536, height),
+            "block_rows": even_block(rows, 1536, height),
             "block_columns": block_columns,
             "block_depth": min(
                 panel_elements // block_columns, _DEEPEST_COPY if packs or depth > 1 << 16 else 1024

@@ -10,15 +10,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jtvm.ir.kernel import Kernel, Operand
-from jtvm.schedules.cpu.product import ceil_div
+from jtvm.schedules.cpu.product import MOST_BLOCKS_IN_A_ROW, ceil_div, even_block
 from jtvm.schedules.cpu.winograd.windows import TAPS, Windows, windows_of
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config, CpuTarget, Template
 
 WINOGRAD_KNOB = "winograd"
 _SIZES = (8, 12, 16, 18, 24, 32, 36, 48, 64, 96, 128, 192, 256)
-# Past this many blocks, float32 totals of them would drift; they are then summed in parts.
-_MOST_BLOCKS_IN_A_ROW = 64
 # Cycles for each point of a transform, fitted to timings: of a result, the image, and the weights.
 _OF_RESULTS, _OF_ROWS, _OF_COLUMNS = 0.8, 0.7, 0.45
 # To write it to the workspace, to read it from beyond the L2 cache, and to start on a run of them.
@@ -60,11 +58,6 @@ def tile_counts(kernel: Kernel, windows: Windows, side: int) -> list[int]:
     return batch + [ceil_div(kernel.volume([s.position]), side) for s in windows.slides]
 
 
-def _even(extent: int, largest: int, multiple: int) -> int:
-    units = ceil_div(extent, multiple)
-    return ceil_div(units, ceil_div(units, max(largest // multiple, 1))) * multiple
-
-
 class Shape:
     """A kernel's sizes, from which the blocks of a config follow."""
 
@@ -81,16 +74,16 @@ class Shape:
     def blocks(self, config: Config) -> Blocks:
         side, channels, lanes = config[WINOGRAD_KNOB], self.channels, self.lanes
         tiles, points = self.tiles[side], (side + TAPS - 1) ** 2
-        wide = _even(self.features, config["block_columns"], config["tile_vectors"] * lanes)
+        wide = even_block(self.features, config["block_columns"], config["tile_vectors"] * lanes)
         # The last vector of channels may reach back before its block, which needs room for two.
         if not self.is_weight_gradient:
-            tall = _even(tiles, config["block_rows"], 1)
-            deep = _even(channels, config["block_depth"], 2 * lanes)
+            tall = even_block(tiles, config["block_rows"], 1)
+            deep = even_block(channels, config["block_depth"], 2 * lanes)
             return Blocks(points, tiles, self.features, channels, tall, wide, deep, 1)
-        tall = _even(channels, config["block_rows"], 2 * lanes)
-        deep = _even(tiles, config["block_depth"], 1)
+        tall = even_block(channels, config["block_rows"], 2 * lanes)
+        deep = even_block(tiles, config["block_depth"], 1)
         steps = ceil_div(tiles, deep)
-        parts = max(min(config["parts"], steps), ceil_div(steps, _MOST_BLOCKS_IN_A_ROW))
+        parts = max(min(config["parts"], steps), ceil_div(steps, MOST_BLOCKS_IN_A_ROW))
         return Blocks(points, channels, self.features, tiles, tall, wide, deep, parts)
 
     def cycles(self, config: Config) -> float:
