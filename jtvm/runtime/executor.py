@@ -143,11 +143,13 @@ def _remember(plans: dict[Hashable, Executable], key: Hashable, executable: Exec
 def _executable_for(graph: Walk, request: Request) -> Executable:
     """It may move leaves to the layouts that the executable was made for."""
     asked = (request.roots, request.escaping, request.held, request.state, _planning(flags))
-    executable = _by_request.get((graph.structure, asked))
+    # The structure does not show two leaves that share a buffer, which cannot take two layouts.
+    key = (graph.structure, asked, request.constants)
+    executable = _by_request.get(key)
     if executable is None or executable.is_outgrown:
         specialise = partial(_specialised, graph, request, asked)
         executable = specialise() if executable else families.executable_for(request, specialise)
-        _remember(_by_request, (graph.structure, asked), executable)
+        _remember(_by_request, key, executable)
     _move_leaves(graph, executable.layouts)
     return executable
 
@@ -157,7 +159,7 @@ def _specialised(graph: Walk, request: Request, asked: Hashable) -> Executable:
     plan = make_plan(request)
     layouts = steady_layouts(request, plan)
     _move_leaves(graph, layouts)
-    steady = (walk(graph.pending, ()).structure, asked)
+    steady = (walk(graph.pending, ()).structure, asked, _packable(graph.leaves))
     executable = _by_request.get(steady)
     if executable is None or executable.is_outgrown:
         planned = [spec.layout for spec in plan.buffers[: len(layouts)]]

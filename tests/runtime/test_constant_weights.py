@@ -65,6 +65,16 @@ def test_a_view_of_the_weights_stays_valid(is_early):
     assert_convolves(conv)
 
 
+def test_tied_weights_do_not_take_the_plan_of_a_model_with_separate_ones():
+    x, a, b = (whole_numbers(32, 32, seed=seed) for seed in range(3))
+    for is_tied in (False, True, False):
+        encoder, decoder = nn.Linear(32, 32), nn.Linear(32, 32)
+        encoder.weight.assign(a)
+        decoder.weight.assign(encoder.weight.clone() if is_tied else b)
+        y = nn.linear(jt.array(x), encoder.eval().weight) @ decoder.eval().weight
+        np.testing.assert_array_equal(y.numpy(), x @ a.T @ (a if is_tied else b))
+
+
 def test_switching_modes_at_every_step_stops_moving_the_weights():
     linear, x = nn.Linear(16, 24), jt.array(whole_numbers(8, 16))
     optimizer, layouts = nn.SGD(linear.parameters(), 0.01), []
