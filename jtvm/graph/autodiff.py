@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import attrgetter
+from typing import NamedTuple
 
 from jtvm.errors import GradientError
 from jtvm.graph import elementwise as ew
@@ -19,8 +21,41 @@ Gradients = Sequence[Node | None]
 gradient_watchers: list[Callable[[Node, Sequence[Node]], None]] = []
 
 
+class Path(NamedTuple):
+    """`crossed` leads from the targets' tapes, the `wanted` ones, to the loss, oldest first."""
+
+    loss: Node
+    targets: Sequence[Node]
+    wanted: set[Tape]
+    crossed: list[Tape]
+
+
+def propagated(path: Path, seed: Node | None = None) -> list[Node | None]:
+    """The gradient of each target. `seed` weights the sum of the loss."""
+    loss, targets, wanted, crossed = path
+    on_path: set[Tape | None] = {*wanted, *crossed}
+    found: dict[Tape | None, Node] = {}
+    if loss.tape in on_path:
+        found[loss.tape] = seed or literal_like(1, loss)
+    for tape in lines.crediting(reversed(crossed)):
+        dout = found.get(tape) if tape in wanted else found.pop(tape, None)
+        if dout is None or tape.op is None:
+            continue
+        parents = tape.parents
+        pieces = tape.op.gradients(tape, dout, [parent in on_path for parent in parents])
+        for parent, piece in zip(parents, pieces, strict=True):
+            if piece is not None and parent in on_path:
+                earlier = found.get(parent)
+                found[parent] = piece if earlier is None else ew.add(earlier, piece)
+    return [found.get(node.tape) for node in targets]
+
+
 def gradients(
-    loss: Node, targets: Sequence[Node], retain: bool = True, seed: Node | None = None
+    loss: Node,
+    targets: Sequence[Node],
+    retain: bool = True,
+    seed: Node | None = None,
+    propagate: Callable[[Path], list[Node | None]] = propagated,
 ) -> list[Node | None]:
     """The gradient of the sum of `loss` for each target, or None where no path leads to it.
 
@@ -37,23 +72,11 @@ def gradients(
         if not on_path.isdisjoint(tape.parents):
             on_path.add(tape)
             crossed.append(tape)
-
-    found: dict[Tape | None, Node] = {}
-    if loss.tape in on_path:
-        found[loss.tape] = seed or literal_like(1, loss)
-    for tape in lines.crediting(reversed(crossed)):
-        dout = found.get(tape) if tape in wanted else found.pop(tape, None)
-        if dout is None or tape.op is None:
-            continue
-        parents = tape.parents
-        pieces = tape.op.gradients(tape, dout, [parent in on_path for parent in parents])
-        for parent, piece in zip(parents, pieces, strict=True):
-            if piece is not None and parent in on_path:
-                earlier = found.get(parent)
-                found[parent] = piece if earlier is None else ew.add(earlier, piece)
+    path = Path(loss, targets, wanted, crossed)
+    found = propagated(path, seed) if seed else propagate(path)
     if not retain:
         liveness.spend(crossed, history)
-    return [found.get(node.tape) for node in targets]
+    return found
 
 
 def history_of(start: Tape | None) -> list[Tape]:
@@ -98,6 +121,17 @@ class _Composite(Op):
         self._forward = forward
         self._backward = backward
 
+    # Each call makes its own, so a history would otherwise never be seen twice.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Composite) and self._meaning() == other._meaning()
+
+    def __hash__(self) -> int:
+        return hash(self._meaning()[0])
+
+    def _meaning(self) -> tuple[object, ...]:
+        rule = self._backward
+        return (rule.func, rule.args, rule.keywords) if isinstance(rule, partial) else (rule,)
+
     def gradients(self, tape: Tape, dout: Node, wanted: Sequence[bool]) -> Gradients:
         inputs, kept = tape.saved[: len(wanted)], tape.saved[len(wanted) :]
         if not flags.no_grad:
@@ -131,6 +165,7 @@ class _Joint(Op):
     """Stands before the outputs of a custom function, and runs its backward once for them all."""
 
     label = "function"
+    has_fixed_gradient = False
 
     def __init__(self, backward: Callable[[Gradients], Gradients], count: int) -> None:
         self._backward = backward
@@ -150,6 +185,7 @@ class _Joint(Op):
 
 class _JointOutput(Op):
     label = "function_output"
+    has_fixed_gradient = False
 
     def __init__(self, joint: _Joint, number: int) -> None:
         self._joint = joint

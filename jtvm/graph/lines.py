@@ -47,6 +47,10 @@ def recording() -> Iterator[None]:
             take_ids_from(count_id)
 
 
+def is_recording() -> bool:
+    return bool(_recordings)
+
+
 def line_of(item: Node | Tape) -> str | None:
     """`file:line`, or None if it was made while nothing was recorded."""
     return item.id.line if isinstance(item.id, _IdWithLine) else None

@@ -24,7 +24,8 @@ CPU = "cpu"
 NO_INPUTS = slice(0)
 ALL_INPUTS = slice(None)
 
-count_id = itertools.count(1).__next__
+_ids = itertools.count(1)
+count_id = _ids.__next__
 _next_id: Callable[[], int] = count_id
 
 
@@ -32,6 +33,11 @@ def take_ids_from(source: Callable[[], int]) -> None:
     """The source must give the numbers of `count_id`."""
     global _next_id  # noqa: PLW0603  # nothing is cheaper for `Node` to look up
     _next_id = source
+
+
+def reserve_ids(count: int) -> int:
+    """The first of `count` ids in a row, which no new node gets."""
+    return next(itertools.islice(_ids, count, None)) - count
 
 
 class Storage(Protocol):
@@ -65,6 +71,8 @@ class Op:
     saves: slice = NO_INPUTS
     # A view is described by its inputs at no cost, and may be far larger than they are.
     is_view: bool = False
+    # Whether equal tapes always give the same graph for the gradient, and do nothing else.
+    has_fixed_gradient: bool = True
 
     @property
     def label(self) -> str:

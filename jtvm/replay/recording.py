@@ -40,6 +40,8 @@ _OWN_VAR, _OWN_NODE, _OWN_BUFFER = _ALONE + 4, _ALONE + 3, _ALONE + 2
 
 
 class _Replayed(Op):
+    has_fixed_gradient = False
+
     def gradient(self, tape: Tape, dout: Node, position: int) -> Node:
         raise GradientError(
             "a result of a jit function cannot be differentiated outside it; "

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from operator import attrgetter
 from sys import getrefcount
+from typing import TypeVar
 
 from jtvm.backends.cpu.host import host_target
 from jtvm.compiler.passes import passes_without
@@ -22,7 +23,11 @@ from jtvm.ir.layout import Layout
 from jtvm.log import is_verbose, log
 from jtvm.runtime import families
 from jtvm.runtime.executable import Executable
+from jtvm.runtime.unfolding import Unfolding, unfold
 from jtvm.settings import PLANNING_FLAGS, flags
+
+T = TypeVar("T")
+State = Sequence[Sequence[Node]]
 
 _MOST_PLANS = 512
 
@@ -30,7 +35,8 @@ _buffer_of = attrgetter("buffer")
 _planning = attrgetter(*PLANNING_FLAGS)
 # Plans by what they were asked for, and by the raw counts that this is worked out from.
 _by_request: dict[Hashable, Executable] = {}
-_by_references: dict[Hashable, Executable] = {}
+_by_references: dict[Hashable, tuple[Executable, Unfolding | None]] = {}
+_UNKNOWN = (None, None)
 
 
 def _references(items: Sequence[object]) -> tuple[int, ...]:
@@ -41,7 +47,7 @@ def _references(items: Sequence[object]) -> tuple[int, ...]:
 (_ALONE,) = _references([object()])
 
 
-def compute(roots: Sequence[Node], state: Sequence[Sequence[Node]] | None = None) -> None:
+def compute(roots: Sequence[Node], state: State | None = None) -> None:
     """Store the roots. For a step, `state` is the old nodes, which may be overwritten, and the new.
 
     Who else can still read a node is told by its reference count: whatever the walk's own edges
@@ -50,30 +56,41 @@ def compute(roots: Sequence[Node], state: Sequence[Sequence[Node]] | None = None
     roots = [root for root in roots if root.buffer is None and not _share_buffer(root)]
     if not roots:
         return
-    marked = roots if state is None else [*roots, *state[0], *state[1]]
-    graph = walk(roots, marked)
-    del marked
+    graph, references = _counted_walk(roots, state)
+    key = (graph.structure, graph.marked, len(roots), references, _planning(flags))
+    executable, unfolding = _by_references.get(key, _UNKNOWN)
+    if executable is None or executable.is_outgrown:
+        if outline := unfold(graph):
+            del graph
+            graph, references = _counted_walk(roots, state)
+        request = _request(graph, len(roots), references, state is not None)
+        executable = _executable_for(graph, request)
+        learnt = outline.unfolding_to(graph, executable.plan.results) if outline else None
+        has_moved = request.layouts != [leaf.buffer.layout for leaf in graph.leaves]
+        if not has_moved and (learnt or not outline):
+            _remember(_by_references, key, (executable, learnt))
+        unfolding = None
+    pending, leaves = unfolding.nodes_of(graph) if unfolding else (graph.pending, graph.leaves)
+    executable.run(pending, leaves)
+    for leaf in leaves:
+        leaf.op = None
+    for place in executable.skipped:
+        node = pending[place]
+        node.hints = (node.hints or Hints())._replace(was_skipped=True)
+    if is_verbose():
+        listed = "".join(f"{describe_briefly(root)}," for root in roots)
+        message = f"All {len(pending)} ops finished, return vars: [{listed}]"
+        log("i", message, verbosity=10, channel="executor.cc")
+
+
+def _counted_walk(roots: Sequence[Node], state: State | None) -> tuple[Walk, tuple[int, ...]]:
+    """The counts are of the pending nodes, and for a step then of the leaves and their buffers."""
+    graph = walk(roots, roots if state is None else [*roots, *state[0], *state[1]])
     liveness.settle([node.tape for node in graph.pending if node.tape])
     references = _references(graph.pending)
     if state is not None:
         references += _references(graph.leaves) + _references(list(map(_buffer_of, graph.leaves)))
-    key = (graph.structure, graph.marked, len(roots), references, _planning(flags))
-    executable = _by_references.get(key)
-    if executable is None or executable.is_outgrown:
-        request = _request(graph, len(roots), references, state is not None)
-        executable = _executable_for(graph, request)
-        if request.layouts == [leaf.buffer.layout for leaf in graph.leaves]:
-            _remember(_by_references, key, executable)
-    executable.run(graph.pending, graph.leaves)
-    for leaf in graph.leaves:
-        leaf.op = None
-    for place in executable.skipped:
-        node = graph.pending[place]
-        node.hints = (node.hints or Hints())._replace(was_skipped=True)
-    if is_verbose():
-        listed = "".join(f"{describe_briefly(root)}," for root in roots)
-        message = f"All {len(graph.pending)} ops finished, return vars: [{listed}]"
-        log("i", message, verbosity=10, channel="executor.cc")
+    return graph, references
 
 
 def request_for(root: Node) -> Request:
@@ -134,10 +151,10 @@ def _packable(leaves: Sequence[Node]) -> frozenset[int]:
     )
 
 
-def _remember(plans: dict[Hashable, Executable], key: Hashable, executable: Executable) -> None:
+def _remember(plans: dict[Hashable, T], key: Hashable, plan: T) -> None:
     if len(plans) >= _MOST_PLANS:
         del plans[next(iter(plans))]
-    plans[key] = executable
+    plans[key] = plan
 
 
 def _executable_for(graph: Walk, request: Request) -> Executable:

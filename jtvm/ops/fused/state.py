@@ -10,21 +10,26 @@ from jtvm import ops
 from jtvm.compiler.translate import owner_of
 from jtvm.errors import DTypeError, JtvmError
 from jtvm.graph import autodiff
+from jtvm.graph.folding import folded
 from jtvm.graph.shapes import broadcast, detach
 from jtvm.graph.sources import literal
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ops.fused.norms import statistic_before
 from jtvm.ops.gradients import own_node
+from jtvm.runtime.recorder import recorders
 from jtvm.var import Var, node_of, wrap
 from jtvm.var.promotion import working_float
 
 
 def reached_gradients(loss: Var, parameters: Sequence[Var], retain_graph: bool) -> list[Var | None]:
-    """As `grad`, but silently None for a parameter that the loss does not depend on."""
+    """As `grad` under `no_grad`, but silently None for a parameter that the loss does not reach."""
     if not isinstance(loss, Var) or node_of(loss).dtype not in FLOATS:
         given = loss.peek() if isinstance(loss, Var) else type(loss).__name__
         raise DTypeError(f"the loss must be a float Var, not {given}")
-    found = autodiff.gradients(node_of(loss), list(map(node_of, parameters)), retain_graph)
+    # A recording for `jit` looks at every node that a plan computes.
+    propagate = autodiff.propagated if recorders else folded
+    targets = list(map(node_of, parameters))
+    found = autodiff.gradients(node_of(loss), targets, retain_graph, propagate=propagate)
     return [None if gradient is None else wrap(own_node(gradient)) for gradient in found]
 
 
