@@ -11,12 +11,10 @@ from jtvm.tuner.database import usable_database, warn_unusable
 from jtvm.tuner.defaults import default_for
 from jtvm.tuner.subject import Subject
 from jtvm.tuner.tuners import log_proposals
-from jtvm.tuner.uses import Choice, Use
+from jtvm.tuner.uses import Choice, MetKernels, Use
 
-_MOST_REMEMBERED = 1 << 16
-
-# Hashes of the kernels that this process has met, and what its searches found.
-_met: set[int] = set()
+_proposed, _relayed = MetKernels(), MetKernels()
+# What the searches of this process found.
 _searched: dict[tuple[Use, Choice], Choice] = {}
 
 
@@ -36,7 +34,7 @@ def choose_schedules(uses: Sequence[Use], plain: bool) -> list[Choice]:
         return known_schedules(uses, plain)
     subjects = list(map(Subject, dict.fromkeys(uses)))
     for subject in subjects:
-        if _is_new("proposals", subject.use, subject.default) and is_verbose():
+        if _proposed.is_new(subject.use, subject.default.schedule) and is_verbose():
             log_proposals(subject.use)
     if flags.jit_search_kernel:
         choices = {subject.use: _search(subject) for subject in subjects}
@@ -44,19 +42,9 @@ def choose_schedules(uses: Sequence[Use], plain: bool) -> list[Choice]:
         choices = {subject.use: subject.default for subject in subjects} | _stored(subjects)
     for use, choice in choices.items():
         call = choice.schedule.template.library_key(choice.schedule.kernel)
-        if call is not None and _is_new("relay", use, choice):
+        if call is not None and _relayed.is_new(use, choice.schedule):
             log("i", f"get_relay_src: @relay_op {call}", verbosity=100, channel="var_relay.cc")
     return [choices[use] for use in uses]
-
-
-def _is_new(topic: str, use: Use, choice: Choice) -> bool:
-    key = hash((topic, choice.schedule, use.options, len(use.kernel.extents)))
-    if key in _met:
-        return False
-    if len(_met) >= _MOST_REMEMBERED:
-        _met.clear()
-    _met.add(key)
-    return True
 
 
 def _stored(subjects: Collection[Subject]) -> dict[Use, Choice]:

@@ -29,6 +29,25 @@ class Choice:
     origin: str
 
 
+class MetKernels:
+    """The latest kernels that a process has met, so that a log tells of each only once."""
+
+    def __init__(self, most: int = 1 << 16) -> None:
+        self._most = most
+        # Oldest first.
+        self._hashes: dict[int, None] = {}
+
+    def is_new(self, use: Use, schedule: Schedule) -> bool:
+        """True the first time that it is asked."""
+        key = hash((schedule, use.options, len(use.kernel.extents)))
+        if key in self._hashes:
+            return False
+        if len(self._hashes) >= self._most:
+            del self._hashes[next(iter(self._hashes))]
+        self._hashes[key] = None
+        return True
+
+
 @dataclass(frozen=True)
 class Task:
     """A kernel to tune: how often a step calls it, and how long one call took there."""

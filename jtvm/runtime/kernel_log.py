@@ -9,13 +9,11 @@ from jtvm.ir.expr import TRUE
 from jtvm.ir.kernel import Apply, Fold, Kernel, Literal, Load, Position, Scalar
 from jtvm.log import is_verbose, log
 from jtvm.schedules.template import Knobs, Schedule
-from jtvm.tuner.uses import Use
+from jtvm.tuner.uses import MetKernels, Use
 
-_MOST_KEYS = 1 << 16
 _FAMILIES = {1: "unary", 2: "binary", 3: "ternary"}
 
-# The hashes of the keys that have run, oldest first.
-_seen: dict[int, None] = {}
+_announced = MetKernels()
 
 
 class KernelLog:
@@ -28,7 +26,7 @@ class KernelLog:
         self._has_run = False
 
     def announce(self) -> None:
-        is_new = not self._has_run and self._claim_key()
+        is_new = not self._has_run and _announced.is_new(self._use, self._schedule)
         self._has_run = True
         if not is_verbose():
             return
@@ -39,15 +37,6 @@ class KernelLog:
             kind = "op" if channel == "op.cc" else "fused op"
             message = f"Jit {kind} key found: {key} jit op entry: {self._entry:#x}"
             log("i", message, verbosity=100, channel=channel)
-
-    def _claim_key(self) -> bool:
-        key = hash((self._schedule, self._use.options, len(self._use.kernel.extents)))
-        if key in _seen:
-            return False
-        if len(_seen) >= _MOST_KEYS:
-            del _seen[next(iter(_seen))]
-        _seen[key] = None
-        return True
 
     @cached_property
     def _line(self) -> tuple[str, str]:

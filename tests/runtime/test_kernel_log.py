@@ -8,6 +8,7 @@ import jtvm as jt
 from jtvm.runtime import kernel_log
 from jtvm.schedules.cpu.templates import Elementwise
 from jtvm.testing import find_log_with_re
+from jtvm.tuner.uses import MetKernels
 from tests.kernels import run, whole_numbers
 
 pytestmark = pytest.mark.usefixtures("nothing_pending")
@@ -63,12 +64,13 @@ def test_a_key_that_ran_unlogged_is_found_but_another_rank_is_not():
 
 
 def test_only_so_many_keys_are_remembered(monkeypatch):
-    monkeypatch.setattr(kernel_log, "_MOST_KEYS", 2)
-    monkeypatch.setattr(kernel_log, "_seen", {})
-    for _ in range(4):
-        with fresh_options():
-            doubled(9)()
-    assert len(kernel_log._seen) == 2
+    monkeypatch.setattr(kernel_log, "_announced", MetKernels(most=2))
+    with fresh_options():
+        # The last two are new plans for kernels that have run, and the oldest kernel is forgotten.
+        shapes = [(9,), (3, 3), (2, 2, 2), (3, 4), (13,)]
+        lines = [logged(doubled(*shape)) for shape in shapes]
+    found = [find_log_with_re(logs, "key (not )?found") for logs in lines[3:]]
+    assert found == [[""], ["not "]]
 
 
 def test_a_library_call_is_logged_as_an_operator(monkeypatch):

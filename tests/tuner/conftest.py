@@ -5,6 +5,7 @@ import pytest
 from jtvm.runtime import executor
 from jtvm.tuner import selection
 from jtvm.tuner.database import Database
+from jtvm.tuner.uses import MetKernels
 
 
 @pytest.fixture
@@ -22,7 +23,7 @@ def next_run(nothing_pending):
     def forget():
         for known in (executor._by_request, executor._by_references):
             known.clear()
-        selection._met.clear()
+        selection._proposed, selection._relayed = MetKernels(), MetKernels()
         selection._searched.clear()
 
     with mock.patch.multiple(executor, _by_request={}, _by_references={}):
