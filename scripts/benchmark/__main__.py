@@ -1,7 +1,6 @@
 """Benchmark jtvm beside each peer that is installed. Fails if their results disagree."""
 
 import argparse
-import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +10,7 @@ from scripts.benchmark import layouts
 from scripts.benchmark.contenders import JTVM, OWN, PEERS, contenders_for, installed
 from scripts.benchmark.machine import describe_machine
 from scripts.benchmark.matmul import NUMPY, measure_matmul
-from scripts.benchmark.process import WorkerError
+from scripts.benchmark.process import WorkerError, exit_status, save_record
 from scripts.benchmark.report import LEGEND, matmul_report, training_report
 from scripts.benchmark.summary import summary
 from scripts.benchmark.timing import Schedule
@@ -100,13 +99,10 @@ def main() -> int:
             agreed = False
         if not agreed:
             failed.append(name)
-        if arguments.json:
-            arguments.json.write_text(json.dumps(record, indent=2) + "\n")
+        save_record(arguments.json, record)
 
     print(summary(trained), end="")
-    if failed:
-        print(f"FAILED: {', '.join(failed)}")
-    return 1 if failed else 0
+    return exit_status(failed)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
-"""A worker process that stays alive and answers calls, so that frameworks can take turns."""
+"""Workers that stay alive and answer calls, so that frameworks take turns, and a command's end."""
 
 import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -56,3 +57,24 @@ def serve(server: object) -> None:
     for line in sys.stdin:
         method, *arguments = json.loads(line)
         print(json.dumps(getattr(server, method)(*arguments)), file=replies, flush=True)
+
+
+def save_record(file: Path | None, record: dict[str, Any]) -> None:
+    """For `--json`, if it was given."""
+    if file:
+        file.write_text(json.dumps(record, indent=2) + "\n")
+
+
+def exit_status(failed: Sequence[str]) -> int:
+    """Also prints what failed."""
+    if failed:
+        print(f"FAILED: {'; '.join(failed)}")
+    return 1 if failed else 0
+
+
+def run_command(main: Callable[[], int]) -> NoReturn:
+    """End with its status. A worker that died has printed its traceback, and needs no second."""
+    try:
+        sys.exit(main())
+    except WorkerError as error:
+        sys.exit(str(error))

@@ -1,7 +1,6 @@
 """How memory, planning and step time grow with the batch and with the depth, beside PyTorch."""
 
 import argparse
-import json
 import math
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from scripts.benchmark.agreement import TOLERANCES
 from scripts.benchmark.arguments import count
 from scripts.benchmark.contenders import EAGER, JTVM, Contender, installed
 from scripts.benchmark.machine import describe_machine, warm_environment
-from scripts.benchmark.process import Worker, WorkerError, start_worker
+from scripts.benchmark.process import Worker, exit_status, run_command, save_record, start_worker
 from scripts.benchmark.tables import number, table, verdict
 from scripts.benchmark.timing import Schedule, take_turns
 from scripts.benchmark.workloads import WORKLOADS
@@ -124,17 +123,11 @@ def main() -> int:
         rows = measure(name, arguments.factor, arguments.rounds)
         print(report(name, rows, arguments.factor), flush=True)
         record[name] = list(map(asdict, rows))
-        if arguments.json:
-            arguments.json.write_text(json.dumps(record, indent=2) + "\n")
+        save_record(arguments.json, record)
         if not all(agrees(name, row) for row in rows):
             failed.append(name)
-    if failed:
-        print(f"FAILED: {', '.join(failed)}")
-    return 1 if failed else 0
+    return exit_status(failed)
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except WorkerError as error:
-        sys.exit(str(error))
+    run_command(main)

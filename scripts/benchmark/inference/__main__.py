@@ -1,7 +1,6 @@
 """Time ResNet inference in jtvm beside each peer that is installed. Fails if they disagree."""
 
 import argparse
-import json
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -16,7 +15,7 @@ from scripts.benchmark.arguments import count
 from scripts.benchmark.contenders import OWN, PEERS, Contender, contenders_for, installed
 from scripts.benchmark.inference.networks import NETWORKS
 from scripts.benchmark.machine import describe_machine, warm_environment
-from scripts.benchmark.process import Worker, WorkerError, start_worker
+from scripts.benchmark.process import Worker, exit_status, run_command, save_record, start_worker
 from scripts.benchmark.tables import number, quartiles, table, verdict
 from scripts.benchmark.timing import Schedule, Timing, take_turns
 
@@ -98,17 +97,11 @@ def main() -> int:
                 results = measure(workers, network, batch, arguments.size, arguments.rounds)
                 print(report(title, results), flush=True)
                 record[title] = list(map(asdict, results))
-                if arguments.json:
-                    arguments.json.write_text(json.dumps(record, indent=2) + "\n")
+                save_record(arguments.json, record)
                 if any(result.error > TOLERANCE for result in results):
                     failed.append(title)
-    if failed:
-        print(f"FAILED: {'; '.join(failed)}")
-    return 1 if failed else 0
+    return exit_status(failed)
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except WorkerError as error:
-        sys.exit(str(error))
+    run_command(main)
