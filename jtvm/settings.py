@@ -27,7 +27,6 @@ PLANNING_FLAGS = (
     "use_winograd",
 )
 
-_UNSET = object()
 _MISSING_DEVICES = {"use_cuda": "CUDA", "use_acl": "Ascend"}
 _LOOP_KNOB = re.compile(r"(split|order|relay)([0-9]{1,9})")
 _watchers: dict[str, Callable[[Any], None]] = {}
@@ -87,7 +86,8 @@ class Flags(threading.local):
             self.__dict__[name] = value
         else:
             setattr(Flags, name, value)
-        _notify(name)
+        if name in _watchers:
+            _notify(name)
 
     @property
     def stat_allocator_total_alloc_call(self) -> int:
@@ -116,8 +116,7 @@ def watch_flag(name: str, watcher: Callable[[Any], None]) -> None:
 
 
 def _notify(name: str) -> None:
-    if name in _watchers:
-        _watchers[name](getattr(flags, name))
+    _watchers[name](getattr(flags, name))
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -167,20 +166,22 @@ class flag_scope:
 
     def __enter__(self) -> None:
         own = flags.__dict__
-        self._outer.append({name: own.get(name, _UNSET) for name in self._values})
+        self._outer.append(own.copy())
         for name, value in self._values.items():
             merges = name == "compile_options"
             own[name] = MappingProxyType({**flags.compile_options, **value}) if merges else value
-            _notify(name)
+            if name in _watchers:
+                _notify(name)
 
     def __exit__(self, *exception: object) -> None:
-        own = flags.__dict__
-        for name, value in self._outer.pop().items():
-            if value is _UNSET:
-                del own[name]
+        own, outer = flags.__dict__, self._outer.pop()
+        for name in self._values:
+            if name in outer:
+                own[name] = outer[name]
             else:
-                own[name] = value
-            _notify(name)
+                del own[name]
+            if name in _watchers:
+                _notify(name)
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from operator import attrgetter
-from typing import NamedTuple
 
 from jtvm.errors import GradientError
 from jtvm.graph import elementwise as ew
 from jtvm.graph import lines, liveness
-from jtvm.graph.node import ALL_INPUTS, Node, Op, Tape, record
+from jtvm.graph.node import ALL_INPUTS, Node, Op, Tape, by_age, record
 from jtvm.graph.shapes import detach
 from jtvm.graph.sources import literal, literal_like
 from jtvm.settings import flags
@@ -21,33 +20,36 @@ Gradients = Sequence[Node | None]
 gradient_watchers: list[Callable[[Node, Sequence[Node]], None]] = []
 
 
-class Path(NamedTuple):
+@dataclass(slots=True)
+class Path:
     """`crossed` leads from the targets' tapes, the `wanted` ones, to the loss, oldest first."""
 
     loss: Node
     targets: Sequence[Node]
     wanted: set[Tape]
     crossed: list[Tape]
+    # Both of those.
+    on_path: set[Tape | None]
 
 
 def propagated(path: Path, seed: Node | None = None) -> list[Node | None]:
     """The gradient of each target. `seed` weights the sum of the loss."""
-    loss, targets, wanted, crossed = path
-    on_path: set[Tape | None] = {*wanted, *crossed}
+    loss, wanted, on_path = path.loss, path.wanted, path.on_path
+    is_on_path = on_path.__contains__
     found: dict[Tape | None, Node] = {}
     if loss.tape in on_path:
         found[loss.tape] = seed or literal_like(1, loss)
-    for tape in lines.crediting(reversed(crossed)):
+    for tape in lines.crediting(reversed(path.crossed)):
         dout = found.get(tape) if tape in wanted else found.pop(tape, None)
         if dout is None or tape.op is None:
             continue
         parents = tape.parents
-        pieces = tape.op.gradients(tape, dout, [parent in on_path for parent in parents])
+        pieces = tape.op.gradients(tape, dout, list(map(is_on_path, parents)))
         for parent, piece in zip(parents, pieces, strict=True):
             if piece is not None and parent in on_path:
                 earlier = found.get(parent)
                 found[parent] = piece if earlier is None else ew.add(earlier, piece)
-    return [found.get(node.tape) for node in targets]
+    return [found.get(node.tape) for node in path.targets]
 
 
 def gradients(
@@ -72,7 +74,7 @@ def gradients(
         if not on_path.isdisjoint(tape.parents):
             on_path.add(tape)
             crossed.append(tape)
-    path = Path(loss, targets, wanted, crossed)
+    path = Path(loss, targets, wanted, crossed, on_path)
     found = propagated(path, seed) if seed else propagate(path)
     if not retain:
         liveness.spend(crossed, history)
@@ -89,7 +91,7 @@ def history_of(start: Tape | None) -> list[Tape]:
             if parent is not None and parent not in seen and not parent.stopped:
                 seen.add(parent)
                 tapes.append(parent)
-    tapes.sort(key=attrgetter("id"))
+    tapes.sort(key=by_age)
     return tapes
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from jtvm.graph import lines
 from jtvm.graph.autodiff import Path, propagated
-from jtvm.graph.node import Node, Op, count_id, reserve_ids
+from jtvm.graph.node import Node, Op, by_age, count_id, reserve_ids, signature_of
 from jtvm.graph.shapes import Reshape
 from jtvm.ir.dtypes import Shape
 from jtvm.settings import flags
@@ -25,7 +25,6 @@ _FEWEST_TAPES = 12
 _MOST_HISTORIES = 32
 
 _operation = attrgetter("op", "args", "shape", "dtype")
-_signature = attrgetter("shape", "dtype")
 
 
 class _Row(NamedTuple):
@@ -138,7 +137,7 @@ def _structure_of(path: Path) -> tuple[Hashable, list[Node]]:
         tuple(map(len, chain(parents, saved))),
         tuple(map(places.get, chain(targets, *parents))),  # type: ignore[arg-type]
         tuple(map(positions.__getitem__, chain.from_iterable(saved))),
-        tuple(map(_signature, positions)),
+        tuple(map(signature_of, positions)),
     )
     return key, list(positions)
 
@@ -160,4 +159,4 @@ def _made_for(results: Sequence[Node | None], saved: Sequence[Node]) -> list[Nod
         fresh = [source for source in dict.fromkeys(node.inputs) if source not in seen]
         seen.update(fresh)
         made += fresh
-    return sorted(made, key=attrgetter("id"))
+    return sorted(made, key=by_age)

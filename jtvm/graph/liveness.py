@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Iterable, Sequence
 
 from jtvm.errors import GradientError
-from jtvm.graph.node import Node, Op, Tape
+from jtvm.graph.node import Node, Op, Tape, by_age
 
 # The nodes of all Vars, by id. No two Vars hold the same node.
 held: dict[int, Node] = {}
@@ -87,16 +87,21 @@ def _is_live(tape: Tape) -> bool:
 
 def settle(tapes: Iterable[Tape]) -> None:
     """Link the tapes and their ancestors, and cut those that have nothing held upstream."""
-    _bury_the_dead()
-    fresh = [tape for tape in tapes if tape.children is None and tape.op is not SPENT]
-    for tape in fresh:
-        tape.children = []
+    if _dead:
+        _bury_the_dead()
+    fresh = []
+    for tape in tapes:
+        if tape.children is None and tape.op is not SPENT:
+            tape.children = []
+            fresh.append(tape)
+    if not fresh:
+        return
     for tape in fresh:
         for parent in tape.parents:
             if parent is not None and parent.children is None and parent.op is not SPENT:
                 parent.children = []
                 fresh.append(parent)
-    fresh.sort(key=lambda tape: tape.id)
+    fresh.sort(key=by_age)
     for tape in fresh:
         for parent in tape.parents:
             if parent is not None and parent.children is not None and _is_live(parent):

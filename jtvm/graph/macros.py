@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 
 from jtvm.graph.autodiff import gradients
 from jtvm.graph.indexing import Concat, Scatter
-from jtvm.graph.node import ALL_INPUTS, Node, Op, Tape, apply
+from jtvm.graph.node import ALL_INPUTS, Node, Op, Tape, apply, signature_of
 from jtvm.graph.shapes import Reduce
 from jtvm.graph.walk import in_order
 from jtvm.ir.dtypes import FLOATS, Shape
@@ -97,7 +97,7 @@ def macro(formula: Callable[..., Node]) -> Callable[..., Node]:
         return Macro(name, partial(formula, *settings), signature)
 
     def call(nodes: Sequence[Node], *settings: Hashable) -> Node:
-        node = traced(settings, tuple([(n.shape, n.dtype) for n in nodes]))(tuple(nodes))
+        node = traced(settings, tuple(map(signature_of, nodes)))(tuple(nodes))
         assert node is not None
         return node
 

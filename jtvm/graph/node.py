@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
@@ -24,6 +25,9 @@ CPU = "cpu"
 NO_INPUTS = slice(0)
 ALL_INPUTS = slice(None)
 
+by_age = attrgetter("id")
+signature_of = attrgetter("shape", "dtype")
+_tape_of = attrgetter("tape")
 _ids = itertools.count(1)
 count_id = _ids.__next__
 _next_id: Callable[[], int] = count_id
@@ -156,7 +160,7 @@ class Tape:
         self.name = node.name
         self.op = op
         self.args = node.args
-        self.parents: Sequence[Tape | None] = [source.tape for source in inputs]
+        self.parents: Sequence[Tape | None] = tuple(map(_tape_of, inputs))
         self.saved = inputs[op.saves] if op else ()
         self.stopped = False
         # Both are set when the tape outlives a sync: see `liveness`.

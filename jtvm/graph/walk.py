@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable
-from operator import attrgetter
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from jtvm.graph.elementwise import PHILOX, Elementwise
-from jtvm.graph.node import Node
+from jtvm.graph.node import Node, by_age
 from jtvm.ir.sizes import typical
 
-_by_age = attrgetter("id")
 _DEEPEST_PRODUCT = 24
 
 
-class Walk(NamedTuple):
+@dataclass(slots=True)
+class Walk:
     """`pending` is in order of creation, and `leaves`, the stored inputs, in order of use.
 
     A node's place is its index in `pending`, or the complement of its index in `leaves`.
@@ -30,31 +29,31 @@ class Walk(NamedTuple):
 
 def walk(roots: Iterable[Node], marked: Iterable[Node]) -> Walk:
     """Walk what the pending `roots` need, and report the places of the `marked` nodes."""
-    pending = list(dict.fromkeys(roots))
-    seen = set(pending)
+    places = dict.fromkeys(roots, 0)
+    pending = list(places)
     for node in pending:
         for source in node.inputs:
-            if source.buffer is None and source not in seen:
-                seen.add(source)
+            if source.buffer is None and source not in places:
+                places[source] = 0
                 pending.append(source)
-    pending.sort(key=_by_age)
+    pending.sort(key=by_age)
 
-    places = dict(zip(pending, range(len(pending)), strict=True))
     leaves: list[Node] = []
     structure: list[Hashable] = []
-    note = structure.append
-    for node in pending:
-        note(node.op)
+    for number, node in enumerate(pending):
+        places[node] = number
+        structure.append(node.op)
         if node.hints is not None:
-            note(node.hints)
+            structure.append(node.hints)
         for source in node.inputs:
             place = places.get(source)
             if place is None:
                 place = places[source] = ~len(leaves)
                 leaves.append(source)
                 buffer = source.buffer
-                note((source.shape, source.dtype, buffer.layout, buffer.is_constant))
-            note(place)
+                digits = buffer.layout and buffer.layout.digits
+                structure.append((source.shape, source.dtype, digits, buffer.is_constant))
+            structure.append(place)
     return Walk(pending, leaves, tuple(structure), tuple(map(places.get, marked)))
 
 
@@ -66,7 +65,7 @@ def in_order(roots: Iterable[Node]) -> list[Node]:
         fresh = [source for source in dict.fromkeys(node.inputs) if source not in seen]
         seen.update(fresh)
         found += fresh
-    return sorted(found, key=_by_age)
+    return sorted(found, key=by_age)
 
 
 def is_inflated(node: Node) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from jtvm.errors import ArgumentError
 from jtvm.graph import elementwise as ew
-from jtvm.graph.node import Node
+from jtvm.graph.node import Node, apply
 from jtvm.graph.sources import literal, literal_like
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ops.creation import cast
@@ -94,9 +94,15 @@ def unary(x: Operand, op: str) -> Var:
 
 def _function(name: str) -> Callable[[Operand], Var]:
     build = _BUILDERS[name]
+    # For these dtypes every builder comes down to the operator of its name, if there is one.
+    op = ew.UNARY.get(name)
+    direct = op.takes & {"float32", "float64"} if op else ()
 
     def function(x: Operand) -> Var:
-        return wrap(build(as_node(x)))
+        node = as_node(x)
+        if op and node.dtype in direct:
+            return wrap(apply(op, (node,), node.shape, node.dtype))
+        return wrap(build(node))
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"Elementwise `{name}`."

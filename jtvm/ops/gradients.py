@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, ClassVar, overload
 
 from jtvm.errors import DTypeError
 from jtvm.graph import autodiff
@@ -19,18 +19,27 @@ if TYPE_CHECKING:
     from jtvm.var.variable import Var
 
 
-class no_grad(flag_scope):
+class _GradientScope(flag_scope):
+    _own: ClassVar[dict[str, int]]
+
+    def __init__(self, **others: Any) -> None:
+        if others:
+            super().__init__(**{**others, **self._own})
+        else:
+            # These need no check, and such a scope may be around a single operator.
+            self._values, self._outer = self._own, []
+
+
+class no_grad(_GradientScope):
     """A scope or decorator under which new Vars are stopped and record no history."""
 
-    def __init__(self, **others: Any) -> None:
-        super().__init__(**{**others, "no_grad": 1})
+    _own: ClassVar[dict[str, int]] = {"no_grad": 1}
 
 
-class enable_grad(flag_scope):
+class enable_grad(_GradientScope):
     """A scope or decorator that undoes an outer `no_grad`."""
 
-    def __init__(self, **others: Any) -> None:
-        super().__init__(**{**others, "no_grad": 0})
+    _own: ClassVar[dict[str, int]] = {"no_grad": 0}
 
 
 def _float_node(var: object, role: str) -> Node:
@@ -52,18 +61,21 @@ def grad(loss: Var, targets: Var | Iterable[Var], retain_graph: bool = True) -> 
     A target that the loss does not reach, or that is stopped, gets zeros and a warning. The
     results can be differentiated again, unless they are made under `no_grad`.
     """
-    if isinstance(targets, Handle) or not isinstance(targets, Iterable):
+    if type(targets) is not list and (
+        isinstance(targets, Handle) or not isinstance(targets, Iterable)
+    ):
         return grad(loss, [targets], retain_graph)[0]
     # The list keeps the Vars of a generator alive, and with them their place in the history.
     wanted = list(targets)
     nodes = [_float_node(target, "a target") for target in wanted]
     found = autodiff.gradients(_float_node(loss, "the loss"), nodes, retain_graph)
-    for target in wanted:
-        target._is_state = True
-    return [
-        wrap(_zeros_for(node, position) if gradient is None else own_node(gradient))
-        for position, (node, gradient) in enumerate(zip(nodes, found, strict=True))
-    ]
+    results = []
+    for position, gradient in enumerate(found):
+        wanted[position]._is_state = True
+        results.append(
+            wrap(own_node(gradient) if gradient else _zeros_for(nodes[position], position))
+        )
+    return results
 
 
 def own_node(gradient: Node) -> Node:

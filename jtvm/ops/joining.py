@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,10 @@ import numpy as np
 from jtvm.errors import ArgumentError, DTypeError, ShapeError
 from jtvm.graph import indexing
 from jtvm.graph.elementwise import cast
+from jtvm.graph.indexing import IndexMap, band
 from jtvm.graph.node import Node
+from jtvm.graph.sources import OP_CACHE_SIZE
+from jtvm.ir.dtypes import Shape
 from jtvm.ops.reshaping import with_new_axis
 from jtvm.var.arguments import Ints, as_axis, integer, integers
 from jtvm.var.handle import wrap
@@ -49,16 +53,19 @@ def stack(x: Iterable[Operand], dim: int = 0, *, axis: int | None = None) -> Var
     return wrap(indexing.concat([with_new_axis("stack", node, along) for node in nodes], along))
 
 
-def _cut(node: Node, axis: int, sizes: Sequence[int]) -> list[Var]:
+@lru_cache(OP_CACHE_SIZE)
+def _bands(shape: Shape, axis: int, sizes: tuple[int, ...]) -> list[IndexMap]:
     starts = itertools.accumulate(sizes, initial=0)
-    return [
-        wrap(indexing.reindex(node, indexing.band(node.shape, axis, start, size)))
-        for start, size in zip(starts, sizes, strict=False)
-    ]
+    return [band(shape, axis, start, size) for start, size in zip(starts, sizes, strict=False)]
 
 
-def _even_sizes(extent: int, size: int) -> list[int]:
-    return [min(size, extent - start) for start in range(0, extent, size)] or [0]
+def _cut(node: Node, axis: int, sizes: tuple[int, ...]) -> list[Var]:
+    return [wrap(indexing.reindex(node, place)) for place in _bands(node.shape, axis, sizes)]
+
+
+def _even_sizes(extent: int, size: int) -> tuple[int, ...]:
+    count, rest = divmod(extent, size)
+    return (size,) * count + ((rest,) if rest or not count else ())
 
 
 def split(x: Operand, split_size: Ints, dim: int = 0) -> tuple[Var, ...]:
@@ -66,7 +73,7 @@ def split(x: Operand, split_size: Ints, dim: int = 0) -> tuple[Var, ...]:
     node = as_node(x)
     axis = as_axis("split", dim, node.shape)
     extent = node.shape[axis]
-    sizes: Sequence[int] = integers(split_size, "split: the sizes")
+    sizes = integers(split_size, "split: the sizes")
     if isinstance(split_size, int | np.integer):
         if sizes[0] < 1:
             raise ArgumentError(f"split: the size of a piece must be positive, not {split_size}")
@@ -85,4 +92,4 @@ def chunk(x: Operand, chunks: int, dim: int = 0) -> list[Var]:
     count, extent = integer(chunks, "chunk: the number of pieces"), node.shape[axis]
     if count < 1:
         raise ArgumentError(f"chunk: the number of pieces must be positive, not {count}")
-    return _cut(node, axis, _even_sizes(extent, -(-extent // count)) if extent else [0] * count)
+    return _cut(node, axis, _even_sizes(extent, -(-extent // count)) if extent else (0,) * count)

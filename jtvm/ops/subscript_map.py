@@ -7,6 +7,7 @@ and index lists its extras, so `data[i : i + 32]` is the same operator for every
 from __future__ import annotations
 
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,9 @@ _NEW_AXIS = "new"  # (_NEW_AXIS, length)
 _LIST = "list"  # (_LIST, shape, whether it may hold negative indices)
 Form = tuple[Any, ...]
 
+_BASIC = frozenset(map(type, (0, None, ...)))
+_parts_of = attrgetter("start", "stop", "step")
+
 Item = int | slice | bool | None | Node | NDArray[Any]
 
 
@@ -44,6 +48,24 @@ class Subscript(NamedTuple):
 
 def parse_subscript(shape: Shape, key: Any, check_now: bool = False) -> Subscript:
     """What `key` selects of `shape`. With `check_now`, index Vars are computed and checked."""
+    spelling: list[Any] = []
+    for item in key if type(key) is tuple else (key,):
+        if type(item) in _BASIC:
+            spelling.append(item)
+        elif type(item) is slice and _BASIC.issuperset(map(type, parts := _parts_of(item))):
+            spelling.append(parts)
+        else:
+            return _parsed(shape, key, check_now)
+    return _parsed_basic(shape, tuple(spelling))
+
+
+@lru_cache(OP_CACHE_SIZE)
+def _parsed_basic(shape: Shape, spelling: tuple[Any, ...]) -> Subscript:
+    """A subscript with no index lists. Slices cannot be hashed, so they are given as tuples."""
+    return _parsed(shape, tuple([slice(*x) if type(x) is tuple else x for x in spelling]), False)
+
+
+def _parsed(shape: Shape, key: Any, check_now: bool) -> Subscript:
     forms: list[Form] = []
     extras: list[Node] = []
     args: list[int] = []
@@ -73,8 +95,6 @@ def parse_subscript(shape: Shape, key: Any, check_now: bool = False) -> Subscrip
 
 def _items(shape: Shape, key: Any) -> list[Item]:
     """The items of the subscript, with masks and `...` spelled out axis by axis."""
-    if type(key) is slice or type(key) is int:
-        return [key]
     given = [_plain(item) for item in key] if isinstance(key, tuple) else [_plain(key)]
     spare = len(shape) - sum(map(_axes_taken, given))
     if spare < 0:

@@ -27,16 +27,17 @@ def getitem(x: Operand, slices: Any) -> Var:
     mapping, extras, args = parse_subscript(node.shape, slices)
     result = wrap(indexing.reindex(node, mapping, 0, extras, args))
     if isinstance(x, Handle) and _only_integers(slices):
-        inherited = [
-            Origin(var, shape, (path + args)[: len(shape)]) for var, shape, path in x._origins
-        ]
-        result._origins = (Origin(weakref.ref(x), node.shape, args), *inherited)
+        result._origins = (Origin(weakref.ref(x), node.shape, args),)
+        for var, shape, path in x._origins:
+            result._origins += (Origin(var, shape, (path + args)[: len(shape)]),)
     return result
 
 
 def _only_integers(key: Any) -> bool:
-    items = key if isinstance(key, tuple) else (key,)
-    return all(type(item) is int or isinstance(item, np.integer) for item in items)
+    for item in key if isinstance(key, tuple) else (key,):
+        if type(item) is not int and not isinstance(item, np.integer):
+            return False
+    return True
 
 
 def setitem(x: Operand, slices: Any, y: Operand) -> Var:

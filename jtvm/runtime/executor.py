@@ -31,6 +31,7 @@ State = Sequence[Sequence[Node]]
 
 _MOST_PLANS = 512
 
+_tape_of = attrgetter("tape")
 _buffer_of = attrgetter("buffer")
 _planning = attrgetter(*PLANNING_FLAGS)
 # Plans by what they were asked for, and by the raw counts that this is worked out from.
@@ -53,7 +54,7 @@ def compute(roots: Sequence[Node], state: State | None = None) -> None:
     Who else can still read a node is told by its reference count: whatever the walk's own edges
     do not explain is a Var, a tape, or a pending node that is not part of this sync.
     """
-    roots = [root for root in roots if root.buffer is None and not _share_buffer(root)]
+    roots = list(filter(_needs_plan, roots))
     if not roots:
         return
     graph, references = _counted_walk(roots, state)
@@ -86,7 +87,7 @@ def compute(roots: Sequence[Node], state: State | None = None) -> None:
 def _counted_walk(roots: Sequence[Node], state: State | None) -> tuple[Walk, tuple[int, ...]]:
     """The counts are of the pending nodes, and for a step then of the leaves and their buffers."""
     graph = walk(roots, roots if state is None else [*roots, *state[0], *state[1]])
-    liveness.settle([node.tape for node in graph.pending if node.tape])
+    liveness.settle(filter(None, map(_tape_of, graph.pending)))
     references = _references(graph.pending)
     if state is not None:
         references += _references(graph.leaves) + _references(list(map(_buffer_of, graph.leaves)))
@@ -99,17 +100,18 @@ def request_for(root: Node) -> Request:
     return _request(graph, 1, _references(graph.pending), is_step=False)
 
 
-def _share_buffer(root: Node) -> bool:
-    """A reshape of a stored node needs no plan."""
+def _needs_plan(root: Node) -> bool:
+    """A reshape of a stored node needs none: it is given that node's buffer here."""
     owner = root
     while isinstance(owner.op, Reshape):
         owner = owner.inputs[0]
     if owner.buffer is None:
-        return False
-    root.buffer, root.op, root.inputs, owner.op = owner.buffer, None, (), None
-    if root.tape:
-        liveness.settle([root.tape])
-    return True
+        return True
+    if root.buffer is None:
+        root.buffer, root.op, root.inputs, owner.op = owner.buffer, None, (), None
+        if root.tape:
+            liveness.settle([root.tape])
+    return False
 
 
 def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: bool) -> Request:

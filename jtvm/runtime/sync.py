@@ -56,6 +56,12 @@ def _by_the_way(latest: float) -> list[Node]:
     return [node for node in _unconsumed(ids) if not _is_bare_view(node) and not is_inflated(node)]
 
 
+def _earlier_than(wanted: Sequence[Node]) -> Sequence[Node]:
+    for node in wanted:
+        unswept.pop(node.id, None)
+    return _by_the_way(max(node.id for node in wanted)) if unswept else ()
+
+
 def _is_bare_view(node: Node) -> bool:
     return isinstance(node.op, Broadcast | Reindex)
 
@@ -90,8 +96,7 @@ def sync(nodes: Sequence[Node], weak: bool = True) -> None:
     with lock:
         pending = [node for node in nodes if node.buffer is None]
         if pending:
-            others = _by_the_way(max(node.id for node in pending)) if weak else []
-            _compute_with(pending, others)
+            _compute_with(pending, _earlier_than(pending) if weak else ())
             random_state.fold_draws()
             if weak and not unswept:
                 backlog.clear()

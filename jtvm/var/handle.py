@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, overload
 from jtvm.errors import DTypeError
 from jtvm.graph import liveness
 from jtvm.graph.autodiff import alias
-from jtvm.graph.liveness import held, hold, release
+from jtvm.graph.liveness import held, hold, release, unswept
 from jtvm.graph.node import Hints, Node, Tape
 from jtvm.graph.options import current_options, note_options, options_of, replace_options
 from jtvm.graph.shapes import detach
@@ -130,10 +130,26 @@ class Handle:
             replace_options(self._node, current_options())
 
 
-def wrap(node: Node, is_scalar: bool = False) -> Var:
-    """A Var for the node, or for an alias of it if another Var holds it."""
-    var = _allocate(Handle._var_class)
-    bind(var, node, is_scalar)
+def wrap(node: Node, is_scalar: bool = False, blank: Var | None = None) -> Var:
+    """A Var for the node, or for an alias of it if another Var holds it.
+
+    `blank` is a Var whose constructor is running. Every operator ends here, so `hold` is inlined.
+    """
+    var = _allocate(Handle._var_class) if blank is None else blank
+    if node.id in held:
+        node = alias(node)
+    if node.tape is None and not flags.no_grad and node.dtype in FLOATS:
+        node.tape = Tape(node)
+    if flags.compile_options:
+        note_options([node])
+    var._node = node
+    var._is_scalar = is_scalar
+    var._origins = ()
+    held[node.id] = node
+    if node.buffer is None:
+        unswept[node.id] = node
+    if backlog.add_var() or not flags.lazy_execution:
+        _catch_up(node)
     return var
 
 
@@ -147,22 +163,6 @@ def adopt(node: Node, is_scalar: bool) -> Var:
 
 def node_of(var: Var) -> Node:
     return var._node
-
-
-def bind(var: Handle, node: Node, is_scalar: bool) -> None:
-    """Give a new Var its first node."""
-    if node.id in held:
-        node = alias(node)
-    if node.tape is None and not flags.no_grad and node.dtype in FLOATS:
-        node.tape = Tape(node)
-    if flags.compile_options:
-        note_options([node])
-    var._node = node
-    var._is_scalar = is_scalar
-    var._origins = ()
-    hold(node)
-    if backlog.add_var() or not flags.lazy_execution:
-        _catch_up(node)
 
 
 def rebind(var: Handle, node: Node) -> None:

@@ -28,7 +28,7 @@ from jtvm.ops import (
     subscripts,
 )
 from jtvm.ops.fused import softmax as softmaxes
-from jtvm.var.handle import Handle, bind, keep, rebind, wrap
+from jtvm.var.handle import Handle, keep, rebind, wrap
 from jtvm.var.operands import Operand, array_node
 from jtvm.var.promotion import DTypeLike
 from jtvm.var.readable import Readable
@@ -62,7 +62,7 @@ class Var(Readable):
     def __init__(self, data: Operand, dtype: DTypeLike = None) -> None:
         """A copy of `data`, as `jt.array` makes it."""
         node = creation.copied_node(data, dtype)
-        bind(self, node, math.prod(node.shape) == 1)
+        wrap(node, math.prod(node.shape) == 1, self)
 
     def _become(self, node: Node, is_scalar: builtins.bool = False) -> Self:
         self._is_scalar, self._origins = is_scalar, ()
