@@ -17,9 +17,13 @@ class Activity:
     """The schedules that ran, in order; the plans that ran; the plans and kernels that were new."""
 
     schedules: list = field(default_factory=list)
-    runs: int = 0
+    plans: list = field(default_factory=list)
     planned: list = field(default_factory=list)
     new_kernels: list = field(default_factory=list)
+
+    @property
+    def runs(self):
+        return len(self.plans)
 
     @property
     def templates(self):
@@ -33,7 +37,7 @@ def watch():
 
     def recorded(executable, *arguments):
         activity.schedules += executable.schedules
-        activity.runs += 1
+        activity.plans.append(executable.plan)
         return run(executable, *arguments)
 
     with (

@@ -20,6 +20,7 @@ from jtvm.backends.cpu.pool import system_block
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.layout import aligned_bytes
 from jtvm.tuner.contention import Contention
+from jtvm.tuner.defaults import target_for
 from jtvm.tuner.operands import Operands, is_finite
 from jtvm.tuner.uses import Choice, Use
 
@@ -50,6 +51,8 @@ class _Bench:
 
     def __init__(self, use: Use, default: Built) -> None:
         self._use = use
+        # A sweep's kernel counts with the blocks that fall to one thread, as in a profile.
+        self._turns = math.ceil(use.turns / host_target().threads) or 1
         self._operands = Operands(use)
         self._memory = system_block(1)
         # Signs make a lost term stand out, but a root or a logarithm turns them into NaN.
@@ -60,9 +63,9 @@ class _Bench:
             if is_finite(self._expected):
                 break
         self.seconds = self._run(self._calls(default, 1), 1)
-        if self.seconds < _SHORTEST_SAMPLE:
+        if self.seconds / self._turns < _SHORTEST_SAMPLE:
             self.seconds = self._run(self._calls(default, 4), 4)
-        self._repeats = min(math.ceil(_SHORTEST_SAMPLE / self.seconds), _MOST_REPEATS)
+        self._repeats = min(math.ceil(_SHORTEST_SAMPLE * self._turns / self.seconds), _MOST_REPEATS)
 
     @property
     def nbytes(self) -> int:
@@ -77,7 +80,7 @@ class _Bench:
         addresses = [Word(ZERO_SLOT, address) for address in self._operands.addresses]
         arguments = [Word(ZERO_SLOT, n) for n in (*self._use.arguments, *built.choice.sizes)]
         call = Call(_loaded(built), [*addresses, Word(_WORKSPACE_SLOT)], arguments)
-        driver, threads = kernel_cache.load_driver(), host_target().threads
+        driver, threads = kernel_cache.load_driver(), target_for(self._use).threads
         return CallSequence(driver, [call] * count, _WORKSPACE_SLOT + 1, threads)
 
     def _run(self, calls: CallSequence, count: int) -> float:
@@ -87,7 +90,7 @@ class _Bench:
         calls.table[_WORKSPACE_SLOT] = self._memory.address
         start = time.perf_counter()
         calls.run(self._memory.address + workspace, 0, count)
-        return (time.perf_counter() - start) / count
+        return (time.perf_counter() - start) / count * self._turns
 
     def check(self, built: Built) -> tuple[str | None, float]:
         self._operands.reset()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from jtvm.backends import relay
 from jtvm.backends.cpu.host import host_target
 from jtvm.errors import ArgumentError
@@ -9,7 +11,7 @@ from jtvm.log import log
 from jtvm.schedules.cpu.relay import RELAY
 from jtvm.schedules.cpu.templates import templates_for, wants_loop_nest
 from jtvm.schedules.cpu.winograd.blocking import WINOGRAD, WINOGRAD_KNOB
-from jtvm.schedules.template import Config, Template
+from jtvm.schedules.template import Config, CpuTarget, Template
 from jtvm.settings import flags
 from jtvm.tuner.uses import Choice, Use
 
@@ -26,9 +28,14 @@ _TILE_KNOBS = frozenset(
 _warned: set[str] = set()
 
 
+def target_for(use: Use) -> CpuTarget:
+    return dataclasses.replace(host_target(), threads=1) if use.turns else host_target()
+
+
 def _is_relayed(use: Use, options: Config, plain: bool) -> bool:
     asked = options.get(RELAY_KNOB)
-    if asked == 0 or (plain and not options.get(_DIRECT_CALL)):
+    # A library has threads of its own, which a sweep's threads would fight with.
+    if asked == 0 or use.turns or (plain and not options.get(_DIRECT_CALL)):
         return False
     if asked is None and (not flags.use_mkl or wants_loop_nest(options)):
         return False
@@ -56,7 +63,7 @@ def _is_winograd(use: Use, options: Config) -> bool:
     if asked is not None:
         return WINOGRAD.takes(use.kernel)
     # Without its own knob, a tile's knobs are those of the direct sum.
-    return _TILE_KNOBS.isdisjoint(options) and WINOGRAD.wins(use.kernel, host_target())
+    return _TILE_KNOBS.isdisjoint(options) and WINOGRAD.wins(use.kernel, target_for(use))
 
 
 def template_for(use: Use, options: Config, plain: bool = False) -> Template:
@@ -71,7 +78,7 @@ def choice_for(use: Use, knobs: Config, origin: str, plain: bool = False) -> Cho
     """The schedule under the user's options and further `knobs`."""
     options = {**dict(use.options), **knobs}
     template = template_for(use, options, plain)
-    return Choice(*template.schedule(use.kernel, host_target(), options), origin)
+    return Choice(*template.schedule(use.kernel, target_for(use), options), origin)
 
 
 def default_for(use: Use, plain: bool = False) -> Choice:
@@ -105,4 +112,4 @@ def alternative(use: Use, default: Choice, knobs: Config, origin: str) -> Choice
     config = {**dict.fromkeys(_SELECTORS, 0), **dict(choice.schedule.config)}
     if not (knobs.items() <= config.items() and fixed.items() <= config.items()):
         return None
-    return choice if choice.schedule.template.can_overwrite or not use.aliases else None
+    return choice if choice.schedule.template.can_overwrite or not use.may_read_its_result else None

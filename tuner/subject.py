@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from jtvm.backends.cpu.host import host_target
 from jtvm.schedules.cpu.winograd.blocking import WINOGRAD, WINOGRAD_KNOB
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config, Schedule
@@ -42,7 +41,7 @@ class Subject:
     @cached_property
     def space(self) -> SearchSpace:
         schedule = self.generated.schedule
-        return schedule.template.search_space(schedule.kernel, host_target())
+        return schedule.template.search_space(schedule.kernel, defaults.target_for(self.use))
 
     @cached_property
     def family(self) -> str:

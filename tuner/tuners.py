@@ -32,7 +32,7 @@ class Proposal(NamedTuple):
 
 
 def _can_nest(use: Use) -> bool:
-    return LOOP_NEST.takes(use.kernel) and (LOOP_NEST.can_overwrite or not use.aliases)
+    return LOOP_NEST.takes(use.kernel) and (LOOP_NEST.can_overwrite or not use.may_read_its_result)
 
 
 def _loops_after_splitting(use: Use, splits: Sequence[int] = ()) -> int:

@@ -18,6 +18,13 @@ class Use:
     aliases: tuple[tuple[int, int], ...] = ()
     # The 64 bits of each argument, in one real run.
     arguments: tuple[int, ...] = field(default=(), compare=False)
+    # In a sweep, the number of blocks that it is called for, each time on one thread. Else 0.
+    turns: int = 0
+
+    @property
+    def may_read_its_result(self) -> bool:
+        """State is written over, and a sweep adds blocks up."""
+        return bool(self.aliases or self.turns)
 
 
 @dataclass(frozen=True)

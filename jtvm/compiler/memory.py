@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 
 from jtvm.compiler.fusion import Fusion
@@ -44,7 +45,27 @@ def place_temporaries(
     A buffer takes the smallest gap that fits when its first step runs, and leaves after its last.
     Sizes count as their typical values, so each instance of a general plan is placed anew.
     """
-    last_use = {buffer: n for n, step in enumerate(steps) for buffer in step.buffers}
+    # The steps of a sweep take turns, so all their buffers are in use at once.
+    runs = itertools.groupby(steps, lambda step: step.sweep or id(step))
+    uses = [dict.fromkeys(b for step in run for b in step.buffers) for _, run in runs]
+    return _placed(uses, specs, lasting, pinned)
+
+
+def place_private(
+    steps: Sequence[Step], specs: Sequence[BufferSpec]
+) -> tuple[Mapping[int, int], int]:
+    """The same for the private buffers of one sweep's steps, in the memory of a thread."""
+    uses = [[b for b in step.buffers if step.sweep and b in step.sweep.private] for step in steps]
+    return _placed(uses, specs, (), ())
+
+
+def _placed(
+    uses: Sequence[Collection[int]],
+    specs: Sequence[BufferSpec],
+    lasting: Collection[int],
+    pinned: Collection[int],
+) -> tuple[Mapping[int, int], int]:
+    last_use = {buffer: n for n, buffers in enumerate(uses) for buffer in buffers}
     offsets: dict[int, int] = {}
     taken: list[tuple[int, int]] = []
     size = 0
@@ -52,8 +73,8 @@ def place_temporaries(
     def nbytes(buffer: int) -> int:
         return aligned_bytes(typical(specs[buffer].size), specs[buffer].dtype)
 
-    for n, step in enumerate(steps):
-        temporaries = [buffer for buffer in step.buffers if buffer not in lasting]
+    for n, buffers in enumerate(uses):
+        temporaries = [buffer for buffer in buffers if buffer not in lasting]
         for buffer in temporaries:
             if buffer not in offsets:
                 offsets[buffer] = start = _best_gap(taken, nbytes(buffer))

@@ -24,6 +24,8 @@ class Passes(NamedTuple):
     fusion: bool = True
     # State is overwritten, and temporaries share memory.
     memory: bool = True
+    # The kernels around a large batched product take it slice by slice.
+    sweeps: bool = True
 
 
 def passes_without(excluded: str) -> Passes:

@@ -8,8 +8,9 @@ from jtvm.compiler.kernels import step_for
 from jtvm.compiler.materialise import choose_stages, count_readers
 from jtvm.compiler.nest import Nest
 from jtvm.compiler.passes import Passes
-from jtvm.compiler.plan import Options, Plan, PlannedCheck, Request, Step
+from jtvm.compiler.plan import Argument, Options, Plan, PlannedCheck, Request, Step
 from jtvm.compiler.stages import Stages
+from jtvm.compiler.sweeps.planning import Sweeper
 from jtvm.compiler.translate import Demand, Translation, demand_of, owner_of
 from jtvm.graph.node import Node
 from jtvm.graph.walk import in_order
@@ -38,14 +39,21 @@ def make_plan(request: Request) -> Plan:
     groups, leading = fusion.in_order(checking)
     steps, written = _steps(groups, stages, {*owners.values(), *checked})
     _keep_what_is_stored_anyway(request, demand, translation, stages, written, owners)
-    unshared = checked if request.passes.memory else written
+    checked_steps = sum(group in steps for group in groups[:leading])
+    ordered, lasting = list(steps.values()), set(owners.values())
+    arguments: list[Argument] = [*translation.arguments]
+    if request.passes.sweeps and not request.plain:
+        sweeper = Sweeper(stages.specs, arguments, lasting, in_place, request.threads)
+        ordered[checked_steps:] = sweeper.swept(ordered[checked_steps:])
+    private = {buffer for step in ordered if step.sweep for buffer in step.sweep.private}
+    unshared = checked if request.passes.memory else range(len(stages.specs))
     temporaries, arena_bytes = memory.place_temporaries(
-        list(steps.values()), stages.specs, set(owners.values()), unshared
+        ordered, stages.specs, lasting | private, unshared
     )
     return Plan(
-        steps=list(steps.values()),
+        steps=ordered,
         buffers=stages.specs,
-        arguments=translation.arguments,
+        arguments=arguments,
         results={
             place: owners[owner_of(node)]
             for place, node in enumerate(request.pending)
@@ -58,7 +66,7 @@ def make_plan(request: Request) -> Plan:
             PlannedCheck(op, place, buffer_of[lowest], buffer_of[highest])
             for op, place, lowest, highest in translation.checks
         ],
-        checked_steps=sum(group in steps for group in groups[:leading]),
+        checked_steps=checked_steps,
         state=state,
     )
 

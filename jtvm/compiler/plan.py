@@ -6,6 +6,7 @@ into its leaves. Buffers are numbered too, and the leaves' come first, in their 
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -40,6 +41,7 @@ class Request:
     passes: Passes
     # The leaves that are read again and again, and whose layout is the plan's to choose.
     constants: frozenset[int] = frozenset()
+    threads: int = 1
 
 
 Options = tuple[tuple[str, int], ...]
@@ -67,6 +69,32 @@ class PlanConstant(NamedTuple):
     is_float: bool
 
 
+class SliceArgument(enum.Enum):
+    """Where a sweep is: in which slice, and at which of its rows the block starts."""
+
+    SLICE = enum.auto()
+    FIRST_ROW = enum.auto()
+
+
+Argument = NodeArgument | PlanConstant | SliceArgument
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """Neighbouring steps that one thread runs on a block of `rows`, before it takes the next.
+
+    Each of the `slices` has `blocks`, the first at `first_row`. If a step adds them up, they go
+    `in_order`. The `private` buffers hold one block, in memory that the thread has to itself.
+    """
+
+    slices: int
+    first_row: int
+    rows: int
+    blocks: int
+    in_order: bool
+    private: frozenset[int]
+
+
 @dataclass(frozen=True)
 class Step:
     kernel: Kernel
@@ -76,6 +104,7 @@ class Step:
     options: Options
     # The places whose operators it computes. The first has most of the work.
     places: tuple[int, ...]
+    sweep: Sweep | None = None
 
 
 @dataclass(frozen=True)
@@ -101,7 +130,7 @@ class Plan:
 
     steps: Sequence[Step]
     buffers: Sequence[BufferSpec]
-    arguments: Sequence[NodeArgument | PlanConstant]
+    arguments: Sequence[Argument]
     # The buffer of each place that ends up stored.
     results: Mapping[int, int]
     # Buffers that are written on top of a leaf's.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import struct
 from collections.abc import Callable, Sequence
@@ -14,15 +13,25 @@ import numpy as np
 from jtvm.backends.cpu import kernel_cache
 from jtvm.backends.cpu.buffer import Buffer
 from jtvm.backends.cpu.host import host_target
-from jtvm.backends.cpu.launch import ZERO_SLOT, Call, CallSequence, Word
+from jtvm.backends.cpu.launch import ZERO_SLOT, CallSequence, Word
 from jtvm.backends.cpu.loader import Loaded
 from jtvm.backends.cpu.pool import host_memory
-from jtvm.compiler.plan import NodeArgument, Plan, PlanConstant, Request, Step
+from jtvm.backends.cpu.sweep import ROW_SLOT, SLICE_SLOT
+from jtvm.compiler.plan import (
+    Argument,
+    NodeArgument,
+    Plan,
+    PlanConstant,
+    Request,
+    SliceArgument,
+    Step,
+)
 from jtvm.graph.lines import line_of
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.log import is_verbose
 from jtvm.runtime.arena import arena
+from jtvm.runtime.calls import calls_for, word
 from jtvm.runtime.kernel_log import KernelLog
 from jtvm.runtime.observing import Run, observers
 from jtvm.runtime.recorder import current_recorder, recorders
@@ -33,18 +42,19 @@ from jtvm.tuner.uses import Use
 _ARENA_SLOT = 1
 
 _address_of = attrgetter("address")
-# Finding a word is several times quicker than making it, and each new size needs thousands.
-_word = functools.lru_cache(1 << 12)(Word)
+_SLICE_WORDS = {SliceArgument.SLICE: Word(SLICE_SLOT), SliceArgument.FIRST_ROW: Word(ROW_SLOT)}
 
 
-def _bits(constant: PlanConstant) -> int:
+def _bits(constant: PlanConstant | SliceArgument) -> int:
+    if isinstance(constant, SliceArgument):
+        return 0
     if constant.is_float:
         return int(np.float64(constant.value).view("int64"))
     return (int(constant.value) + 2**63) % 2**64 - 2**63
 
 
 def use_of(step: Step, plan: Plan, given: Sequence[Sequence[Any]]) -> Use:
-    """`given` has the arguments of each pending node."""
+    """`given` has the arguments of each pending node. A sweep is at its first block."""
     arguments = [
         PlanConstant(given[a.place][a.position], a.is_float) if isinstance(a, NodeArgument) else a
         for a in (plan.arguments[n] for n in step.arguments)
@@ -54,7 +64,8 @@ def use_of(step: Step, plan: Plan, given: Sequence[Sequence[Any]]) -> Use:
         for operand, buffer in enumerate(step.buffers)
         if plan.in_place.get(buffer) in step.buffers
     ]
-    return Use(step.kernel, step.options, tuple(aliases), tuple(map(_bits, arguments)))
+    turns = step.sweep.slices * step.sweep.blocks if step.sweep else 0
+    return Use(step.kernel, step.options, tuple(aliases), tuple(map(_bits, arguments)), turns)
 
 
 def operators_of(step: Step, pending: Sequence[Node]) -> list[str]:
@@ -85,8 +96,10 @@ class Executable:
         self._given = [(argument.place, argument.position) for argument in given]
         first_given = _ARENA_SLOT + 1 + leaf_count + len(fresh)
         slots = {argument: first_given + n for n, argument in enumerate(given)}
+        words: dict[Argument, Word] = {a: word(slot) for a, slot in slots.items()}
+        words.update(_SLICE_WORDS.items())
         arguments = [
-            _word(slots[a]) if isinstance(a, NodeArgument) else _word(ZERO_SLOT, _bits(a))
+            word(ZERO_SLOT, _bits(a)) if isinstance(a, PlanConstant) else words[a]
             for a in plan.arguments
         ]
         codes = (
@@ -97,15 +110,12 @@ class Executable:
         target = host_target()
         kernels = self._load_kernels(request)
         self.schedules = [choice.schedule for choice in self.choices]
-        workspace = _word(_ARENA_SLOT, plan.arena_bytes)
-        calls = [
-            Call(
-                kernel,
-                [*map(self._word_for, step.buffers), workspace],
-                [*(arguments[n] for n in step.arguments), *(_word(ZERO_SLOT, n) for n in c.sizes)],
+        workspace = word(_ARENA_SLOT, plan.arena_bytes)
+        calls = list(
+            calls_for(
+                plan, kernels, self.choices, self._word_for, workspace, arguments, self._evaluated
             )
-            for step, kernel, c in zip(plan.steps, kernels, self.choices, strict=True)
-        ]
+        )
         self.calls = CallSequence(
             kernel_cache.load_driver(), calls, first_given + len(given), target.threads
         )
@@ -121,10 +131,13 @@ class Executable:
             plan.buffers[n].size * ITEMSIZE[plan.buffers[n].dtype] for n in plan.temporaries
         ]
 
+    def _evaluated(self, size: Any) -> Any:
+        return size
+
     def _word_for(self, buffer: int) -> Word:
         if buffer in self.plan.temporaries:
-            return _word(_ARENA_SLOT, self.plan.temporaries[buffer])
-        return _word(_ARENA_SLOT + 1 + self._held[buffer])
+            return word(_ARENA_SLOT, self.plan.temporaries[buffer])
+        return word(_ARENA_SLOT + 1 + self._held[buffer])
 
     def _load_kernels(self, request: Request) -> Sequence[Loaded]:
         plan, pending = self.plan, request.pending
@@ -212,13 +225,14 @@ class Executable:
                 observer.ran(run)
 
     def _read_and_written(self, step: Step) -> list[Region]:
-        """State that is overwritten, and what a scatter adds to."""
+        """State that is overwritten, and what a scatter or a sweep's last block adds to."""
         regions = []
         for store in step.kernel.stores:
             buffer = step.buffers[store.operand]
-            if store.combine or buffer in self.plan.in_place:
-                word, spec = self._word_for(buffer), self.plan.buffers[buffer]
-                address = self.calls.table[word.slot] + word.plus
+            is_added_to = step.sweep and step.sweep.first_row and buffer not in step.sweep.private
+            if store.combine or is_added_to or buffer in self.plan.in_place:
+                where, spec = self._word_for(buffer), self.plan.buffers[buffer]
+                address = self.calls.table[where.slot] + where.plus
                 regions.append((address, spec.size * ITEMSIZE[spec.dtype]))
         return regions
 

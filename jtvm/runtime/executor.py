@@ -140,6 +140,7 @@ def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: b
         plain=not flags.enable_tuner,
         passes=passes_without(flags.exclude_pass),
         constants=_packable(leaves),
+        threads=host_target().threads,
     )
 
 

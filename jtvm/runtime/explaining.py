@@ -41,10 +41,14 @@ def explain(node: Node) -> str:
 
 
 def _facts(step: Step, operators: list[str], choice: Choice) -> Iterator[tuple[str, str]]:
-    flops, read, written = work_of(step.kernel)
+    sweep = step.sweep
+    turns = sweep.slices * sweep.blocks if sweep else 1
+    flops, read, written = work_of(step.kernel, turns)
     yield "fused", ", ".join(operators)
     yield "computes", ", ".join(_primitives(step.kernel)) or "a copy"
     yield "loops", loops_text(step.kernel)
+    if sweep:
+        yield "sweep", f"{turns} blocks of {sweep.rows} rows, in turn with the kernels beside it"
     yield "work", f"{flops} FLOP, {read} bytes read, {written} written"
     yield "schedule", f"{choice.schedule.template.name} {_knobs(choice.schedule.config)}".strip()
     yield "origin", choice.origin

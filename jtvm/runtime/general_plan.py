@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from jtvm.backends.cpu import kernel_cache
-from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.loader import Loaded
 from jtvm.compiler import memory
 from jtvm.compiler.general.fitting import Pattern
@@ -18,11 +17,11 @@ from jtvm.compiler.pipeline import make_plan, steady_layouts
 from jtvm.compiler.plan import BufferSpec, ChangingLiteral, Plan, PlanConstant, Request
 from jtvm.graph.indexing import Check
 from jtvm.ir import sizes
-from jtvm.ir.kernel import Kernel
 from jtvm.runtime.executable import Executable, operators_of, use_of
 from jtvm.runtime.kernel_log import KernelLog
 from jtvm.schedules.cpu.templates import TEMPLATES
 from jtvm.schedules.sized import general_schedule
+from jtvm.tuner.defaults import target_for
 from jtvm.tuner.uses import Choice, Use
 
 _ORIGIN = "the template's default for changing shapes"
@@ -40,9 +39,10 @@ def _distinct(items: Sequence[T]) -> tuple[list[T], list[int]]:
     return list(positions), numbers
 
 
-def _choice_for(kernel: Kernel) -> Choice:
+def _choice_for(use: Use) -> Choice:
+    kernel = use.kernel
     template = next(template for template in TEMPLATES if template.takes(kernel))
-    return Choice(*general_schedule(template, kernel, host_target()), _ORIGIN)
+    return Choice(*general_schedule(template, kernel, target_for(use)), _ORIGIN)
 
 
 class GeneralPlan:
@@ -58,9 +58,11 @@ class GeneralPlan:
         self.plan = plan
         self.operators = [operators_of(step, request.pending) for step in plan.steps]
         # Layers repeat, so an instance works out each different choice and buffer only once.
-        kernels, self._kernel_numbers = _distinct([step.kernel for step in plan.steps])
+        uses, self._kernel_numbers = _distinct(
+            [Use(s.kernel, turns=bool(s.sweep)) for s in plan.steps]
+        )
         self._specs, self._spec_numbers = _distinct(plan.buffers)
-        self._choices = list(map(_choice_for, kernels))
+        self._choices = list(map(_choice_for, uses))
         choices = [self._choices[n] for n in self._kernel_numbers]
         self.kernels = kernel_cache.load_kernels([choice.schedule for choice in choices])
         if any(kernel.binary.workspace_bytes > _LARGEST_WORKSPACE for kernel in self.kernels):
@@ -133,8 +135,11 @@ class Instance(Executable):
     def __init__(
         self, general: GeneralPlan, evaluated: Callable[[Any], Any], plan: Plan, request: Request
     ) -> None:
-        self._general, self._evaluated = general, evaluated
+        self._general, self._value_of = general, evaluated
         super().__init__(plan, request)
+
+    def _evaluated(self, size: Any) -> Any:
+        return self._value_of(size)
 
     def _load_kernels(self, request: Request) -> Sequence[Loaded]:
         general = self._general
@@ -146,11 +151,11 @@ class Instance(Executable):
     @functools.cached_property
     def uses(self) -> list[Use]:  # type: ignore[override]
         """The kernels with this instance's sizes, which only observers ask for."""
+        uses = (use_of(step, self.plan, self._arguments) for step in self.plan.steps)
+        evaluated = self._evaluated
         return [
-            use_of(
-                dataclasses.replace(step, kernel=step.kernel.with_sizes(self._evaluated)),
-                self.plan,
-                self._arguments,
+            dataclasses.replace(
+                use, kernel=use.kernel.with_sizes(evaluated), turns=evaluated(use.turns)
             )
-            for step in self.plan.steps
+            for use in uses
         ]

@@ -17,7 +17,7 @@ from jtvm.runtime.kernel_log import channel_and_key
 from jtvm.runtime.observing import Run, Span
 from jtvm.runtime.work import Work, work_of
 from jtvm.schedules.template import Knobs, Schedule
-from jtvm.tuner.uses import Choice
+from jtvm.tuner.uses import Choice, Use
 
 # A trace viewer cannot load many more.
 MOST_TRACED_CALLS = 1_000_000
@@ -65,14 +65,16 @@ def loops_text(kernel: Kernel) -> str:
     return f"[{','.join(loops)}]"
 
 
-def _name(operators: list[str], kernel: Kernel) -> str:
+def _name(operators: list[str], use: Use) -> str:
+    kernel = use.kernel
     distinct = list(dict.fromkeys(operators))
     names = [name for name in distinct if name not in _VIEWS] or distinct
     if len(names) > _MOST_NAMED_OPERATORS:
         names[_MOST_NAMED_OPERATORS - 2 : -1] = ["..."]
     # Such as the padded input of a convolution.
     is_copy = all(isinstance(value, Load) for value in kernel.values) and not kernel.is_scatter
-    return f"{'copy for ' * is_copy}{' '.join(names)} {loops_text(kernel)}"
+    turns = f" x{use.turns}" if use.turns else ""
+    return f"{'copy for ' * is_copy}{' '.join(names)} {loops_text(kernel)}{turns}"
 
 
 class Profile:
@@ -107,12 +109,12 @@ class Profile:
         identity = use.kernel, use.options, schedule
         if identity not in self._kernels:
             self._kernels[identity] = KernelTimes(
-                name=_name(executable.operators[number], use.kernel),
+                name=_name(executable.operators[number], use),
                 key=channel_and_key(use, schedule)[1],
                 template=schedule.template.name,
                 config=schedule.config,
                 origin=choice.origin,
-                work=work_of(use.kernel),
+                work=work_of(use.kernel, use.turns or 1),
                 operators=executable.operators[number],
             )
         return self._kernels[identity]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import signal
 import threading
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from typing import Any
 
 from jtvm.backends.cpu.launch import CallSequence
 from jtvm.backends.cpu.pool import system_block
+from jtvm.backends.cpu.sweep import Idle, Swept
 from jtvm.runtime.observing import Observer, Span
 
 # An address and a number of bytes.
@@ -37,7 +39,10 @@ class Stopwatch:
         self._warmup = max((observer.warmup for observer in observers), default=0)
         self._rerun = max((observer.rerun for observer in observers), default=0)
         self._changed = changed if self._warmup or self._rerun else [()] * len(changed)
-        most = max((sum(size for _, size in regions) for regions in self._changed), default=0)
+        most = pending = 0
+        for kernel, regions in zip(calls.kernels, self._changed, strict=True):
+            pending += sum(size for _, size in regions)
+            most, pending = max(most, pending), pending * isinstance(kernel, Idle)
         self._copies = system_block(most) if most else None
         self._is_interrupted = False
         self._handler: Any = None
@@ -58,11 +63,26 @@ class Stopwatch:
         self._is_interrupted = True
 
     def run(self, first: int, stop: int) -> None:
-        self.spans += map(self._time, range(first, stop))
+        for number in range(first, stop):
+            kernel = self._calls.kernels[number]
+            if isinstance(kernel, Swept):
+                self._time_sweep(kernel, number)
+            elif not isinstance(kernel, Idle):
+                self.spans.append(self._time(number))
+
+    def _time_sweep(self, sweep: Swept, last: int) -> None:
+        """Its kernels take turns, so each gets the share of the time that its cycles have."""
+        sweep.start_timing()
+        spans = self._time(last)
+        marks = itertools.accumulate(sweep.stop_timing(), initial=0.0)
+        for shares in itertools.pairwise(marks):
+            parts = ([start + round((end - start) * s) for s in shares] for start, end in spans)
+            self.spans.append([(start, end) for start, end in parts])
 
     def _time(self, number: int) -> list[Span]:
         run, scratch = self._calls.run, self._scratch
-        copies = self._save(self._changed[number])
+        changed = self._changed[len(self.spans) : number + 1]
+        copies = self._save([region for regions in changed for region in regions])
         spans: list[Span] = []
         for turn in range(self._warmup + 1 + self._rerun):
             for address, copy, size in copies if turn else ():

@@ -20,7 +20,8 @@ class Work(NamedTuple):
     bytes_written: int
 
 
-def work_of(kernel: Kernel) -> Work:
+def work_of(kernel: Kernel, turns: int = 1) -> Work:
+    """A call in a sweep takes all its `turns`."""
     points = kernel.volume(range(len(kernel.extents)))
     flops = 0
     for value, axes in zip(kernel.values, kernel.value_axes, strict=True):
@@ -32,7 +33,7 @@ def work_of(kernel: Kernel) -> Work:
         if store.combine not in (None, ASSIGN) and kernel.operands[store.operand].dtype in FLOATS:
             flops += points
     loads = (value for value in kernel.values if isinstance(value, Load))
-    return Work(flops, _bytes(kernel, loads), _bytes(kernel, kernel.stores))
+    return Work(flops * turns, _bytes(kernel, loads) * turns, _bytes(kernel, kernel.stores) * turns)
 
 
 def _bytes(kernel: Kernel, accesses: Iterable[Load | Store]) -> int:

@@ -1,13 +1,16 @@
 """General plans give what NumPy and PyTorch give, at sizes that they were not made from."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
 
 import jtvm as jt
 from jtvm import nn
+from jtvm.backends.cpu.host import host_target
 from tests.compiler.random_graphs import assert_matches_reference
-from tests.kernels import watch, whole_numbers
+from tests.kernels import compiling_for, watch, whole_numbers
 from tests.shapes.programs import SizedProgram
 
 FIRST_SIZES = (9, 21, 12, 30)
@@ -24,6 +27,7 @@ def check_sizes(check, first=FIRST_SIZES, later=LATER_SIZES):
     assert activity.runs >= len(later)
     assert not activity.planned
     assert not activity.new_kernels
+    return activity.plans
 
 
 @pytest.mark.parametrize(
@@ -176,3 +180,23 @@ def test_training_follows_torch(make, in_torch, draw):
     check_sizes(step, (9, *FIRST_SIZES))
     for name, value in model.state_dict().items():
         np.testing.assert_allclose(value.numpy(), weights[name].detach().numpy(), atol=1e-4)
+
+
+def test_attention_is_swept_at_any_batch_and_length():
+    def check(n):
+        data = [whole_numbers(n % 5 + 2, 8, n, 8, seed=seed) / 4 for seed in range(3)]
+        inputs, tensors = (
+            list(map(jt.array, data)),
+            [torch.tensor(x).requires_grad_() for x in data],
+        )
+        out, wanted = ((q @ k.transpose(2, 3)).softmax(-1) @ v for q, k, v in (inputs, tensors))
+        gradients = [x.stop_grad() for x in jt.grad(out.sqr().sum(), inputs)]
+        del out
+        jt.sync(gradients, weak_sync=False)
+        wanted.square().sum().backward()
+        for got, tensor in zip(gradients, tensors, strict=True):
+            np.testing.assert_allclose(got.numpy(), tensor.grad, atol=1e-4)
+
+    with compiling_for(dataclasses.replace(host_target(), threads=2)):
+        plans = check_sizes(check, (120, 131, 112, 143, 109, 127), (2, 17, 64, 101, 330))
+    assert any(step.sweep for step in plans[0].steps)

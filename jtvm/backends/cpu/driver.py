@@ -6,6 +6,8 @@ wrote in the last one, and then helps with the others' shares.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from jtvm.backends.cpu.binary import Binary
 from jtvm.backends.cpu.codegen import object_code
 from jtvm.backends.cpu.launch import COUNTER_WORDS, HAS_FINISHED, Header, Launch
@@ -20,6 +22,13 @@ define i64 @jtvm_claim(i64 %counter, i64 %count) {
   %place = inttoptr i64 %counter to ptr
   %first = atomicrmw add ptr %place, i64 %count monotonic
   ret i64 %first
+}
+
+declare i64 @llvm.readcyclecounter()
+
+define i64 @jtvm_cycles() {
+  %now = call i64 @llvm.readcyclecounter()
+  ret i64 %now
 }
 
 define i32 @jtvm_call(i64 %kernel, i64 %words, i64 %phase, i64 %begin, i64 %end, i64 %scratch) {
@@ -54,9 +63,13 @@ def build() -> Binary:
         with builder.otherwise():
             _run_on_all_threads(builder, header, launch)
     builder.store(fields, HAS_FINISHED, int64(1))
-    body = tirx.AttrStmt(
-        int64(0), "pragma_import_llvm", tvm.ir.StringImm(_HELPERS), builder.result()
-    )
+    return with_helpers(parameters, builder)
+
+
+def with_helpers(parameters: Sequence[PrimExpr], builder: Builder) -> Binary:
+    """The function, which may call `jtvm_claim`, `jtvm_cycles` and `jtvm_call`."""
+    helpers = tvm.ir.StringImm(_HELPERS)
+    body = tirx.AttrStmt(int64(0), "pragma_import_llvm", helpers, builder.result())
     return Binary(object_code(parameters, body))
 
 

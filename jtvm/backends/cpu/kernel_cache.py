@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import importlib
 import json
 import os
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Literal
 
 from jtvm.backends.cpu.binary import Binary
 from jtvm.backends.cpu.host import host_target
@@ -140,12 +142,11 @@ def load_kernels(schedules: Sequence[Schedule]) -> list[Loaded]:
 
 
 @functools.cache
-def load_driver() -> Loaded:
-    path = _path_for("driver")
+def load_driver(module: Literal["driver", "sweep_loop"] = "driver") -> Loaded:
+    """The native loop that a module beside this one builds."""
+    path = _path_for(module)
     binary = _read(path)
     if binary is None:
-        from jtvm.backends.cpu import driver
-
-        binary = driver.build()
+        binary = importlib.import_module(f"{__package__}.{module}").build()
         _write(path, binary)
     return Loaded(binary)

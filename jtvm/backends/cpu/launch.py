@@ -83,10 +83,20 @@ def _value(x: Expr, arguments: tuple[int, ...]) -> int:
     return int(sizes.replaced(size, lambda symbol: arguments[symbol.operands]))
 
 
+def phases_of(call: Call) -> list[tuple[int, int]]:
+    """The iterations of each phase, and a guess at its cycles."""
+    arguments = tuple([word.plus for word in call.arguments])
+    phases = call.kernel.binary.phases
+    return [(_value(count, arguments), _value(cycles, arguments)) for count, cycles in phases]
+
+
+def words_of(call: Call) -> list[Word]:
+    return [*call.words, *call.arguments, *(Word(ZERO_SLOT, n) for n in call.kernel.last_arguments)]
+
+
 def _launches(call: Call, first_word: int, threads: int) -> list[Launch]:
-    launches, arguments = [], tuple([word.plus for word in call.arguments])
-    for phase, (count, cycles) in enumerate(call.kernel.binary.phases):
-        iterations, work = _value(count, arguments), _value(cycles, arguments)
+    launches = []
+    for phase, (iterations, work) in enumerate(phases_of(call)):
         grain = iterations
         if threads > 1 and work >= _SMALLEST_PARALLEL_WORK:
             claims = min(max(work // _WORK_PER_CLAIM, threads), threads * _CLAIMS_PER_THREAD)
@@ -101,14 +111,13 @@ class CallSequence:
     def __init__(self, driver: Loaded, calls: Sequence[Call], slots: int, threads: int) -> None:
         self._driver = driver.function
         # Holding the kernels keeps their code loaded.
-        self._kernels = [call.kernel for call in calls]
+        self.kernels = [call.kernel for call in calls]
         words: list[Word] = []
         launches: list[Launch] = []
         self._first_launch = [0]
         for call in calls:
             launches += _launches(call, len(words), threads)
-            words += [*call.words, *call.arguments]
-            words += [Word(ZERO_SLOT, n) for n in call.kernel.last_arguments]
+            words += words_of(call)
             self._first_launch.append(len(launches))
         shares = (-(-launch.iterations // max(launch.grain, 1)) for launch in launches)
         self.threads_used = min(max(shares, default=1), threads)
