@@ -24,6 +24,7 @@ _MOST_SPREAD = 12
 _RECOMPUTED_IN_CACHE = 8
 _RECOMPUTED_IN_MEMORY = 28
 _CACHE_BYTES = 8 << 20
+_FEWEST_TO_CONDENSE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,20 @@ def count_readers(nodes: list[Node]) -> Counter[Node]:
 
 
 def choose_stages(nodes: list[Node], pinned: Collection[Node], inlines: bool) -> list[Node]:
-    """The nodes that get a stage, in order. Fusion may still keep a result in registers.
+    """The nodes that get a stage. Fusion may still keep a result in registers.
 
     Unless it `inlines`, so does each elementwise result that is no larger than what it reads.
     """
     readers, repeats = _usage(nodes, pinned)
     inlined: dict[Node, _Inlined] = {}
     stages = []
+    # For a stage that is a function of one stored node of its size: that node, or its origin.
+    origins: dict[Node, Node] = {}
     for node in nodes:
+        for source in _worth_condensing(node, inlined, origins):
+            if readers[source] == 1 and repeats[source] == 1:
+                stages.append(source)
+                inlined[source] = _stored(source)
         summary = _summarise(node, inlined)
         is_stage = node.op is not None and (
             node in pinned
@@ -66,9 +73,41 @@ def choose_stages(nodes: list[Node], pinned: Collection[Node], inlines: bool) ->
         )
         if is_stage:
             stages.append(node)
+            sources = {origins.get(source, source) for source in _whole_reads(node, summary)}
+            if isinstance(node.op, Elementwise) and len(sources) == 1:
+                (origins[node],) = sources
         is_stored = is_stage or node.op is None
-        inlined[node] = _Inlined(reads=((node, typical_size(node)),)) if is_stored else summary
+        inlined[node] = _stored(node) if is_stored else summary
     return stages
+
+
+def _stored(node: Node) -> _Inlined:
+    return _Inlined(reads=((node, typical_size(node)),))
+
+
+def _whole_reads(node: Node, summary: _Inlined) -> list[Node]:
+    return [source for source, _ in summary.reads if typical_size(source) == typical_size(node)]
+
+
+def _worth_condensing(
+    node: Node, inlined: dict[Node, _Inlined], origins: dict[Node, Node]
+) -> list[Node]:
+    """Inputs that read several results of one kernel, where the node needs a later one too.
+
+    An activation's slope is such. Stored by the forward pass, it is one buffer instead of two.
+    """
+    if not isinstance(node.op, Elementwise) or typical_size(node) < _FEWEST_TO_CONDENSE:
+        return []
+    reads = {source: _whole_reads(node, inlined[source]) for source in node.inputs}
+    newest = max((read.id for whole in reads.values() for read in whole), default=0)
+    return [
+        source
+        for source, whole in reads.items()
+        if isinstance(source.op, Elementwise)
+        and len(whole) > 1
+        and len({origins.get(read, read) for read in whole}) == 1
+        and max(read.id for read in whole) < newest
+    ]
 
 
 def _usage(nodes: list[Node], pinned: Collection[Node]) -> tuple[Counter[Node], dict[Node, float]]:

@@ -119,3 +119,19 @@ def test_a_value_used_twice_at_each_step_is_not_expanded_into_a_tree():
         y, expected = y * y + y[::-1], expected * expected + expected[::-1]
     assert sum(len(schedule.kernel.values) for schedule in run(y).schedules) < 2000
     np.testing.assert_array_equal(y.numpy(), expected)
+
+
+@pytest.mark.parametrize("name", ["gelu", "silu"])
+def test_a_large_activation_keeps_its_value_and_its_slope_and_nothing_else(name):
+    data = [whole_numbers(*shape) / 8 for shape in [(256, 16), (16, 512), (512, 16)]]
+    x, first, second = map(stored, data)
+    loss = (getattr(nn, name)(x @ first) @ second).sqr().sum()
+    gradients = [gradient.stop_grad() for gradient in jt.grad(loss, [first, second])]
+    del loss
+    (plan,) = run(*gradients).plans
+    # The third is the gradient of the hidden layer.
+    assert sum(plan.buffers[n].size == 256 * 512 for n in plan.temporaries) == 3
+    x, first, second = (torch.tensor(array, requires_grad=True) for array in data)
+    (getattr(torch.nn.functional, name)(x @ first) @ second).square().sum().backward()
+    for got, wanted in zip(gradients, (first.grad, second.grad), strict=True):
+        np.testing.assert_allclose(got.numpy(), wanted, atol=1e-5 * wanted.abs().max())

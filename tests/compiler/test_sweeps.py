@@ -63,6 +63,10 @@ def keys_first(lib, q, k, v):
     return (k @ q.transpose(-1, -2)).softmax(-2).transpose(-1, -2) @ v
 
 
+def one_head(lib, x, memory, weights):
+    return plain(lib, x @ (weights[0] / 3), memory @ (weights[1] / 3), memory)
+
+
 def with_bias(lib, q, k, v, bias):
     return (q @ k.transpose(-1, -2) + bias).softmax(-1) @ v
 
@@ -112,7 +116,7 @@ def test_short_weights_are_kept_for_the_backward_pass_and_nothing_else():
     ("attend", "shapes"),
     [
         (keys_first, [(2, 2, 160, WIDTH)] * 3),
-        (plain, [(400, WIDTH), (LONG, WIDTH), (LONG, WIDTH)]),
+        (one_head, [(400, WIDTH), (LONG, WIDTH), (2, WIDTH, WIDTH)]),
         (plain, [(2, 2, 3, 100, WIDTH), (2, 2, 1, 130, WIDTH), (2, 2, 1, 130, WIDTH)]),
         (with_bias, [*[(2, 5, LONG, WIDTH)] * 3, (5, LONG, LONG)]),
     ],
@@ -200,6 +204,12 @@ def test_too_few_slices_for_the_threads_are_not_swept():
     with compiling_for(dataclasses.replace(host_target(), threads=64)), jt.no_grad():
         assert "sweep" not in jt.explain(plain(jt, *map(stored, heads(96))))
         assert "sweep" in jt.explain(plain(jt, *map(stored, heads(96, batch=16, count=4))))
+
+
+def test_a_layer_is_not_swept():
+    x, first, second = map(stored, arrays((1024, WIDTH), (WIDTH, 512), (512, WIDTH)))
+    with jt.no_grad():
+        assert "sweep" not in jt.explain(jt.nn.relu(x @ first) @ second)
 
 
 def test_the_pass_is_turned_off():

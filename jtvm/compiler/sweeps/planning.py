@@ -10,7 +10,7 @@ from jtvm.compiler.plan import Argument, BufferSpec, SliceArgument, Step, Sweep
 from jtvm.compiler.sweeps.cuts import can_add_up, sliced
 from jtvm.compiler.sweeps.recomputing import recompute
 from jtvm.compiler.sweeps.runs import Run, Unit, run_from
-from jtvm.compiler.sweeps.scores import Product, Scores, product_of, written_by
+from jtvm.compiler.sweeps.scores import Product, Scores, written_by
 from jtvm.ir.sizes import typical
 
 # A block of a score should fit in the L2 cache, but each block packs the other factor anew.
@@ -41,7 +41,7 @@ class Sweeper:
         done: list[Step] = []
         copied: set[int] = set()
         while todo:
-            product = None if todo[-1].is_settled else product_of(todo[-1].steps[0])
+            product = None if todo[-1].is_settled else scores.product_of(todo[-1].steps[0])
             run = product and run_from(todo[::-1], scores, product.cut)
             if not product or not run or len(run.members.steps) < 2:
                 done += todo.pop().steps

@@ -26,10 +26,9 @@ def recompute(
 ) -> list[Step]:
     """Puts copies of members before the late steps, which then read those. Gives the copies."""
     members = run.members.steps
-    has_row_pass = any(step.kernel.folds and not step.kernel.contraction for step in members)
     wanted = {b for unit in run.late for b in unit.touched & run.members.written if b in scores}
     nbytes = sum(aligned_bytes(typical(specs[b].size), specs[b].dtype) for b in wanted)
-    if product.growth < _LEAST_GROWTH or nbytes < _SMALLEST_BYTES or not has_row_pass:
+    if product.growth < _LEAST_GROWTH or nbytes < _SMALLEST_BYTES:
         return []
     needed: list[Step] = []
     for step in reversed(members):
