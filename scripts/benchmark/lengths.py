@@ -69,7 +69,7 @@ def main() -> None:
         options.lengths >= LEARNING_STEPS + 2 and options.fixed >= 2 and count < spec.GPT_TOKENS
     ):
         parser.error(
-            f"--lengths is {LEARNING_STEPS + 2} up, --fixed 2 up, and their sum under {spec.GPT_TOKENS}"
+            f"--lengths is {LEARNING_STEPS + 2} up, --fixed 2 up, their sum under {spec.GPT_TOKENS}"
         )
 
     every = np.arange(spec.GPT_TOKENS - count, spec.GPT_TOKENS) + 1
