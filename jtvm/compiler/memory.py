@@ -43,7 +43,7 @@ def place_temporaries(
     """Offsets for all but the `lasting` buffers, and the arena's size. `pinned` ones never leave.
 
     A buffer takes the smallest gap that fits when its first step runs, and leaves after its last.
-    Sizes count as their typical values, so each instance of a general plan is placed anew.
+    Sizes count as their typical values, so the instances of a general plan are placed anew.
     """
     # The steps of a sweep take turns, so all their buffers are in use at once.
     runs = itertools.groupby(steps, lambda step: step.sweep or id(step))

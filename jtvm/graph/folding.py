@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 
 from jtvm.graph import lines
 from jtvm.graph.autodiff import Path, propagated
-from jtvm.graph.node import Node, Op, by_age, count_id, reserve_ids, signature_of
+from jtvm.graph.node import Node, Op, count_id, reserve_ids, signature_of
 from jtvm.graph.shapes import Reshape
+from jtvm.graph.walk import in_order
 from jtvm.ir.dtypes import Shape
 from jtvm.settings import flags
 
@@ -119,7 +120,7 @@ def folded(path: Path) -> list[Node | None]:
     first_id = count_id()
     results = propagated(path)
     if history.times_seen == 2:
-        made = _made_for(results, saved)
+        made = in_order(filter(None, results), saved)
         if all(node.id > first_id and node.buffer is None for node in made):
             history.fold = Fold(made, saved, results)
     return results
@@ -149,14 +150,3 @@ def _new_history(key: Hashable, path: Path) -> _History:
         for oldest in list(_histories)[:-_MOST_HISTORIES]:
             _histories.pop(oldest, None)
     return history
-
-
-def _made_for(results: Sequence[Node | None], saved: Sequence[Node]) -> list[Node]:
-    """The nodes between the saved values and the results, oldest first."""
-    made = list(dict.fromkeys(filter(None, results)))
-    seen = {*made, *saved}
-    for node in made:
-        fresh = [source for source in dict.fromkeys(node.inputs) if source not in seen]
-        seen.update(fresh)
-        made += fresh
-    return sorted(made, key=by_age)

@@ -12,7 +12,7 @@ from jtvm.graph import elementwise as ew
 from jtvm.graph.node import ALL_INPUTS, Node, Op, Tape, apply
 from jtvm.graph.shapes import check_combiner, without
 from jtvm.graph.sources import OP_CACHE_SIZE, index, literal
-from jtvm.ir import expr
+from jtvm.ir import expr, sizes
 from jtvm.ir.dtypes import INTEGERS, Number, Shape, identity_of
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import ASSIGN as ASSIGN
@@ -40,7 +40,17 @@ def index_map(
     """The map that is valid where `allowed` holds and the indices are inside `target`."""
     if len(indices) != len(target):
         raise ShapeError(f"{len(indices)} indices cannot index the shape {list(target)}")
-    return IndexMap(domain, target, indices, expr.all_of([allowed, expr.inside(indices, target)]))
+    return IndexMap(domain, target, indices, expr.all_of([allowed, in_bounds(indices, target)]))
+
+
+def in_bounds(indices: tuple[Expr, ...], target: Shape) -> Expr:
+    """`expr.inside`, without building the conditions that plainly hold, as most do."""
+    doubtful = [
+        (index, extent)
+        for index, extent in zip(indices, target, strict=True)
+        if sizes.smallest(index.low) < 0 or sizes.largest(index.high) >= sizes.smallest(extent)
+    ]
+    return expr.inside(*zip(*doubtful, strict=True)) if doubtful else expr.TRUE
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -57,14 +57,15 @@ def walk(roots: Iterable[Node], marked: Iterable[Node]) -> Walk:
     return Walk(pending, leaves, tuple(structure), tuple(map(places.get, marked)))
 
 
-def in_order(roots: Iterable[Node]) -> list[Node]:
-    """The roots and all that they are computed from, inputs first."""
+def in_order(roots: Iterable[Node], known: Iterable[Node] = ()) -> list[Node]:
+    """The roots and all that they are computed from, as far as the `known` nodes. Inputs first."""
     found = list(dict.fromkeys(roots))
-    seen = set(found)
+    seen = {*found, *known}
     for node in found:
-        fresh = [source for source in dict.fromkeys(node.inputs) if source not in seen]
-        seen.update(fresh)
-        found += fresh
+        for source in node.inputs:
+            if source not in seen:
+                seen.add(source)
+                found.append(source)
     return sorted(found, key=by_age)
 
 

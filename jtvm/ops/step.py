@@ -12,6 +12,7 @@ from jtvm.graph.shapes import detach
 from jtvm.ir.dtypes import FLOATS
 from jtvm.runtime import sync as runtime
 from jtvm.runtime.backlog import backlog
+from jtvm.runtime.garbage import collector
 from jtvm.runtime.sync import run_effects as run_effects
 from jtvm.settings import flags
 from jtvm.var.handle import copy_marks, exchange
@@ -27,14 +28,17 @@ Updates = list[tuple["Var", Node]]
 class step_scope:
     """`no_grad`, in which nothing runs by itself: for building a step's gradients and updates."""
 
-    __slots__ = ("_outer",)
+    __slots__ = ("_has_paused", "_outer")
 
     def __enter__(self) -> None:
         self._outer = flags.no_grad
         flags.__dict__["no_grad"] = 1
         backlog.__enter__()
+        self._has_paused = collector.pause()
 
     def __exit__(self, *exception: object) -> None:
+        if self._has_paused:
+            collector.resume()
         backlog.__exit__()
         flags.__dict__["no_grad"] = self._outer
 

@@ -6,6 +6,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import partial
+from itertools import chain
 from operator import attrgetter
 from sys import getrefcount
 from typing import TypeVar
@@ -23,6 +24,7 @@ from jtvm.ir.layout import Layout
 from jtvm.log import is_verbose, log
 from jtvm.runtime import families
 from jtvm.runtime.executable import Executable
+from jtvm.runtime.garbage import collector
 from jtvm.runtime.unfolding import Unfolding, unfold
 from jtvm.settings import PLANNING_FLAGS, flags
 
@@ -116,8 +118,8 @@ def _needs_plan(root: Node) -> bool:
 
 def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: bool) -> Request:
     pending, leaves = graph.pending, graph.leaves
-    edges = Counter(source for node in pending for source in node.inputs)
-    escaping = {n for n, node in enumerate(pending) if references[n] > _ALONE + edges[node]}
+    edges = Counter(chain.from_iterable([node.inputs for node in pending]))
+    escaping = {n for n, node in enumerate(pending) if references[n] > _ALONE + edges.get(node, 0)}
     state = None
     if is_step:
         marked = graph.marked[root_count:]
@@ -176,6 +178,7 @@ def _executable_for(graph: Walk, request: Request) -> Executable:
 
 def _specialised(graph: Walk, request: Request, asked: Hashable) -> Executable:
     """A plan for just these sizes."""
+    collector.resume()
     plan = make_plan(request)
     layouts = steady_layouts(request, plan)
     _move_leaves(graph, layouts)

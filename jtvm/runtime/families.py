@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from jtvm.compiler.general.fitting import Pattern
 from jtvm.compiler.general.skeleton import Numbers, Skeleton, taken_apart
@@ -12,6 +10,7 @@ from jtvm.compiler.passes import Passes
 from jtvm.compiler.plan import Request
 from jtvm.log import log
 from jtvm.runtime.executable import Executable
+from jtvm.runtime.garbage import collector
 from jtvm.runtime.general_plan import GeneralPlan, Instance
 from jtvm.settings import flags
 
@@ -67,6 +66,7 @@ class Family:
         self._wait -= 1
         if self._wait > 0:
             return None
+        collector.resume()
         try:
             pattern = Pattern([*self._samples, numbers])
             count = len(pattern.symbols)
@@ -94,9 +94,13 @@ def executable_for(request: Request, specialise: Callable[[], Executable]) -> Ex
     """For a request that is new: an instance of a general plan, or else what `specialise` gives."""
     if not _may_be_general(request):
         return specialise()
-    with _without_collections():
+    has_paused = collector.pause()
+    try:
         family, numbers = _family_of(request)
         instance = family.instance(request, numbers)
+    finally:
+        if has_paused:
+            collector.resume()
     return family.note(numbers, instance or family.generalised(request, numbers) or specialise())
 
 
@@ -107,18 +111,6 @@ def _family_of(request: Request) -> tuple[Family, Numbers]:
     if len(_families) > _MOST_FAMILIES:
         del _families[next(iter(_families))]
     return family, numbers
-
-
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """So many short-lived objects would age the step's graph, and bring on full collections."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _may_be_general(request: Request) -> bool:

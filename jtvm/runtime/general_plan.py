@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from operator import le
+from typing import Any, NamedTuple, TypeVar
 
 from jtvm.backends.cpu import kernel_cache
 from jtvm.backends.cpu.loader import Loaded
@@ -27,9 +28,19 @@ from jtvm.tuner.uses import Choice, Use
 _ORIGIN = "the template's default for changing shapes"
 # A workspace is reserved for the largest sizes, though only what is used is ever touched.
 _LARGEST_WORKSPACE = 1 << 30
-
+# Places that were found for larger temporaries serve, if those are at most so much larger.
+_SLACK = 1.25
+_MOST_ARENAS = 32
 
 T = TypeVar("T")
+
+
+class _Arena(NamedTuple):
+    """The places of the temporaries, and the sizes of the different ones that they were for."""
+
+    offsets: Mapping[int, int]
+    nbytes: int
+    sizes: list[int]
 
 
 def _distinct(items: Sequence[T]) -> tuple[list[T], list[int]]:
@@ -63,6 +74,8 @@ class GeneralPlan:
         )
         self._specs, self._spec_numbers = _distinct(plan.buffers)
         self._choices = list(map(_choice_for, uses))
+        self._temporary_specs = sorted({self._spec_numbers[n] for n in plan.temporaries})
+        self._arenas: list[_Arena] = []
         choices = [self._choices[n] for n in self._kernel_numbers]
         self.kernels = kernel_cache.load_kernels([choice.schedule for choice in choices])
         if any(kernel.binary.workspace_bytes > _LARGEST_WORKSPACE for kernel in self.kernels):
@@ -113,12 +126,7 @@ class GeneralPlan:
             op = request.pending[check.place].op
             assert isinstance(op, Check)
             checks.append(dataclasses.replace(check, op=op))
-        temporaries, arena_bytes = memory.place_temporaries(
-            plan.steps,
-            buffers,
-            lasting=set(range(len(buffers))) - set(plan.temporaries),
-            pinned={buffer for check in checks for buffer in (check.lowest, check.highest)},
-        )
+        temporaries, arena_bytes, _ = self._arena_for(specs)
         return dataclasses.replace(
             plan,
             buffers=buffers,
@@ -127,6 +135,22 @@ class GeneralPlan:
             temporaries=temporaries,
             arena_bytes=arena_bytes,
         )
+
+    def _arena_for(self, specs: Sequence[BufferSpec]) -> _Arena:
+        """Placing the temporaries takes long, so sizes that are a little smaller reuse places."""
+        needed = [specs[n].size for n in self._temporary_specs]
+        for arena in self._arenas:
+            if all(map(le, needed, arena.sizes)) and sum(arena.sizes) <= _SLACK * sum(needed):
+                return arena
+        plan = self.plan
+        places = memory.place_temporaries(
+            plan.steps,
+            [specs[n] for n in self._spec_numbers],
+            lasting=set(range(len(plan.buffers))) - set(plan.temporaries),
+            pinned={buffer for check in plan.checks for buffer in (check.lowest, check.highest)},
+        )
+        self._arenas = [_Arena(*places, needed), *self._arenas[: _MOST_ARENAS - 1]]
+        return self._arenas[0]
 
 
 class Instance(Executable):

@@ -210,3 +210,17 @@ def test_a_run_goes_on_after_a_bad_label_as_if_it_had_not_happened(optimizer):
         training.step(number)
         twin.step(number)
     assert_all_equal(training.values(), twin.values())
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_a_step_leaves_the_garbage_collector_as_it_was(is_enabled):
+    training = Training()
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        training.warmed_up().step(2)
+        assert gc.isenabled() == is_enabled
+        with pytest.raises(IndexError):
+            training.step(3, label_shift=5)
+        assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()

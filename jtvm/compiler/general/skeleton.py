@@ -9,11 +9,12 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
 from typing import Any, NamedTuple
 
 from jtvm.compiler.plan import Request
 from jtvm.graph.elementwise import Elementwise
-from jtvm.graph.indexing import Check, Concat, IndexMap, Reindex, Scatter
+from jtvm.graph.indexing import Check, Concat, IndexMap, Reindex, Scatter, in_bounds
 from jtvm.graph.macros import Macro
 from jtvm.graph.node import Node, Op
 from jtvm.graph.shapes import Broadcast, Reduce, Reshape
@@ -71,21 +72,31 @@ def taken_apart(request: Request) -> tuple[Skeleton, Numbers]:
     parts = _Parts()
     movable = {~old for old, _ in request.state or () if old not in request.escaping}
     leaves = tuple(
-        LeafForm(parts.shape(leaf.shape), leaf.dtype, None if n in movable else parts.layout(order))
-        for n, (leaf, order) in enumerate(zip(request.leaves, request.layouts, strict=True))
+        parts.leaf(leaf, layout, n in movable)
+        for n, (leaf, layout) in enumerate(zip(request.leaves, request.layouts, strict=True))
     )
-    places = {leaf: ~n for n, leaf in enumerate(request.leaves)}
-    places |= {node: n for n, node in enumerate(request.pending)}
+    places = dict(zip(request.leaves, count(-1, -1)))
+    places.update(zip(request.pending, count()))
     nodes = parts.nodes(request.pending, places)
-    hints = tuple((node.hints, len(node.args)) for node in request.pending)
+    hints = tuple([(node.hints, len(node.args)) for node in request.pending])
     asked = dataclasses.replace(request, pending=(), leaves=(), layouts=(), constants=frozenset())
     return Skeleton(leaves, nodes, hints, asked), parts.numbers()
 
 
 @lru_cache(OP_CACHE_SIZE)
-def _op_taken_apart(op: Op) -> tuple[Form, Numbers]:
+def _op_taken_apart(op: Op) -> tuple[Form, Sequence[Any], Sequence[Any], Sequence[Any]]:
     parts = _Parts()
-    return _form(type(op), parts.details(op)), parts.numbers()
+    return _form(type(op), parts.details(op)), *parts.numbers()
+
+
+@lru_cache(OP_CACHE_SIZE)
+def _leaf_taken_apart(
+    shape: Shape, dtype: str, digits: tuple[tuple[int, int], ...] | None
+) -> tuple[LeafForm, Sequence[int], Sequence[int]]:
+    parts = _Parts()
+    form = LeafForm(parts.shape(shape), dtype, None if digits is None else len(digits))
+    extents, strides = zip(*digits, strict=True) if digits else ((), ())
+    return form, (*parts.numbers().extents, *extents), strides
 
 
 class _Parts:
@@ -103,17 +114,17 @@ class _Parts:
         self._extents += [n for n in shape if n > 1]
         return tuple([None if n > 1 else n for n in shape])
 
-    def layout(self, layout: Layout | None) -> int:
-        if layout is None:
-            return 0
-        self._extents += layout.extents
-        self._integers += layout.strides
-        return len(layout.digits)
+    def leaf(self, leaf: Node, layout: Layout | None, is_movable: bool) -> LeafForm:
+        digits = None if is_movable else layout.digits if layout else ()
+        form, extents, strides = _leaf_taken_apart(leaf.shape, leaf.dtype, digits)
+        self._extents += extents
+        self._integers += strides
+        return form
 
     def nodes(self, nodes: Sequence[Node], places: dict[Node, int]) -> tuple[NodeForm, ...]:
         forms, place_of = [], places.__getitem__
         for node in nodes:
-            form, (extents, integers, literals) = _op_taken_apart(node.op)
+            form, extents, integers, literals = _op_taken_apart(node.op)
             self._extents += extents
             self._integers += integers
             self._literals += literals
@@ -155,7 +166,7 @@ class _Parts:
         """Every map checks its target's bounds. Which of those checks remain depends on sizes."""
         allowed = mapping.valid
         if allowed != expr.TRUE:
-            implied = expr.conjuncts(expr.inside(mapping.indices, mapping.target))
+            implied = expr.conjuncts(in_bounds(mapping.indices, mapping.target))
             allowed = expr.all_of(c for c in expr.conjuncts(allowed) if c not in implied)
         return tuple(map(self._expression, (*mapping.indices, allowed)))
 
