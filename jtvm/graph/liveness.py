@@ -10,6 +10,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Iterable, Sequence
+from sys import getrefcount
 
 from jtvm.errors import GradientError
 from jtvm.graph.node import Node, Op, Tape, by_age
@@ -18,6 +19,9 @@ from jtvm.graph.node import Node, Op, Tape, by_age
 held: dict[int, Node] = {}
 # Those that were pending when they were taken, and that no sync has looked at since.
 unswept: dict[int, Node] = {}
+
+# What `getrefcount` says of an object that only the sequence being mapped refers to.
+(ALONE,) = map(getrefcount, [object()])
 
 # Guards the links between tapes, and the pending graph while a sync reads it.
 lock = threading.RLock()

@@ -20,6 +20,7 @@ from jtvm.backends.cpu.buffer import Buffer
 from jtvm.backends.cpu.pool import host_memory
 from jtvm.errors import GradientError
 from jtvm.graph import liveness
+from jtvm.graph.liveness import ALONE
 from jtvm.graph.node import Node, Op, Tape
 from jtvm.ir.dtypes import Shape
 from jtvm.replay.survey import Survey
@@ -32,11 +33,9 @@ from jtvm.var.handle import Origin, adopt, copy_marks, exchange
 node_of = attrgetter("_node")
 buffer_of = attrgetter("buffer")
 
-# What `getrefcount` says of an object that only the sequence being mapped refers to.
-(_ALONE,) = map(getrefcount, [object()])
-# Besides that sequence. A Var: its place, the survey twice, and the call's list. A node: its Var,
-# the held nodes, and the call's list. A buffer: its node, and the registers.
-_OWN_VAR, _OWN_NODE, _OWN_BUFFER = _ALONE + 4, _ALONE + 3, _ALONE + 2
+# Who refers to what nobody else needs. A Var: its place, the survey twice, and the call's list.
+# A node: its Var, the held nodes, and the call's list. A buffer: its node, and the registers.
+_OWN_VAR, _OWN_NODE, _OWN_BUFFER = ALONE + 4, ALONE + 3, ALONE + 2
 
 
 class _Replayed(Op):

@@ -17,6 +17,7 @@ from jtvm.compiler.pipeline import make_plan, steady_layouts
 from jtvm.compiler.plan import Request
 from jtvm.graph import liveness
 from jtvm.graph.inspect import describe_briefly
+from jtvm.graph.liveness import ALONE
 from jtvm.graph.node import Hints, Node
 from jtvm.graph.shapes import Reshape
 from jtvm.graph.walk import Walk, walk
@@ -44,10 +45,6 @@ _UNKNOWN = (None, None)
 
 def _references(items: Sequence[object]) -> tuple[int, ...]:
     return tuple(map(getrefcount, items))
-
-
-# What `_references` says of an object that only the list refers to.
-(_ALONE,) = _references([object()])
 
 
 def compute(roots: Sequence[Node], state: State | None = None) -> None:
@@ -119,7 +116,7 @@ def _needs_plan(root: Node) -> bool:
 def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: bool) -> Request:
     pending, leaves = graph.pending, graph.leaves
     edges = Counter(chain.from_iterable([node.inputs for node in pending]))
-    escaping = {n for n, node in enumerate(pending) if references[n] > _ALONE + edges.get(node, 0)}
+    escaping = {n for n, node in enumerate(pending) if references[n] > ALONE + edges.get(node, 0)}
     state = None
     if is_step:
         marked = graph.marked[root_count:]
@@ -128,7 +125,7 @@ def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: b
         for n, leaf in enumerate(leaves):
             # The caller's list refers to an old node, and the node to its buffer.
             of_node, of_buffer = references[len(pending) + n :: len(leaves)]
-            if of_node > _ALONE + edges[leaf] + 1 or of_buffer > _ALONE + 1:
+            if of_node > ALONE + edges[leaf] + 1 or of_buffer > ALONE + 1:
                 escaping.add(~n)
     return Request(
         pending=pending,

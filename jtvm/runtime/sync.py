@@ -9,7 +9,7 @@ from sys import getrefcount
 from jtvm.errors import JtvmError
 from jtvm.graph import effects, random
 from jtvm.graph.indexing import Reindex
-from jtvm.graph.liveness import held, lock, unswept
+from jtvm.graph.liveness import ALONE, held, lock, unswept
 from jtvm.graph.node import Node
 from jtvm.graph.options import note_options
 from jtvm.graph.shapes import Broadcast
@@ -22,30 +22,18 @@ from jtvm.settings import flags
 
 # The held nodes whose error the user has seen. Only asking for one by name raises it again.
 _reported: set[int] = set()
-
-
-def _count_references(ids: Sequence[int]) -> list[int]:
-    return [getrefcount(held.get(number)) for number in ids]
-
-
-def _references_of_a_lone_var() -> int:
-    var = Node(None, (), (), "bool")
-    held[var.id] = var
-    (count,) = _count_references([var.id])
-    del held[var.id]
-    return count
-
-
-_LONE_VAR = _references_of_a_lone_var()
+# Besides the list that it is counted in, the Var refers to its node, and so does `held`.
+_LONE_VAR = ALONE + 2
 
 
 def _unconsumed(ids: Sequence[int]) -> list[Node]:
     """The held, pending nodes among `ids` that nothing but their Var refers to."""
     for number in ids:
         unswept.pop(number, None)
-    counts = zip(ids, _count_references(ids), strict=True)
-    nodes = [held.get(number) for number, count in counts if count <= _LONE_VAR]
-    return [node for node in nodes if node and node.buffer is None]
+    nodes = list(map(held.get, ids))
+    counts = list(map(getrefcount, nodes))
+    lone = (node for node, count in zip(nodes, counts, strict=True) if count <= _LONE_VAR)
+    return [node for node in lone if node and node.buffer is None]
 
 
 def _by_the_way(latest: float) -> list[Node]:
