@@ -33,16 +33,16 @@ _LONGEST_STASHED_ROW = 1 << 14
 
 def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) -> None:
     if config["parts"] == 1:
-        _Nest(kernel, config).emit(program)
+        _Nest(kernel, config, target).emit(program)
         return
     first, second = in_parts(kernel, config["parts"], _wide, program.temporary)
-    _Nest(first, config).emit(program)
+    _Nest(first, config, target).emit(program)
     emit_whole(program, second, target)
 
 
 def emit_whole(program: Program, kernel: Kernel, target: CpuTarget) -> None:
     """One phase, with the default config."""
-    _Nest(kernel, {**default_config(Rows(), kernel, target), "parts": 1}).emit(program)
+    _Nest(kernel, {**default_config(Rows(), kernel, target), "parts": 1}, target).emit(program)
 
 
 def _wide(dtype: str) -> str:
@@ -56,7 +56,7 @@ def _ceil_div(x: Expr, divisor: int) -> Expr:
 class _Nest:
     """The loops of one phase. Threads share the outer kept loops and blocks of the vector loop."""
 
-    def __init__(self, kernel: Kernel, config: Config) -> None:
+    def __init__(self, kernel: Kernel, config: Config, target: CpuTarget) -> None:
         self.kernel = kernel
         self.axis = config["vector_axis"]
         self.lanes = config["lanes"] if self.axis >= 0 else 1
@@ -67,21 +67,21 @@ class _Nest:
         self.reduced = [n for n in kernel.reduced if n != self.axis]
         self.reduced += [self.axis] if self.axis in kernel.reduced else []
         self.part_axis = len(kernel.extents) - 1 if self.parts > 1 else None
-        self.block = self._block()
+        self.block = self._block(target.threads)
         self.shared, self.serial = self._divide_kept_loops()
         self.stash: dict[int, TirBuffer] = {}
         self.streamed: dict[int, Totals] = {}
 
-    def _block(self) -> int:
+    def _block(self, threads: int) -> int:
         """A block of a scatter or of a long column is much work, so those are narrower."""
         column = max(estimated_volume(self.kernel, self.kernel.reduced) // self.parts, 1)
         if self.stream:
             return VECTOR_BLOCK
-        return max(
-            self.lanes,
-            64 if self.kernel.is_scatter else 0,
-            1 << (VECTOR_BLOCK // column).bit_length(),
-        )
+        narrowest = 0
+        if self.kernel.is_scatter:
+            has_enough = estimated_volume(self.kernel, self.kernel.kept) >= 64 * threads
+            narrowest = 64 if has_enough else 16
+        return max(self.lanes, narrowest, 1 << (VECTOR_BLOCK // column).bit_length())
 
     def _divide_kept_loops(self) -> tuple[list[int], list[int]]:
         kernel = self.kernel

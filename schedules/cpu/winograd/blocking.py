@@ -102,11 +102,11 @@ class Shape:
         of_rows = _OF_ROWS * width + _STARTING / (tall if self.is_weight_gradient else deep)
         of_columns = _OF_COLUMNS * width + _STARTING / wide
         before, held = 0.0, tall * wide
-        for size, cost, readers, block, is_shared in (
-            (rows * depth, of_rows, across, tall * deep, config["shared_rows"]),
-            (depth * columns, of_columns, down, deep * wide, config["shared_columns"]),
+        for size, cost, count, readers, block, is_shared in (
+            (rows * depth, of_rows, down, across, tall * deep, config["shared_rows"]),
+            (depth * columns, of_columns, across, down, deep * wide, config["shared_columns"]),
         ):
-            before += size * (cost + _SHARING) if is_shared else 0
+            before += size * (cost + _SHARING) / min(count * steps, threads) if is_shared else 0
             in_tasks += size * readers * (_FETCHING if is_shared else cost)
             held += 0 if is_shared else block
         beyond = min(max(4 * points * held / self.target.l2_bytes - 0.7, 0), 3)
@@ -114,7 +114,7 @@ class Shape:
         in_tasks += beyond * _FETCHING * down * across * steps * (held + tall * wide)
         in_tasks += (parts > 1) * parts * rows * columns * 0.35
         waiting = ceil_div(tasks, threads) + 0.2 * (threads > 1)
-        return points * (before / threads + in_tasks / tasks * waiting)
+        return points * (before + in_tasks / tasks * waiting)
 
     @property
     def direct_cycles(self) -> float:
