@@ -106,7 +106,10 @@ class Frame:
         return self.builder.loop(self.program.begin, self.program.end)
 
     def scratch(self, dtype: str, size: int) -> TirBuffer:
-        buffer = self.builder.memory(self.program.scratch + self._scratch_used, dtype)
+        return self.builder.memory(self.scratch_address(dtype, size), dtype)
+
+    def scratch_address(self, dtype: str, size: int) -> PrimExpr:
+        address = self.program.scratch + self._scratch_used
         self._scratch_used += aligned_bytes(largest(size), dtype)
         self.program.scratch_bytes = max(self.program.scratch_bytes, self._scratch_used)
-        return buffer
+        return address

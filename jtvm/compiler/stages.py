@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 
-from jtvm.compiler import layouts
+from jtvm.compiler import channels, layouts
 from jtvm.compiler.contractions import find_contraction
 from jtvm.compiler.lowering import Lowering, cached_offset
 from jtvm.compiler.nest import Nest, Refinement
@@ -14,7 +14,7 @@ from jtvm.compiler.plan import BufferSpec, Request
 from jtvm.compiler.simplify import UNWRITTEN
 from jtvm.compiler.translate import Translation
 from jtvm.compiler.views import colliding_axes, size_of
-from jtvm.graph.indexing import Scatter
+from jtvm.graph.indexing import Reindex, Scatter
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Reduce
 from jtvm.ir import expr
@@ -41,6 +41,8 @@ class Stages:
         ]
         # Buffers that a later scatter wrote into, so that they no longer hold their first node.
         self.overwritten: set[Node] = set()
+        # For a buffer and its digits in another order, the buffer that has the copy.
+        self._copies: dict[tuple[int, tuple[channels.Digit, ...]], int] = {}
 
     def lower(self, node: Node) -> Iterator[Nest]:
         if node.op is UNWRITTEN:
@@ -49,24 +51,29 @@ class Stages:
         elif isinstance(node.op, Scatter):
             yield from self._scatter(node, node.op)
         else:
-            yield self._dense(node, node)
+            yield from self._dense(node, node)
 
     def _new_buffer(self, node: Node, layout: Layout | None) -> int:
         self.buffer_of[node] = len(self.specs)
         self.specs.append(BufferSpec(node.dtype, size_of(node), layout))
         return self.buffer_of[node]
 
-    def _lowering(self, nest: Nest) -> Lowering:
-        return Lowering(
-            nest, self.buffer_of, self.specs, self._translation.arguments, self._constants
-        )
+    def _lowering(self, nest: Nest, copies: Mapping[int, int] | None = None) -> Lowering:
+        buffers = self.buffer_of
+        if copies:
+            buffers = {node: copies.get(buffer, buffer) for node, buffer in buffers.items()}
+        return Lowering(nest, buffers, self.specs, self._translation.arguments, self._constants)
 
-    def _dense(self, node: Node, owner: Node) -> Nest:
-        """A nest that writes every element of `node`, into a new buffer for `owner`."""
+    def _dense(
+        self, node: Node, owner: Node, copies: Mapping[int, int] | None = None
+    ) -> Iterator[Nest]:
+        """A nest that writes every element of `node` into a new buffer for `owner`, after those
+        that copy its operands. It reads the `copies` in the place of their buffers.
+        """
         op = node.op if node not in self.buffer_of else None
         source = node.inputs[0] if isinstance(op, Reduce) else node
         nest = Nest(source.shape, op.axes if isinstance(op, Reduce) else ())
-        value = self._lowering(nest).value(source, expr.axes_of(source.shape))
+        value = self._lowering(nest, copies).value(source, expr.axes_of(source.shape))
         if isinstance(op, Reduce):
             value = nest.add(Fold(node.dtype, op.combine, value))
         nest.stores.append(Store(len(self.specs), value, expr.ZERO))
@@ -80,12 +87,18 @@ class Stages:
                 operand, layout = packed
                 self._movable.remove(operand)
                 self.specs[operand] = dataclasses.replace(self.specs[operand], layout=layout)
-                return self._dense(node, owner)
+                yield from self._dense(node, owner, copies)
+                return
+        if copies is None and self._passes.layouts and nest.reduced and not nest.contraction:
+            copies = yield from self._channels_last(nest, has_batch=source.shape[0] > 1)
+            if copies:
+                yield from self._dense(node, owner, copies)
+                return
         self._movable -= {load.operand for load in nest.loads()}
         padded: Mapping[Node, tuple[int, ...]] = self._translation.graph.padded
         if nest.contraction:
             order = layouts.contraction_order(nest)
-        elif not self._passes.layouts:
+        elif not self._passes.layouts or self._is_transposed_leaf(node, nest):
             order = nest.kept
         elif node in padded:
             windows = [n for old in padded[node] for n in loops.axes[old].axes]
@@ -94,7 +107,39 @@ class Stages:
             order = layouts.followed_order(nest, nest.kept)
         layout, offset = layouts.dense(nest, order)
         nest.stores = [Store(self._new_buffer(owner, layout), value, offset)]
-        return nest
+        yield nest
+
+    def _is_transposed_leaf(self, node: Node, nest: Nest) -> bool:
+        """Such a view is stored only to be read. In its source's order it would be moved twice."""
+        if not isinstance(node.op, Reindex) or len(nest.values) != 1:
+            return False
+        (source, *extras), mapping = node.inputs, node.op.map
+        is_whole = mapping.valid == TRUE and size_of(source) == size_of(node)
+        return source.op is None and not extras and is_whole
+
+    def _channels_last(self, nest: Nest, has_batch: bool) -> Generator[Nest, None, dict[int, int]]:
+        """Yields the copies that a nest over windows still lacks, and returns all that it reads."""
+        copies: dict[int, int] = {}
+        channel = channels.channel_loop(nest, has_batch)
+        if channel is None:
+            return copies
+        for load in nest.loads():
+            buffer, spec = load.operand, self.specs[load.operand]
+            stride = load.offset.stride(channel) or 0
+            digits = channels.moved_innermost(spec, nest.extents[channel], stride)
+            if digits is None or buffer in copies:
+                continue
+            moved = dataclasses.replace(spec, layout=channels.layout_of(digits))
+            if buffer in self._movable:
+                self.specs[buffer], copies[buffer] = moved, buffer
+                self._movable.remove(buffer)
+                continue
+            if (buffer, digits) not in self._copies:
+                self._copies[buffer, digits] = len(self.specs)
+                self.specs.append(moved)
+                yield channels.copying(digits, spec.dtype, buffer, len(self.specs) - 1)
+            copies[buffer] = self._copies[buffer, digits]
+        return copies
 
     def _scatter(self, node: Node, op: Scatter) -> Iterator[Nest]:
         base, values, extras = node.inputs[0], node.inputs[1], node.inputs[2:]
@@ -105,7 +150,7 @@ class Stages:
             self.buffer_of[node] = self.buffer_of[base]
             self.overwritten.add(base)
         else:
-            yield self._dense(base, node)
+            yield from self._dense(base, node)
 
         buffer, indices = self.buffer_of[node], expr.axes_of(values.shape)
         nest = Nest(values.shape, colliding_axes(op.map))

@@ -33,7 +33,7 @@ def _is_contiguous(point: Point, value: int, axis: int) -> bool:
     return strides <= {0, 1} and 1 in strides
 
 
-def _transposed(builder: Builder, vectors: list[PrimExpr]) -> list[PrimExpr]:
+def transposed(builder: Builder, vectors: list[PrimExpr]) -> list[PrimExpr]:
     """Swaps ever larger blocks between pairs of vectors, which maps to the CPU's own shuffles."""
     size = len(vectors)
     for distance in (1 << n for n in range(size.bit_length() - 1)):
@@ -107,7 +107,7 @@ class Panels:
                     )
                     vectors.append(load(row, whole))
                 first = builder.let(start + block.step(inner) * self.width)
-                for n, vector in enumerate(_transposed(builder, vectors)[: inner.lanes]):
+                for n, vector in enumerate(transposed(builder, vectors)[: inner.lanes]):
                     where = tirx.Ramp(int64(first + n * self.width), int64(1), size)
                     builder.store(self.buffer, where, vector)
 

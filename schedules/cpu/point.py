@@ -11,6 +11,7 @@ from jtvm.ir.kernel import (
     ASSIGN,
     Apply,
     Fold,
+    Kernel,
     Literal,
     Load,
     Position,
@@ -24,6 +25,7 @@ from jtvm.schedules.indices import IndexLowering, narrowest_type
 from jtvm.schedules.numbers import Share, number
 from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, Span, cast, int64, load, quotient, tirx
+from jtvm.schedules.unrolling import MULTIPLY_ADD
 
 _NARROW_LANES = 8
 # Each further width is a further copy of the loop's body.
@@ -58,9 +60,9 @@ class Point:
     an expression of the builder's `lane`, and any other is a plain scalar.
     """
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: Frame, kernel: Kernel | None = None) -> None:
         self.frame = frame
-        self.kernel = frame.kernel
+        self.kernel = kernel or frame.kernel
         self.builder = frame.builder
         self.indices: dict[int, Integer] = {}
         self.vector_axis: int | None = None
@@ -68,7 +70,7 @@ class Point:
         self.known: ChainMap[int, PrimExpr] = ChainMap()
 
     def at(self, indices: Mapping[int, Integer]) -> Point:
-        inner = Point(self.frame)
+        inner = Point(self.frame, self.kernel)
         inner.indices = {**self.indices, **indices}
         inner.vector_axis, inner.lanes = self.vector_axis, self.lanes
         inner.known = self.known.new_child()
@@ -107,6 +109,8 @@ class Point:
 
     def _compute(self, n: int, share: Share) -> PrimExpr:
         match self.kernel.values[n]:
+            case Apply(_, op, args) if op == MULTIPLY_ADD:
+                return scalar.accumulate_product(*map(self.value, args))
             case Apply(dtype, op, args):
                 return scalar.apply(op, [self.value(arg) for arg in args], dtype, share)
             case Load(dtype, operand) as access:

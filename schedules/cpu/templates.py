@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from jtvm.ir.dtypes import HALVES, ITEMSIZE
 from jtvm.ir.kernel import Apply, Kernel, count_passes
+from jtvm.schedules.cpu.crossing import Transpose
+from jtvm.schedules.cpu.lanes import LANES, native_lanes
 from jtvm.schedules.cpu.product import ceil_div
+from jtvm.schedules.cpu.sliding import Windows
 from jtvm.schedules.cpu.tiling import TiledContraction
 from jtvm.schedules.loops import (
     collapsed,
@@ -22,7 +24,6 @@ from jtvm.schedules.loops import (
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config, CpuTarget, Template
 
-LANES = (1, 2, 4, 8, 16, 32, 64)
 # The elements of the vector loop that one task of `rows` takes.
 VECTOR_BLOCK = 1024
 # Reductions are cut the same way on every machine, so that sums do not depend on the threads.
@@ -31,14 +32,6 @@ _SMALLEST_PART = 1 << 14
 # Below this, the leftover of a row is too large a part of it to be run one element at a time.
 _SHORTEST_GENERAL_ROW = 64
 _LONGEST_INNER_COLUMN = 64
-
-
-def native_lanes(kernel: Kernel, target: CpuTarget) -> int:
-    """The lanes of a register of the narrowest type that is computed with."""
-    dtypes = {value.dtype for value in kernel.values if value.dtype != "bool"}
-    narrowest = min((4 if dtype in HALVES else ITEMSIZE[dtype] for dtype in dtypes), default=1)
-    is_arithmetic = any(dtype.startswith(("float", "bfloat")) for dtype in dtypes)
-    return min(target.vector_bytes // max(narrowest, 4 if is_arithmetic else 1), 32)
 
 
 def vector_axes(kernel: Kernel) -> list[int]:
@@ -234,7 +227,13 @@ class LoopNest(Template):
 
 
 LOOP_NEST = LoopNest()
-TEMPLATES: tuple[Template, ...] = (TiledContraction(), Elementwise(), Rows())
+TEMPLATES: tuple[Template, ...] = (
+    TiledContraction(),
+    Elementwise(),
+    Windows(),
+    Transpose(),
+    Rows(),
+)
 
 
 def wants_loop_nest(options: Config) -> bool:

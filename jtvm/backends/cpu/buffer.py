@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jtvm.backends.cpu.moving import move
 from jtvm.backends.cpu.pool import COUNT_TENSORS, Pool, capacity_for
 from jtvm.ir.dtypes import DTYPES, ITEMSIZE, NUMPY, Number, Shape
 from jtvm.ir.layout import Layout
@@ -18,8 +19,6 @@ from jtvm.settings import allocator_counters
 READERS: dict[str, Callable[..., tuple[Any, ...]]] = {
     name: struct.Struct(NUMPY[name].char).unpack_from for name in DTYPES - {"bfloat16"}
 }
-
-_BAND = 48
 
 
 class Buffer:
@@ -70,26 +69,14 @@ class Buffer:
         """A flat view in the order of memory, which must not outlive the buffer."""
         return np.ndarray(self.size, NUMPY[self.dtype], self._block.memory)
 
-    def _digits(self, layout: Layout) -> NDArray[Any]:
-        strides = [stride * ITEMSIZE[self.dtype] for stride in layout.strides]
-        return np.ndarray(layout.extents, NUMPY[self.dtype], self._block.memory, 0, strides)
-
     def to_numpy(self, shape: Shape) -> NDArray[Any]:
         """A row-major copy."""
-        copy = np.empty(self.size, NUMPY[self.dtype])
-        self._copy_to(copy)
-        return copy.reshape(shape)
-
-    def _copy_to(self, flat: NDArray[Any]) -> None:
         if self.layout is None:
-            flat[...] = self.elements()
-            return
-        source, target = self._digits(self.layout), flat.reshape(self.layout.extents)
-        # A band of columns at a time, so that each cache line that is read is used whole.
-        extent, stride = self.layout.digits[-1]
-        band = extent if stride == 1 or self.size < _BAND * 16 * extent else _BAND
-        for start in range(0, extent, band):
-            target[..., start : start + band] = source[..., start : start + band]
+            return self.elements().reshape(shape).copy()
+        assert self._pool is not None
+        copy = np.empty(self.size, NUMPY[self.dtype])
+        move(self.elements(), self.layout, copy, None, self._pool)
+        return copy.reshape(shape)
 
     def item(self) -> Number:
         """The first element in memory."""
@@ -101,15 +88,12 @@ class Buffer:
 
     def rearrange(self, layout: Layout | None) -> None:
         """Move the elements to another layout. No view of them may exist."""
-        if layout is None and self.layout is not None and self._pool is not None:
+        if layout != self.layout:
+            assert self._pool is not None
             moved = Buffer(self._pool, self.size, self.dtype)
-            self._copy_to(moved.elements())
+            move(self.elements(), self.layout, moved.elements(), layout, self._pool)
             self._block, moved._block = moved._block, self._block
-            self.address, self.layout = moved.address, None
-        elif layout != self.layout:
-            values = self.to_numpy((self.size,) if layout is None else layout.extents)
-            (self.elements() if layout is None else self._digits(layout))[...] = values
-            self.layout = layout
+            self.address, self.layout = moved.address, layout
 
     def set_constant(self, is_constant: bool) -> None:
         """One that has stopped being constant never is again, lest it move back and forth."""

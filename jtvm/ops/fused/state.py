@@ -57,12 +57,12 @@ def store(state: Sequence[Var]) -> None:
 
 def mark_constant(weights: Sequence[Var]) -> None:
     """Let plans move the weights, once, to the layouts that they read fastest."""
-    # A running statistic of a bad batch raises its error when it is read, and not here.
+    movable = [var for var in weights if var.ndim > 1]
+    # A weight that cannot be computed raises its error when it is read, and not here.
     with contextlib.suppress(JtvmError):
-        store([var for var in weights if var.ndim > 1 and not _is_view(var)])
-    for var in filter(is_stored, weights):
-        if var.ndim > 1:
-            node_of(var).buffer.set_constant(True)
+        store([var for var in movable if not _is_view(var)])
+    for var in filter(is_stored, movable):
+        node_of(var).buffer.set_constant(True)
 
 
 def _is_view(var: Var) -> bool:
