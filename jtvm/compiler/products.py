@@ -155,8 +155,8 @@ def _unguarded(graph: Graph, factor: Node) -> Node:
 def gathered_terms(graph: Graph, values: Node, gather: IndexMap, kept: int) -> Node | None:
     """If `values` is a sum of products, all its terms under `gather`, by gathering each factor.
 
-    The axes of that sum come last. Where the gather is not valid, a contraction or a sum over
-    windows relies on one factor being zero, as it does in padding; any other product is masked.
+    The axes of that sum come last. Where the gather is not valid, a contraction or a depthwise
+    convolution relies on one factor being zero, as in padding; any other product is masked.
     """
     inner = as_sum_of_products(graph, values)
     if inner is None or any(view and view.fill for view in map(plain_view, inner.product.inputs)):
@@ -180,9 +180,10 @@ def gathered_terms(graph: Graph, values: Node, gather: IndexMap, kept: int) -> N
         maps[n] = index_map(domain, maps[n].target, maps[n].indices, allowed)
     terms = graph.elementwise(MULTIPLY, tuple(map(graph.view, sources, maps)), product.dtype)
     folded = tuple(range(kept, len(domain)))
-    slides = any(map(views.slides, gather.indices))
+    channels = (views.used_axes(maps[0]) & views.used_axes(maps[1])) - set(folded)
+    is_depthwise = bool(channels) and any(map(views.slides, gather.indices))
     if gather.valid == TRUE or (
-        _is_product(graph, terms) and (slides or SumOfProducts(terms, folded).is_contraction)
+        _is_product(graph, terms) and (is_depthwise or SumOfProducts(terms, folded).is_contraction)
     ):
         return terms
     valid = graph.index(Index(domain, "bool", gather.valid), ())
