@@ -10,12 +10,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from jtvm.graph import lines
 from jtvm.graph.autodiff import Path, propagated
-from jtvm.graph.node import Node, Op, count_id, reserve_ids, signature_of
+from jtvm.graph.node import Node, Op, count_id, reserve_ids
 from jtvm.graph.shapes import Reshape
 from jtvm.graph.walk import in_order
 from jtvm.ir.dtypes import Shape
@@ -24,8 +23,6 @@ from jtvm.settings import flags
 # On a shorter path, the key costs as much as folding saves.
 _FEWEST_TAPES = 12
 _MOST_HISTORIES = 32
-
-_operation = attrgetter("op", "args", "shape", "dtype")
 
 
 class _Row(NamedTuple):
@@ -134,11 +131,12 @@ def _structure_of(path: Path) -> tuple[Hashable, list[Node]]:
     saved = [tape.saved for tape in path.crossed]
     positions = dict(zip(chain.from_iterable(saved), count()))
     key = (
-        tuple(map(_operation, path.crossed)),
+        tuple([tape.op for tape in path.crossed]),
+        tuple([tape.args for tape in path.crossed]),
         tuple(map(len, chain(parents, saved))),
         tuple(map(places.get, chain(targets, *parents))),  # type: ignore[arg-type]
         tuple(map(positions.__getitem__, chain.from_iterable(saved))),
-        tuple(map(signature_of, positions)),
+        tuple([(node.shape, node.dtype) for node in (path.loss, *positions)]),
     )
     return key, list(positions)
 

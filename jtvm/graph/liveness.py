@@ -68,7 +68,7 @@ def stop(node: Node) -> None:
 
 def spend(crossed: Sequence[Tape], history: Sequence[Tape]) -> None:
     """Drop what the crossed tapes saved. Their parents stay, to tell a later `grad` from a zero."""
-    if any(tape.op is SPENT for tape in history):
+    if SPENT in [tape.op for tape in history]:
         _shorten_spent(history)
     for tape in crossed:
         tape.op, tape.saved = SPENT, ()

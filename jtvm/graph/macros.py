@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 
 from jtvm.graph.autodiff import gradients
 from jtvm.graph.indexing import Concat, Scatter
-from jtvm.graph.node import ALL_INPUTS, Node, Op, Tape, apply, signature_of
+from jtvm.graph.node import ALL_INPUTS, Node, Op, Tape, apply
 from jtvm.graph.shapes import Reduce
 from jtvm.graph.walk import in_order
 from jtvm.ir.dtypes import FLOATS, Shape
@@ -55,7 +55,7 @@ class Macro(Op):
     def label(self) -> str:
         return self._name
 
-    def __call__(self, operands: tuple[Node, ...]) -> Node | None:
+    def applied_to(self, operands: tuple[Node, ...]) -> Node | None:
         result = self.result
         if result is None:
             return None
@@ -69,7 +69,7 @@ class Macro(Op):
             signature = ((dout.shape, dout.dtype), *(self._signature[n] for n in self._used))
             formula = partial(self._differentiate, position)
             macro = self._gradients[position] = Macro(f"{self._name}.grad", formula, signature)
-        return macro((dout, *tape.saved))
+        return macro.applied_to((dout, *tape.saved))
 
     def _differentiate(self, position: int, dout: Node, *inputs: Node) -> Node | None:
         """Under `no_grad` it gives the gradient alone; otherwise one that has a history too."""
@@ -97,7 +97,7 @@ def macro(formula: Callable[..., Node]) -> Callable[..., Node]:
         return Macro(name, partial(formula, *settings), signature)
 
     def call(nodes: Sequence[Node], *settings: Hashable) -> Node:
-        node = traced(settings, tuple(map(signature_of, nodes)))(tuple(nodes))
+        node = traced(settings, tuple([(n.shape, n.dtype) for n in nodes])).applied_to(tuple(nodes))
         assert node is not None
         return node
 

@@ -26,8 +26,6 @@ NO_INPUTS = slice(0)
 ALL_INPUTS = slice(None)
 
 by_age = attrgetter("id")
-signature_of = attrgetter("shape", "dtype")
-_tape_of = attrgetter("tape")
 _ids = itertools.count(1)
 count_id = _ids.__next__
 _next_id: Callable[[], int] = count_id
@@ -153,15 +151,21 @@ class Tape:
         "stopped",
     )
 
-    def __init__(self, node: Node, op: Op | None = None, inputs: tuple[Node, ...] = ()) -> None:
+    def __init__(
+        self,
+        node: Node,
+        op: Op | None = None,
+        parents: Sequence[Tape | None] = (),
+        saved: tuple[Node, ...] = (),
+    ) -> None:
         self.id = node.id
         self.shape = node.shape
         self.dtype = node.dtype
         self.name = node.name
         self.op = op
         self.args = node.args
-        self.parents: Sequence[Tape | None] = tuple(map(_tape_of, inputs))
-        self.saved = inputs[op.saves] if op else ()
+        self.parents = parents
+        self.saved = saved
         self.stopped = False
         # Both are set when the tape outlives a sync: see `liveness`.
         self.children: list[weakref.ref[Tape]] | None = None
@@ -172,11 +176,14 @@ def record(node: Node, op: Op, inputs: tuple[Node, ...]) -> None:
     """Make `op` the way back from `node` to `inputs`, if a gradient could ever take it."""
     if flags.no_grad or node.dtype not in FLOATS:
         return
+    parents, is_reached = [], False
     for source in inputs:
         tape = source.tape
+        parents.append(tape)
         if tape is not None and not tape.stopped:
-            node.tape = Tape(node, op, inputs)
-            return
+            is_reached = True
+    if is_reached:
+        node.tape = Tape(node, op, parents, inputs[op.saves])
 
 
 def apply(
@@ -184,6 +191,5 @@ def apply(
 ) -> Node:
     """A pending, differentiable node."""
     node = Node(op, inputs, shape, dtype, args)
-    if not flags.no_grad:
-        record(node, op, inputs)
+    record(node, op, inputs)
     return node

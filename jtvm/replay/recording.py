@@ -222,7 +222,7 @@ class Replay:
         node = _node_with(buffers[register], value.shape, value.dtype)
         node.name = value.name
         if value.sources:
-            node.tape = Tape(node, _REPLAYED, tuple([inputs[n] for n in value.sources]))
+            node.tape = Tape(node, _REPLAYED, [inputs[n].tape for n in value.sources])
             liveness.settle([node.tape])
         elif value.sources is not None:
             node.tape = Tape(node)

@@ -34,7 +34,6 @@ State = Sequence[Sequence[Node]]
 
 _MOST_PLANS = 512
 
-_tape_of = attrgetter("tape")
 _buffer_of = attrgetter("buffer")
 _planning = attrgetter(*PLANNING_FLAGS)
 # Plans by what they were asked for, and by the raw counts that this is worked out from.
@@ -86,7 +85,7 @@ def compute(roots: Sequence[Node], state: State | None = None) -> None:
 def _counted_walk(roots: Sequence[Node], state: State | None) -> tuple[Walk, tuple[int, ...]]:
     """The counts are of the pending nodes, and for a step then of the leaves and their buffers."""
     graph = walk(roots, roots if state is None else [*roots, *state[0], *state[1]])
-    liveness.settle(filter(None, map(_tape_of, graph.pending)))
+    liveness.settle([node.tape for node in graph.pending if node.tape])
     references = _references(graph.pending)
     if state is not None:
         references += _references(graph.leaves) + _references(list(map(_buffer_of, graph.leaves)))

@@ -102,7 +102,7 @@ class _Builder:
                 nodes.append(self.node(form, dtype, tuple(nodes[n] for n in positions)))
             return nodes[result]
 
-        node = Macro(name, formula, tuple((x.shape, x.dtype) for x in inputs))(inputs)
+        node = Macro(name, formula, tuple((x.shape, x.dtype) for x in inputs)).applied_to(inputs)
         assert node is not None
         return node
 
