@@ -41,7 +41,8 @@ def multiply_add(a: PrimExpr, b: PrimExpr, c: PrimExpr) -> PrimExpr:
 
 
 def is_nan(x: PrimExpr) -> PrimExpr:
-    return tirx.isnan(x)
+    """TVM scalarises a statement that has its own `isnan`, and takes `x == x` to be true."""
+    return tirx.BitwiseNot(tirx.LE(x, like(float("inf"), x)))
 
 
 def library_call(name: str, *args: PrimExpr) -> PrimExpr:

@@ -6,6 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 
 from jtvm.ir import expr
+from jtvm.ir.dtypes import FLOATS
 from jtvm.ir.expr import TRUE, Atom, Expr
 from jtvm.ir.kernel import (
     ASSIGN,
@@ -22,9 +23,9 @@ from jtvm.ir.kernel import (
 from jtvm.ir.sizes import Size
 from jtvm.schedules import scalar
 from jtvm.schedules.indices import IndexLowering, narrowest_type
-from jtvm.schedules.numbers import Share, number
+from jtvm.schedules.numbers import Share, number, rounded
 from jtvm.schedules.program import Frame
-from jtvm.schedules.tir import Integer, PrimExpr, Span, cast, int64, load, quotient, tirx
+from jtvm.schedules.tir import Integer, PrimExpr, Span, cast, dtype_of, int64, load, quotient, tirx
 from jtvm.schedules.unrolling import MULTIPLY_ADD
 
 _NARROW_LANES = 8
@@ -51,6 +52,13 @@ def vector_widths(lanes: int, extent: int | Size | None) -> list[int]:
             widths.append(width)
             extent %= width
     return widths
+
+
+def stored_whole(value: PrimExpr) -> PrimExpr:
+    """For a choice between what memory holds and something new. LLVM would store only the new
+    lanes, under a mask, which takes several times as long on some CPUs.
+    """
+    return rounded(value) if dtype_of(value) in FLOATS else value
 
 
 class Point:
@@ -190,6 +198,7 @@ class Point:
 
     def write(self, stores: Iterable[Store]) -> None:
         """Compute all the values, then store them: an output may lie on top of an input."""
+        loaded = {value.operand for value in self.kernel.values if isinstance(value, Load)}
         for store, value in [(store, self.value(store.value)) for store in stores]:
             dtype = self.kernel.operands[store.operand].dtype
             buffer, offset = self.frame.buffers[store.operand], self._offset(store.offset)
@@ -198,6 +207,8 @@ class Point:
                     share = self._share(self.lanes)
                     old = share(scalar.from_memory(load(buffer, offset), dtype))
                     value = scalar.apply(str(store.combine), [old, value], dtype, share)
+                if store.combine in ("maximum", "minimum") or store.operand in loaded:
+                    value = stored_whole(value)
                 self.builder.store(buffer, offset, scalar.to_memory(value, dtype), self.lanes)
 
     def sweep(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from jtvm.ir.dtypes import FLOATS, identity_of
 from jtvm.ir.kernel import Fold
 from jtvm.schedules import scalar
-from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.point import Point, stored_whole
 from jtvm.schedules.tir import Builder, Integer, PrimExpr, TirBuffer, load
 
 # A float32 total of this many terms is off by a few parts in a million at worst.
@@ -47,7 +47,9 @@ class Totals:
             return self._builder.let(x, lanes)
 
         operands = [self._get(first, lanes), share(scalar.convert(term, self._dtype, share))]
-        self._set(first, lanes, scalar.apply(self._fold.combine, operands, self._dtype, share))
+        total = scalar.apply(self._fold.combine, operands, self._dtype, share)
+        is_choice = self._fold.combine in ("maximum", "minimum")
+        self._set(first, lanes, stored_whole(total) if is_choice else total)
 
     def reset(self, first: Integer, lanes: int) -> None:
         identity = identity_of(self._fold.combine, self._dtype)
