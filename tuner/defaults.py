@@ -15,6 +15,7 @@ from jtvm.schedules.template import Config, CpuTarget, Template
 from jtvm.settings import flags
 from jtvm.tuner.uses import Choice, Use
 
+DEFAULT_ORIGIN = "the template's default"
 # Options that are no template's knobs: relay, and insist on it under `enable_tuner=0`.
 RELAY_KNOB = "relay0"
 _DIRECT_CALL = "mkl_ops"
@@ -82,7 +83,7 @@ def choice_for(use: Use, knobs: Config, origin: str, plain: bool = False) -> Cho
 
 
 def default_for(use: Use, plain: bool = False) -> Choice:
-    choice = choice_for(use, {}, "the template's default", plain)
+    choice = choice_for(use, {}, DEFAULT_ORIGIN, plain)
     if fixed_knobs(use, choice):
         origin = "compile_options"
     elif choice.schedule.template is RELAY:

@@ -37,7 +37,7 @@ from jtvm.runtime.observing import Run, observers
 from jtvm.runtime.recorder import current_recorder, recorders
 from jtvm.runtime.timing import Region, Stopwatch
 from jtvm.tuner.selection import choose_schedules
-from jtvm.tuner.uses import Use
+from jtvm.tuner.uses import Choice, Use
 
 _ARENA_SLOT = 1
 
@@ -120,7 +120,7 @@ class Executable:
             kernel_cache.load_driver(), calls, first_given + len(given), target.threads
         )
         self.runs = 0
-        # Only for an instance of a general plan: who counts its runs, and whether it has run so
+        # Only for a plan with general kernels: who counts its runs, and whether it has run so
         # often that its sizes deserve kernels of their own.
         self.on_run: Callable[[Executable], None] | None = None
         self.is_outgrown = False
@@ -139,12 +139,15 @@ class Executable:
             return word(_ARENA_SLOT, self.plan.temporaries[buffer])
         return word(_ARENA_SLOT + 1 + self._held[buffer])
 
+    def _choose(self, uses: Sequence[Use]) -> list[Choice]:
+        return choose_schedules(uses, self.is_plain)
+
     def _load_kernels(self, request: Request) -> Sequence[Loaded]:
         plan, pending = self.plan, request.pending
         given = [node.args for node in pending]
         self.uses = [use_of(step, plan, given) for step in plan.steps]
         self.operators = [operators_of(step, pending) for step in plan.steps]
-        self.choices = choose_schedules(self.uses, request.plain)
+        self.choices = self._choose(self.uses)
         schedules = [choice.schedule for choice in self.choices]
         kernels = kernel_cache.load_kernels(schedules)
         self._logs = list(map(KernelLog, self.uses, schedules, (k.handle for k in kernels)))

@@ -166,13 +166,17 @@ def _executable_for(graph: Walk, request: Request) -> Executable:
     executable = _by_request.get(key)
     if executable is None or executable.is_outgrown:
         specialise = partial(_specialised, graph, request, asked)
-        executable = specialise() if executable else families.executable_for(request, specialise)
+        executable = (
+            specialise(Executable) if executable else families.executable_for(request, specialise)
+        )
         _remember(_by_request, key, executable)
     _move_leaves(graph, executable.layouts)
     return executable
 
 
-def _specialised(graph: Walk, request: Request, asked: Hashable) -> Executable:
+def _specialised(
+    graph: Walk, request: Request, asked: Hashable, kind: type[Executable]
+) -> Executable:
     """A plan for just these sizes."""
     collector.resume()
     plan = make_plan(request)
@@ -185,7 +189,7 @@ def _specialised(graph: Walk, request: Request, asked: Hashable) -> Executable:
         request = dataclasses.replace(request, layouts=layouts, constants=frozenset())
         if layouts != planned:
             plan = make_plan(request)
-        executable = Executable(plan, request)
+        executable = kind(plan, request)
         log("i", f"Planned {len(graph.pending)} ops as {len(plan.steps)} kernels", verbosity=10)
         _remember(_by_request, steady, executable)
     return executable

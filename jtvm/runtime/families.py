@@ -12,20 +12,16 @@ from jtvm.log import log
 from jtvm.runtime.executable import Executable
 from jtvm.runtime.garbage import collector
 from jtvm.runtime.general_plan import GeneralPlan, Instance
+from jtvm.runtime.popularity import FEWEST_FLEETING, Popularity, is_fleeting
+from jtvm.runtime.relatives import Relative
 from jtvm.settings import flags
 
 _MOST_FAMILIES = 256
 _MOST_GENERAL_PLANS = 8
 # A family keeps this many sizes. Once it has seen them all, it no longer asks how often they ran.
 _MOST_SAMPLES = 24
-# Sizes that ran more often than this are fixed shapes, and no sign of change.
-_FLEETING_RUNS = 4
-# So many fleeting sizes come before a general plan, and one more for each further symbol.
-_FEWEST_FLEETING = 3
+# Each further symbol takes one more fleeting size, up to so many.
 _MOST_FLEETING = 6
-# A size gets its own kernels back after so many runs, if it has this share of its family's.
-_RUNS_TO_SPECIALISE = 32
-_SHARE_TO_SPECIALISE = 1 / 16
 
 
 class Family:
@@ -35,13 +31,13 @@ class Family:
         self.skeleton = skeleton
         self._samples: dict[Numbers, Executable] = {}
         self._general: list[GeneralPlan] = []
-        self._runs = 0
+        self._popularity = Popularity()
         # After each failure to generalise, twice as many sizes pass before the next attempt.
         self._failures = self._wait = 0
 
     def note(self, numbers: Numbers, executable: Executable) -> Executable:
         if isinstance(executable, Instance):
-            executable.on_run = self._count_run
+            executable.on_run = self._popularity.count_run
         self._samples[numbers] = executable
         if len(self._samples) > _MOST_SAMPLES:
             del self._samples[next(iter(self._samples))]
@@ -51,17 +47,17 @@ class Family:
         """An older plan has no more symbols than a newer one, and so is as fast."""
         return next(filter(None, (plan.instance(request, numbers) for plan in self._general)), None)
 
-    def _count_run(self, instance: Executable) -> None:
-        self._runs += 1
-        if instance.runs >= max(_RUNS_TO_SPECIALISE, self._runs * _SHARE_TO_SPECIALISE):
-            instance.is_outgrown = True
+    @property
+    def is_promising(self) -> bool:
+        """Whether a general plan only waits for more samples."""
+        return len(self._samples) >= FEWEST_FLEETING and not self._failures
 
     def generalised(self, request: Request, numbers: Numbers) -> Instance | None:
         """An instance of a new general plan, if it is time for one and one can be made."""
-        fleeting = sum(executable.runs <= _FLEETING_RUNS for executable in self._samples.values())
+        fleeting = sum(map(is_fleeting, self._samples.values()))
         if self._general or len(self._samples) == _MOST_SAMPLES:
             fleeting = _MOST_FLEETING
-        if fleeting < _FEWEST_FLEETING or numbers in self._samples:
+        if fleeting < FEWEST_FLEETING or numbers in self._samples:
             return None
         self._wait -= 1
         if self._wait > 0:
@@ -70,7 +66,7 @@ class Family:
         try:
             pattern = Pattern([*self._samples, numbers])
             count = len(pattern.symbols)
-            if not count or fleeting < min(_FEWEST_FLEETING + count - 1, _MOST_FLEETING):
+            if not count or fleeting < min(FEWEST_FLEETING + count - 1, _MOST_FLEETING):
                 return None
             plan = GeneralPlan(self.skeleton, pattern, request)
         except Exception as error:
@@ -90,10 +86,12 @@ class Family:
 _families: dict[Skeleton, Family] = {}
 
 
-def executable_for(request: Request, specialise: Callable[[], Executable]) -> Executable:
+def executable_for(
+    request: Request, specialise: Callable[[type[Executable]], Executable]
+) -> Executable:
     """For a request that is new: an instance of a general plan, or else what `specialise` gives."""
     if not _may_be_general(request):
-        return specialise()
+        return specialise(Executable)
     has_paused = collector.pause()
     try:
         family, numbers = _family_of(request)
@@ -101,7 +99,10 @@ def executable_for(request: Request, specialise: Callable[[], Executable]) -> Ex
     finally:
         if has_paused:
             collector.resume()
-    return family.note(numbers, instance or family.generalised(request, numbers) or specialise())
+    instance = instance or family.generalised(request, numbers)
+    return family.note(
+        numbers, instance or specialise(Executable if family.is_promising else Relative)
+    )
 
 
 def _family_of(request: Request) -> tuple[Family, Numbers]:

@@ -50,10 +50,17 @@ def _distinct(items: Sequence[T]) -> tuple[list[T], list[int]]:
     return list(positions), numbers
 
 
-def _choice_for(use: Use) -> Choice:
+def general_choice(use: Use) -> Choice:
     kernel = use.kernel
     template = next(template for template in TEMPLATES if template.takes(kernel))
     return Choice(*general_schedule(template, kernel, target_for(use)), _ORIGIN)
+
+
+def load_general(choices: Sequence[Choice]) -> list[Loaded]:
+    kernels = kernel_cache.load_kernels([choice.schedule for choice in choices])
+    if any(kernel.binary.workspace_bytes > _LARGEST_WORKSPACE for kernel in kernels):
+        raise sizes.UndecidedError("a kernel's workspace could be too large")
+    return kernels
 
 
 class GeneralPlan:
@@ -73,13 +80,11 @@ class GeneralPlan:
             [Use(s.kernel, turns=bool(s.sweep)) for s in plan.steps]
         )
         self._specs, self._spec_numbers = _distinct(plan.buffers)
-        self._choices = list(map(_choice_for, uses))
+        self._choices = list(map(general_choice, uses))
         self._temporary_specs = sorted({self._spec_numbers[n] for n in plan.temporaries})
         self._arenas: list[_Arena] = []
         choices = [self._choices[n] for n in self._kernel_numbers]
-        self.kernels = kernel_cache.load_kernels([choice.schedule for choice in choices])
-        if any(kernel.binary.workspace_bytes > _LARGEST_WORKSPACE for kernel in self.kernels):
-            raise sizes.UndecidedError("a kernel's workspace could be too large")
+        self.kernels = load_general(choices)
         self.logs = [
             KernelLog(Use(step.kernel), choice.schedule, kernel.handle)
             for step, choice, kernel in zip(plan.steps, choices, self.kernels, strict=True)

@@ -3,7 +3,7 @@ from unittest import mock
 import pytest
 
 import jtvm as jt
-from jtvm.runtime import executor, families
+from jtvm.runtime import executor, families, relatives
 
 
 @pytest.fixture(autouse=True)
@@ -11,6 +11,7 @@ def _changing_shapes_from_scratch(nothing_pending):
     with (
         jt.flag_scope(symbolic_shapes=1),
         mock.patch.object(families, "_families", {}),
+        mock.patch.object(relatives, "_memory", relatives._Memory()),
         mock.patch.multiple(executor, _by_request={}, _by_references={}),
     ):
         yield

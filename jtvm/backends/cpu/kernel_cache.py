@@ -121,6 +121,10 @@ def load(schedule: Schedule, binary: Binary) -> Loaded:
     return Relayed(schedule.kernel, binary) if is_relayed else Loaded(binary)
 
 
+def is_loaded(schedule: Schedule) -> bool:
+    return schedule in _loaded
+
+
 def load_kernels(schedules: Sequence[Schedule]) -> list[Loaded]:
     paths = {
         schedule: _path_of(schedule)

@@ -6,7 +6,15 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from jtvm.compiler.general.skeleton import Form, LeafForm, NodeForm, Numbers, ShapeForm, Skeleton
+from jtvm.compiler.general.skeleton import (
+    Form,
+    KernelForm,
+    LeafForm,
+    NodeForm,
+    Numbers,
+    ShapeForm,
+    Skeleton,
+)
 from jtvm.compiler.plan import Request
 from jtvm.graph import indexing, shapes, sources
 from jtvm.graph.elementwise import Elementwise
@@ -18,6 +26,7 @@ from jtvm.graph.sources import Constant, Index
 from jtvm.ir import expr
 from jtvm.ir.dtypes import Shape
 from jtvm.ir.expr import Expr
+from jtvm.ir.kernel import Kernel
 from jtvm.ir.layout import Layout
 from jtvm.ir.sizes import Size, UndecidedError
 from jtvm.settings import flag_scope
@@ -43,15 +52,22 @@ def rebuilt(skeleton: Skeleton, numbers: Numbers, example: Request) -> Request:
     )
 
 
+def rebuilt_kernel(form: KernelForm, numbers: Numbers) -> Kernel:
+    builder, indices = _Builder(numbers), iter(form.indices)
+    extents = tuple(map(expr.const, builder.shape(form.extents)))
+    kernel = form.blank.with_indices(lambda _: builder.expression(next(indices)))
+    return dataclasses.replace(kernel, extents=extents)
+
+
 class _Builder:
     def __init__(self, numbers: Numbers) -> None:
         self._extents, self._integers, self._literals = map(iter, numbers)
 
-    def _shape(self, form: ShapeForm) -> Shape:
+    def shape(self, form: ShapeForm) -> Shape:
         return tuple([next(self._extents) if n is None else n for n in form])
 
     def leaf(self, form: LeafForm, current: Layout | None) -> tuple[Node, Layout | None]:
-        node = Node(None, (), self._shape(form.shape), form.dtype)
+        node = Node(None, (), self.shape(form.shape), form.dtype)
         if form.digits is None:
             return node, None if any(isinstance(n, Size) for n in node.shape) else current
         digits = [(next(self._extents), next(self._integers)) for _ in range(form.digits)]
@@ -73,7 +89,7 @@ class _Builder:
             return indexing.scatter(details[1], base, values, mapping, inputs[2:])
         if kind is Macro:
             return self._macro(inputs, *details)
-        return self._with_shape(form, self._shape(details[0]), dtype, inputs)
+        return self._with_shape(form, self.shape(details[0]), dtype, inputs)
 
     def _with_shape(self, form: Form, shape: Shape, dtype: str, inputs: tuple[Node, ...]) -> Node:
         kind, details = form.kind, form.details[1:]
@@ -82,7 +98,7 @@ class _Builder:
                 return sources.constant(0, shape, dtype)
             return sources.literal(next(self._literals), shape, dtype)
         if kind is Index:
-            return sources.index(self._expression(details[0]), shape, dtype, inputs)
+            return sources.index(self.expression(details[0]), shape, dtype, inputs)
         if kind is Reshape:
             return shapes.reshape(inputs[0], shape)
         if kind is Broadcast:
@@ -107,10 +123,10 @@ class _Builder:
         return node
 
     def _map(self, domain: Shape, target: Shape, forms: Sequence[Any]) -> IndexMap:
-        *indices, allowed = map(self._expression, forms)
+        *indices, allowed = map(self.expression, forms)
         return indexing.index_map(domain, target, tuple(indices), allowed)
 
-    def _expression(self, atoms: Sequence[Any]) -> Expr:
+    def expression(self, atoms: Sequence[Any]) -> Expr:
         const, *factors = [next(self._integers) for _ in range(len(atoms) + 1)]
         return expr.weighted_sum(zip(map(self._atom, atoms), factors, strict=True), const)
 
@@ -118,4 +134,4 @@ class _Builder:
         op, data, _, args = form
         numbers = self._extents if op == "axis" else self._integers
         data = tuple([next(numbers) if item is None else item for item in data])
-        return expr.call(op, tuple(map(self._expression, args)), data)
+        return expr.call(op, tuple(map(self.expression, args)), data)

@@ -22,6 +22,7 @@ from jtvm.graph.sources import OP_CACHE_SIZE, Constant, Index
 from jtvm.ir import expr
 from jtvm.ir.dtypes import Shape
 from jtvm.ir.expr import Atom, Expr
+from jtvm.ir.kernel import Kernel, Operand
 from jtvm.ir.layout import Layout
 
 # For each axis: 0, 1, or None for an extent among the numbers.
@@ -66,6 +67,27 @@ class Skeleton(NamedTuple):
     hints: tuple[Hashable, ...]
     # The request, without its nodes and layouts.
     asked: Request
+
+
+class KernelForm(NamedTuple):
+    """`blank` has no loops, zero for each index, and operands of no size."""
+
+    blank: Kernel
+    extents: ShapeForm
+    indices: tuple[Any, ...]
+
+
+def kernel_taken_apart(kernel: Kernel) -> tuple[KernelForm, Numbers]:
+    parts, indices = _Parts(), []
+    extents = parts.shape(tuple(extent.const for extent in kernel.extents))
+
+    def blank(x: Expr) -> Expr:
+        indices.append(parts.expression(x))
+        return expr.ZERO
+
+    operands = tuple(Operand(operand.dtype) for operand in kernel.operands)
+    rest = dataclasses.replace(kernel.with_indices(blank), extents=(), operands=operands)
+    return KernelForm(rest, extents, tuple(indices)), parts.numbers()
 
 
 def taken_apart(request: Request) -> tuple[Skeleton, Numbers]:
@@ -140,7 +162,7 @@ class _Parts:
                 self._literals += [] if value is None else [value]
                 return self.shape(shape), value is None
             case Index(shape=shape, expression=expression):
-                return self.shape(shape), self._expression(expression)
+                return self.shape(shape), self.expression(expression)
             case Reshape(shape=shape):
                 return (self.shape(shape),)
             case Broadcast(shape=shape, axes=axes):
@@ -168,9 +190,9 @@ class _Parts:
         if allowed != expr.TRUE:
             implied = expr.conjuncts(in_bounds(mapping.indices, mapping.target))
             allowed = expr.all_of(c for c in expr.conjuncts(allowed) if c not in implied)
-        return tuple(map(self._expression, (*mapping.indices, allowed)))
+        return tuple(map(self.expression, (*mapping.indices, allowed)))
 
-    def _expression(self, x: Expr) -> tuple[Any, ...]:
+    def expression(self, x: Expr) -> tuple[Any, ...]:
         self._integers += [x.const, *x.terms.values()]
         return tuple(map(self._atom, x.terms))
 
@@ -182,4 +204,4 @@ class _Parts:
             fixed = int(atom.op == "arg")
             self._integers += data[fixed:]
             data = (*data[:fixed], *[None] * (len(data) - fixed))
-        return atom.op, data, repr(data), tuple(map(self._expression, atom.args))
+        return atom.op, data, repr(data), tuple(map(self.expression, atom.args))
