@@ -2,6 +2,7 @@
 
 Shallow products of one kind become one deep product of their stacked operands. Slices that are
 padded with zeros are added in place, or else each turn would cost as much as the whole tensor.
+Small sums, such as a bias's gradients, become one sum too, whose kernel fits any number of turns.
 """
 
 from __future__ import annotations
@@ -17,11 +18,13 @@ from jtvm.compiler.views import plain_view, typical_size
 from jtvm.graph import elementwise as ew
 from jtvm.graph import indexing
 from jtvm.graph.node import Node
+from jtvm.graph.shapes import Reduce
 from jtvm.ir import expr
 from jtvm.ir.expr import TRUE
 
 _ADD = ew.BINARY["add"]
 _FEWEST_TERMS = 6
+_MOST_STACKED = 1 << 18
 
 
 def long_sums(pending: Sequence[Node], kept: Collection[Node]) -> dict[Node, list[Node]]:
@@ -46,12 +49,13 @@ def rewritten_sum(graph: Graph, terms: Sequence[Node]) -> Node | None:
     shape, dtype = terms[0].shape, terms[0].dtype
     kinds: defaultdict[Hashable, list[Node]] = defaultdict(list)
     for term in terms:
-        kinds["slice" if term in graph.slices else _kind_of_product(graph, term)].append(term)
+        kind = "slice" if term in graph.slices else _kind_of_product(graph, term)
+        kinds[kind or _kind_of_sum(term)].append(term)
     many = {kind: alike for kind, alike in kinds.items() if kind and len(alike) >= _FEWEST_TERMS}
     if not many:
         return None
     slices = many.pop("slice", [])
-    whole = [_one_product(graph, alike) for alike in many.values()]
+    whole = [(_one_sum if _kind_of_sum(x[0]) else _one_product)(graph, x) for x in many.values()]
     merged = {*slices, *(term for alike in many.values() for term in alike)}
     whole += (term for term in terms if term not in merged)
 
@@ -77,6 +81,29 @@ def _kind_of_product(graph: Graph, term: Node) -> Hashable:
     return inner.axes, *(factor.op for factor in factors)
 
 
+def _kind_of_sum(term: Node) -> Hashable:
+    """Equal for plain sums of small tensors of one shape."""
+    if not isinstance(term.op, Reduce) or term.op.combine != "add":
+        return None
+    (source,) = term.inputs
+    is_small = typical_size(source) <= _MOST_STACKED and source.dtype == term.dtype
+    is_product = source.op is MULTIPLY and all(map(plain_view, source.inputs))
+    return (term.op.axes, source.shape) if is_small and not is_product else None
+
+
+def _stacked(graph: Graph, pieces: Sequence[Node]) -> Node:
+    shape = pieces[0].shape
+    places = [indexing.band((len(pieces), *shape), 0, n, 1) for n in range(len(pieces))]
+    return graph.concat([graph.reshape(piece, (1, *shape)) for piece in pieces], places)
+
+
+def _one_sum(graph: Graph, terms: Sequence[Node]) -> Node:
+    first = terms[0]
+    assert isinstance(first.op, Reduce)
+    stack = _stacked(graph, [term.inputs[0] for term in terms])
+    return graph.reduce("add", stack, [0, *(n + 1 for n in first.op.axes)], first.shape)
+
+
 def _one_product(graph: Graph, terms: Sequence[Node]) -> Node:
     sums: list[SumOfProducts] = []
     sums += filter(None, (products.as_sum_of_products(graph, term) for term in terms))
@@ -86,8 +113,7 @@ def _one_product(graph: Graph, terms: Sequence[Node]) -> Node:
     factors = []
     for n, mapping in enumerate(first.maps):
         target = (count, *mapping.target)
-        pieces = [graph.reshape(s.product.inputs[n].inputs[0], (1, *mapping.target)) for s in sums]
-        stack = graph.concat(pieces, [indexing.band(target, 0, k, 1) for k in range(count)])
+        stack = _stacked(graph, [s.product.inputs[n].inputs[0] for s in sums])
         indices = (turn, *(index.substitute(axes) for index in mapping.indices))
         factors.append(graph.view(stack, indexing.index_map(domain, target, indices)))
     product = graph.elementwise(MULTIPLY, tuple(factors), first.product.dtype)
