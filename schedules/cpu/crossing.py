@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jtvm.ir.expr import TRUE
 from jtvm.ir.kernel import Kernel, Load, Store
-from jtvm.schedules.cpu.lanes import native_lanes
+from jtvm.schedules.cpu.lanes import LANES, native_lanes
 from jtvm.schedules.loops import collapsed, estimated_volume, for_every_size, is_affine_map
 from jtvm.schedules.template import CpuTarget, Template
 
@@ -15,6 +15,8 @@ from jtvm.schedules.template import CpuTarget, Template
 LARGEST_SQUARE = 8
 # A smaller map stays in the L1 cache, and is quicker to compile as `rows`.
 _SMALLEST_MAP = 1 << 13
+# Each is a whole number of the widest vectors.
+_BLOCKS = (64, 128, 256)
 
 
 class Crossing(NamedTuple):
@@ -64,7 +66,7 @@ class Transpose(Template):
         return for_every_size(kernel) if is_affine_map(kernel) else (kernel, ())
 
     def default(self, kernel: Kernel, target: CpuTarget) -> dict[str, int]:
-        return {"lanes": native_lanes(kernel, target), "block": 64}
+        return {"lanes": native_lanes(kernel, target), "block": _BLOCKS[0]}
 
     def space(self, kernel: Kernel, target: CpuTarget) -> dict[str, Sequence[int]]:
-        return {"lanes": (1, 2, 4, 8, 16, 32, 64), "block": (64, 128, 256)}
+        return {"lanes": LANES, "block": _BLOCKS}

@@ -18,7 +18,7 @@ from jtvm.schedules.cpu.sliding import Sliding
 from jtvm.schedules.loops import estimated_volume
 from jtvm.schedules.tir import Integer
 
-# Fewer positions than this are in the L2 cache anyway.
+# Images of fewer elements are in the L2 cache anyway.
 _SMALLEST_IMAGES = 1 << 16
 _BYTES_AHEAD = 1024
 
@@ -64,7 +64,9 @@ class NextTile:
         self._builder = builder = point.builder
         positions = estimated_volume(kernel, [*sliding.outer, sliding.across, sliding.channel])
         self._runs: list[tuple[Integer, int]] = []
-        for run in _runs(kernel, sliding, tile) if positions >= _SMALLEST_IMAGES else ():
+        if positions < _SMALLEST_IMAGES:
+            return
+        for run in _runs(kernel, sliding, tile):
             itemsize = ITEMSIZE[kernel.operands[run.operand].dtype]
             offset = point.at({sliding.channel: 0}).index(run.start + run.pitch)
             address = point.frame.addresses[run.operand] + offset * itemsize + _BYTES_AHEAD

@@ -73,11 +73,13 @@ def test_wide_vectors_on_few_channels():
 
 
 @pytest.mark.parametrize("channels_last", [False, True])
-def test_the_first_of_equal_maxima_gets_the_gradient(channels_last):
+def test_a_nan_or_the_first_of_equal_maxima_gets_the_gradient(channels_last):
+    data = whole_numbers(2, 13, 11, 12)
+    data[0, 12, 3, 5] = data[1, 2, 0, 11] = np.nan
     activity = check(
         lambda x: nn.max_pool2d(x, 3, 2, 1),
         lambda x: functional.max_pool2d(x, 3, 2, 1),
-        whole_numbers(2, 13, 11, 12),
+        data,
         channels_last=channels_last,
     )
     assert activity.templates.count("windows") == 2
