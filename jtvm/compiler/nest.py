@@ -38,6 +38,11 @@ class Nest:
             self.values.append(value)
         return number
 
+    def replace(self, number: int, value: Value) -> None:
+        """The new value must not be there yet, and must read no other."""
+        del self._numbers[self.values[number]]
+        self.values[number], self._numbers[value] = value, number
+
     @property
     def kept(self) -> list[int]:
         return [n for n in range(len(self.extents)) if n not in self.reduced]

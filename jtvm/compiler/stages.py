@@ -11,15 +11,16 @@ from jtvm.compiler.contractions import find_contraction
 from jtvm.compiler.lowering import Lowering, cached_offset
 from jtvm.compiler.nest import Nest, Refinement
 from jtvm.compiler.plan import BufferSpec, Request
+from jtvm.compiler.rereading import FEWEST_READERS, RereadMatrices
 from jtvm.compiler.simplify import UNWRITTEN
-from jtvm.compiler.translate import Translation
+from jtvm.compiler.translate import Translation, owner_of
 from jtvm.compiler.views import colliding_axes, size_of
 from jtvm.graph.indexing import Reindex, Scatter
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Reduce
 from jtvm.ir import expr
 from jtvm.ir.expr import TRUE
-from jtvm.ir.kernel import Fold, Store
+from jtvm.ir.kernel import Fold, Load, Store
 from jtvm.ir.layout import Layout
 
 
@@ -39,6 +40,7 @@ class Stages:
             BufferSpec(leaf.dtype, size_of(leaf), layout)
             for leaf, layout in zip(request.leaves, request.layouts, strict=True)
         ]
+        self._matrices = RereadMatrices(self.specs)
         # Buffers that a later scatter wrote into, so that they no longer hold their first node.
         self.overwritten: set[Node] = set()
         # For a buffer and its digits in another order, the buffer that has the copy.
@@ -107,7 +109,21 @@ class Stages:
             order = layouts.followed_order(nest, nest.kept)
         layout, offset = layouts.dense(nest, order)
         nest.stores = [Store(self._new_buffer(owner, layout), value, offset)]
+        if self._rereads_columns(node, nest) and (copy := self._matrices.redirect(nest)):
+            yield copy
         yield nest
+
+    def _rereads_columns(self, node: Node, nest: Nest) -> bool:
+        """Equal views are one node, so its readers are the products that have it as a factor."""
+        if not (nest.contraction and self._passes.layouts):
+            return False
+        columns = nest.values[nest.contraction.columns]
+        return isinstance(columns, Load) and any(
+            self._readers[factor] >= FEWEST_READERS
+            and self.buffer_of.get(owner_of(source)) == columns.operand
+            for factor in node.inputs[0].inputs
+            for source in factor.inputs[:1]
+        )
 
     def _is_transposed_leaf(self, node: Node, nest: Nest) -> bool:
         """Such a view is stored only to be read. In its source's order it would be moved twice."""

@@ -1,8 +1,9 @@
 """The TIR of the `contraction` template.
 
-For each block of the depth a task packs its columns, which then stay in the L2 cache. Each strip
-of rows, which stays in L1, meets every panel of them in a register tile. After the last block the
-strip's totals go through the kernel's remaining values, the epilogue, while they are still hot.
+For each block of the depth a task packs its columns, which then stay in the L2 cache. With few
+rows it reads them where they lie instead. Each strip of rows, which stays in L1, meets every panel
+of them in a register tile. After the last block the strip's totals go through the kernel's
+remaining values, the epilogue, while they are still hot.
 """
 
 from __future__ import annotations
@@ -13,7 +14,8 @@ from typing import Any
 from jtvm.ir.kernel import Kernel, sources_of_all
 from jtvm.ir.sizes import Size, greatest, largest, least, surely_at_most, typical
 from jtvm.schedules import scalar
-from jtvm.schedules.cpu import packing, rows
+from jtvm.schedules.cpu import rows
+from jtvm.schedules.cpu.columns import Columns
 from jtvm.schedules.cpu.depth import DepthBlocks
 from jtvm.schedules.cpu.lookahead import Lookahead
 from jtvm.schedules.cpu.point import Point
@@ -105,10 +107,7 @@ class _Tiles:
 
     def _claim_scratch(self, frame: Frame) -> None:
         dtype, steps = self.product.dtype, self.blocks.most_steps
-        # The extra step keeps the panels from all falling into the same sets of the cache.
-        pitch = (steps + 1) * self.width
-        buffer = frame.scratch(dtype, self.panel_count * pitch)
-        self.panels = packing.Panels(buffer, dtype, self.width, self.lanes, pitch)
+        self.columns = Columns(frame, self.product, self.width, self.lanes, self.panel_count, steps)
         self.row_strips = Strips(
             frame, self.product, self.blocks, self.height, self.lanes, self.packs_rows
         )
@@ -124,9 +123,7 @@ class _Tiles:
         if largest(self.column_count) > self.block_width:
             start = builder.let(across * self.block_width)
             columns = (start, builder.let(lesser(start + self.block_width, columns[1])))
-        if self.column_count % self.width:
-            with builder.when(tirx.EQ(int64(columns[1]), int64(size(self.column_count)))):
-                self.panels.clear_last(builder, columns[1] - columns[0], size(self.blocks.steps))
+        self.columns.start_task(point, columns, size(self.blocks.steps))
         blocks, parts = size(self.blocks.count), size(self.parts)
         first, stop = (builder.let(quotient((part + n) * blocks, parts)) for n in (0, 1))
         top = builder.let(down * size(self.strips))
@@ -135,9 +132,7 @@ class _Tiles:
         with builder.loop(first, stop) if self.revisits else builder.loop(0, 1) as counter:
             block_number = counter if self.revisits else first
             point, block = self.blocks.enter(point, block_number)
-            self.panels.pack(
-                point.at({}), block, self.contraction.columns, self.product.column, columns
-            )
+            self.columns.enter(point, block, columns)
             with builder.loop(0, strips) as strip:
                 row = builder.let((top + strip) * self.height)
                 totals = (
@@ -165,15 +160,13 @@ class _Tiles:
         }
         for register in registers.values():
             builder.store(register, lane, number(0, dtype), lanes)
-        start = builder.let(panel * self.panels.pitch)
+        memory, start, pitch = self.columns.panel(point, panel)
 
         def multiply(step: Integer, factors: list[PrimExpr]) -> None:
             self.prefetcher.fetch(panel, step)
             self.lookahead.fetch(panel, step)
-            first = builder.let(start + step * self.width)
-            columns = [
-                builder.let(load(self.panels.buffer, first + v + lane), lanes) for v in vectors
-            ]
+            first = builder.let(start + step * pitch)
+            columns = [builder.let(load(memory, first + v + lane), lanes) for v in vectors]
             for n, factor in enumerate(map(builder.let, factors)):
                 for v, column in zip(vectors, columns, strict=True):
                     total = scalar.accumulate_product(factor, column, load(registers[n, v], lane))

@@ -6,11 +6,10 @@ would spend as long waiting for memory as the tiles take.
 
 from __future__ import annotations
 
-from itertools import pairwise
-
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, Load
 from jtvm.ir.sizes import typical
+from jtvm.schedules.cpu.in_place import even_pitch
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.prefetching import CACHE_LINE
 from jtvm.schedules.cpu.product import Product
@@ -44,12 +43,12 @@ class Lookahead:
         self._weights = weights = _streamed_weights(kernel)
         if weights is None:
             return
-        strides = [(weights.offset.stride(n) or 0, kernel.volume([n])) for n in product.depth]
-        is_even = all(outer == inner * extent for (outer, _), (inner, extent) in pairwise(strides))
-        if not is_even or kernel.volume(product.rows) > _MOST_ROWS:
+        pitch = even_pitch(kernel, product)
+        if pitch is None or kernel.volume(product.rows) > _MOST_ROWS:
             self._weights = None
+            return
         self._itemsize = ITEMSIZE[kernel.operands[weights.operand].dtype]
-        self._step_bytes, self._panel_bytes = (n * self._itemsize for n in (strides[-1][0], width))
+        self._step_bytes, self._panel_bytes = (n * self._itemsize for n in (pitch, width))
         self._shift = strips.bit_length() - 1
 
     def aim(
