@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from jtvm.ir.kernel import Apply, Kernel, count_passes
+from jtvm.ir.kernel import Apply, Fold, Kernel, count_passes
 from jtvm.schedules.cpu.crossing import Transpose
 from jtvm.schedules.cpu.lanes import LANES, native_lanes
 from jtvm.schedules.cpu.product import ceil_div
@@ -69,6 +69,13 @@ def _formula(kernel: Kernel) -> str:
 
 def is_one_pass(kernel: Kernel) -> bool:
     return bool(kernel.folds) and count_passes(kernel.values, inner_stores(kernel)) == 1
+
+
+def _longest_inner_column(kernel: Kernel, axis: int) -> int:
+    """Each step of a maximum waits longer for the last, which wide rows let a stream hide."""
+    combines = {value.combine for value in kernel.values if isinstance(value, Fold)}
+    is_slow = combines <= {"maximum", "minimum"} and kernel.volume([axis]) >= VECTOR_BLOCK
+    return _LONGEST_INNER_COLUMN // (8 if is_slow else 1)
 
 
 class Elementwise(Template):
@@ -136,7 +143,9 @@ class Rows(Template):
                 config["lanes"] *= 2
         row = kernel.volume(kernel.reduced)
         if is_one_pass(kernel):
-            config["stream"] = int(axis in kernel.kept and row > _LONGEST_INNER_COLUMN)
+            config["stream"] = int(
+                axis in kernel.kept and row > _longest_inner_column(kernel, axis)
+            )
             tasks = kernel.volume(n for n in kernel.kept if n != axis)
             if axis in kernel.kept:
                 tasks *= ceil_div(kernel.volume([axis]), VECTOR_BLOCK)
