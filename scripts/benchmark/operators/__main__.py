@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import json
 import re
 import sys
 import tempfile
@@ -17,7 +16,13 @@ from scripts.benchmark.contenders import EAGER, JAX, JTVM, installed
 from scripts.benchmark.machine import describe_machine, warm_environment
 from scripts.benchmark.matmul import NUMPY
 from scripts.benchmark.operators.cases import CASES
-from scripts.benchmark.process import Worker, WorkerError, start_worker
+from scripts.benchmark.process import (
+    Worker,
+    exit_status,
+    run_command,
+    save_record,
+    start_worker,
+)
 from scripts.benchmark.tables import number, quartiles, table
 from scripts.benchmark.timing import SETTLE_SECONDS, Timing
 
@@ -147,16 +152,9 @@ def main() -> int:
             print(report(group, libraries, measured), flush=True)
             results += measured
     print(closing_list(results))
-    if arguments.json:
-        record = {"machine": machine, "operators": list(map(asdict, results))}
-        arguments.json.write_text(json.dumps(record, indent=2) + "\n")
-    if failed := [result.label for result in results if result.disagreeing]:
-        print(f"FAILED: {'; '.join(failed)}")
-    return 1 if failed else 0
+    save_record(arguments.json, {"machine": machine, "operators": list(map(asdict, results))})
+    return exit_status([result.label for result in results if result.disagreeing])
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except WorkerError as error:
-        sys.exit(str(error))
+    run_command(main)
