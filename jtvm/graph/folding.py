@@ -37,7 +37,7 @@ class _Row(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Part(Op):
-    """The value of one row of the fold that is its input."""
+    """The value of one row of the fold that is its input. Its node has that row's arguments."""
 
     row: int
 
@@ -79,9 +79,9 @@ class Fold(Op):
         whole.args = (first_id,)
         nodes: dict[int, Node] = {}
         for number, part in self._parts.items():
-            op, sources, shape, dtype, _ = self._rows[number]
+            op, sources, shape, dtype, args = self._rows[number]
             source = whole if part else nodes[sources[0] - len(self._read)]
-            node = nodes[number] = Node(part or op, (source,), shape, dtype)
+            node = nodes[number] = Node(part or op, (source,), shape, dtype, args)
             node.id = first_id + number
         return [None if row is None else nodes[row] for row in self._results]
 

@@ -53,6 +53,11 @@ def swapped_operands(step, table, gain, shift):
     return recurrent(0, table, gain, shift + (first * second if step < 4 else first * first))
 
 
+def sliced_parameter(step, table, gain, shift):
+    """The last operator of a gradient takes the slice's start at run time."""
+    return recurrent(0, table, gain, shift[1:3].sum())
+
+
 def start():
     rng = np.random.default_rng(0)
     return [rng.normal(size=shape).astype("float32") for shape in [(TURNS, WIDTH), (2, 2), WIDTH]]
@@ -78,7 +83,7 @@ def assert_all_close(variables, arrays):
         np.testing.assert_allclose(variable.numpy(), array, rtol=1e-4, atol=1e-6)
 
 
-@pytest.mark.parametrize("program", [recurrent, moving_rows, swapped_operands])
+@pytest.mark.parametrize("program", [recurrent, moving_rows, swapped_operands, sliced_parameter])
 def test_steps_match_torch(program):
     parameters, optimizer = training()
     for step in range(STEPS):
