@@ -126,6 +126,22 @@ def test_other_forms_are_swept_where_they_can_be(attend, shapes):
     assert any(step.sweep for step in check(attend, arrays(*shapes)).steps)
 
 
+def test_a_wide_result_in_another_order_stays_within_its_buffer():
+    def there_and_back(lib, q, k, v):
+        weights = (q @ k.transpose(-1, -2)).softmax(-1).transpose(-1, -2)
+        return weights @ (v @ weights).transpose(-1, -2)
+
+    data = arrays((8, 384, WIDTH), (8, 384, WIDTH), (8, 385, 384))
+    with jt.no_grad(), watch() as activity:
+        out = there_and_back(jt, *map(stored, data))
+        assert_close(out, there_and_back(torch, *map(torch.tensor, data)))
+    (plan,) = activity.plans
+    assert any(step.sweep for step in plan.steps)
+    for step in plan.steps:
+        for store in step.kernel.stores:
+            assert store.offset.high < plan.buffers[step.buffers[store.operand]].size
+
+
 def test_weights_that_the_user_holds_are_whole():
     q, k, v = heads(96)
     with jt.no_grad(), watch() as activity:

@@ -59,7 +59,8 @@ class Sweeper:
         """The members for whole blocks of rows, and once more if there is a shorter last block."""
         members, (slices, rows) = run.members.steps, product.cut
         users = Counter(buffer for step in members for buffer in step.buffers)
-        private = run.members.written.difference(self._lasting, *(step.buffers for step in others))
+        made = run.members.written & run.family
+        private = made.difference(self._lasting, *(step.buffers for step in others))
         summing = [
             s for s, loops in zip(members, run.loops, strict=True) if loops[0] in s.kernel.reduced
         ]

@@ -26,7 +26,7 @@ def recompute(
 ) -> list[Step]:
     """Puts copies of members before the late steps, which then read those. Gives the copies."""
     members = run.members.steps
-    wanted = {b for unit in run.late for b in unit.touched & run.members.written if b in scores}
+    wanted = {b for unit in run.late for b in unit.touched & run.members.written & run.family}
     nbytes = sum(aligned_bytes(typical(specs[b].size), specs[b].dtype) for b in wanted)
     if product.growth < _LEAST_GROWTH or nbytes < _SMALLEST_BYTES:
         return []

@@ -41,10 +41,12 @@ class Unit:
 class Run:
     """The `members` can run slice by slice, with the other units `before` and `after` them.
 
-    `loops` has the row loops of each member. The `late` steps read the family too, but need
-    the whole run to be over: they are the backward pass.
+    `loops` has the row loops of each member. Only the `family` of scores is known to lie in memory
+    row by row. The `late` steps read it too, but need the whole run to be over: they are the
+    backward pass.
     """
 
+    family: set[int]
     members: Unit = field(default_factory=Unit)
     loops: list[tuple[int, ...]] = field(default_factory=list)
     before: list[Unit] = field(default_factory=list)
@@ -56,7 +58,7 @@ def run_from(units: Sequence[Unit], scores: Scores, cut: Cut) -> Run:
     """The longest run that starts with the first unit, which makes a score."""
     related = scores.related_to(written_by(units[0].steps[0])[0])
     last = max(n for n, unit in enumerate(units) if not unit.touched.isdisjoint(related))
-    run, dependent = Run(), Unit()
+    run, dependent = Run(related), Unit()
     # The units since the latest member, and whether each has to come after the run.
     passed: list[tuple[Unit, bool]] = []
     for unit in units[: last + 1]:
