@@ -44,7 +44,7 @@ class Part(Op):
     label = "gradient"
 
 
-class Fold(Op):
+class FoldedGradients(Op):
     """The node's inputs are the saved values that the gradients read. Its argument is the first of
     the ids that are kept for the rows, which puts them before the readers of the gradients.
     """
@@ -99,7 +99,7 @@ class Fold(Op):
 class _History:
     def __init__(self) -> None:
         self.times_seen = 0
-        self.fold: Fold | None = None
+        self.fold: FoldedGradients | None = None
 
 
 _histories: dict[Hashable, _History] = {}
@@ -119,7 +119,7 @@ def folded(path: Path) -> list[Node | None]:
     if history.times_seen == 2:
         made = in_order(filter(None, results), saved)
         if all(node.id > first_id and node.buffer is None for node in made):
-            history.fold = Fold(made, saved, results)
+            history.fold = FoldedGradients(made, saved, results)
     return results
 
 

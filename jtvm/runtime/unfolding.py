@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from jtvm.graph.folding import Fold, Part
+from jtvm.graph.folding import FoldedGradients, Part
 from jtvm.graph.node import Node
 from jtvm.graph.walk import Walk
 
@@ -29,7 +29,7 @@ class Outline:
         self._pending = {id(node): n for n, node in enumerate(folded.pending)}
         self._leaves = {id(leaf): n for n, leaf in enumerate(folded.leaves)}
         self._parts = {id(node) for node in folded.pending if isinstance(node.op, Part)}
-        self._folds = [node.op for node in folded.pending if isinstance(node.op, Fold)]
+        self._folds = [node.op for node in folded.pending if isinstance(node.op, FoldedGradients)]
 
     def unfolding_to(self, graph: Walk, stored: Collection[int]) -> Unfolding | None:
         """None unless the plan stores all the parts, and nothing else of a fold."""
@@ -49,7 +49,7 @@ class Outline:
 
 def unfold(graph: Walk) -> Outline | None:
     """Unfold the parts in the walk, which is then out of date. None if it has none."""
-    folds = [(node.op, node) for node in graph.pending if isinstance(node.op, Fold)]
+    folds = [(node.op, node) for node in graph.pending if isinstance(node.op, FoldedGradients)]
     if not folds:
         return None
     outline = Outline(graph)

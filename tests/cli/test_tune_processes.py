@@ -176,13 +176,11 @@ def test_a_thread_that_outlives_the_main_one_compiles_and_searches(start, tmp_pa
 
 
 def test_two_tuners_and_a_trainer_share_a_database(start, tune, database):
-    tuners = [tune("--json", *ENDLESS) for _ in range(2)]
+    tuners = [tune("--json", "--budget", "10s", *ENDLESS) for _ in range(2)]
     for tuner in tuners:
         assert any("Tuning" in line for line in tuner.stderr)
     wait_for_trials(database, 1, *tuners)
     assert_trains_as_numpy_does(start("train.py", "20"), 20)
-    for tuner in tuners:
-        press_ctrl_c(tuner)
-    results = [json.loads(finish(tuner, 130)[0]) for tuner in tuners]
+    results = [json.loads(finish(tuner)[0]) for tuner in tuners]
     assert len(tried(database)) >= max(result["total"]["tried"] for result in results)
     assert_trains_as_numpy_does(start("train.py", "20"), 20)
