@@ -53,6 +53,21 @@ def _ceil_div(x: Expr, divisor: int) -> Expr:
     return (x + (divisor - 1)) // divisor
 
 
+def _contiguous_kept_loop(kernel: Kernel) -> int:
+    """A scatter without vectors still takes a block of such a loop at a time, for whole lines."""
+    offsets = [access.offset for access in kernel.accesses()]
+    return next(
+        (
+            n
+            for n in kernel.kept
+            if any(
+                kernel.stride(x, n) == 1 for x in offsets if not x.axes.isdisjoint(kernel.reduced)
+            )
+        ),
+        -1,
+    )
+
+
 class _Nest:
     """The loops of one phase. Threads share the outer kept loops and blocks of the vector loop."""
 
@@ -60,6 +75,8 @@ class _Nest:
         self.kernel = kernel
         self.axis = config["vector_axis"]
         self.lanes = config["lanes"] if self.axis >= 0 else 1
+        if self.axis < 0 and kernel.is_scatter and kernel.reduced:
+            self.axis = _contiguous_kept_loop(kernel)
         self.parts = config["parts"]
         self.stream = bool(config["stream"]) and self.axis in kernel.kept
         self.inner_stores = inner_stores(kernel)
