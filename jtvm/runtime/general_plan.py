@@ -92,13 +92,9 @@ class GeneralPlan:
 
     def instance(self, request: Request, numbers: Numbers) -> Instance | None:
         """The request must have the plan's skeleton. None if its numbers do not match."""
-        values = self.pattern.match(numbers)
-        if values is None:
+        evaluated = self.pattern.match(numbers)
+        if evaluated is None:
             return None
-
-        def evaluated(size: Any) -> Any:
-            return sizes.replaced(size, lambda symbol: values[symbol.operands])
-
         plan = self._plan_for(request, numbers, evaluated)
         layouts = [spec.layout for spec in plan.buffers[: len(request.leaves)]]
         return Instance(self, evaluated, plan, dataclasses.replace(request, layouts=layouts))

@@ -10,14 +10,13 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 from operator import ne
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jtvm.backends.cpu import kernel_cache
 from jtvm.compiler.general.fitting import Pattern
 from jtvm.compiler.general.rebuilding import rebuilt_kernel
 from jtvm.compiler.general.skeleton import KernelForm, Numbers, kernel_taken_apart
 from jtvm.compiler.plan import Plan, Request
-from jtvm.ir import sizes
 from jtvm.ir.kernel import Kernel
 from jtvm.log import log
 from jtvm.runtime.executable import Executable
@@ -40,13 +39,9 @@ class _General(NamedTuple):
 
     def choice_for(self, form: KernelForm, numbers: Numbers) -> Choice | None:
         """The kernel is compared too, since sizes may simplify otherwise than their values."""
-        values = self.pattern.match(numbers)
-        if values is None:
+        evaluated = self.pattern.match(numbers)
+        if evaluated is None:
             return None
-
-        def evaluated(size: Any) -> Any:
-            return sizes.replaced(size, lambda symbol: values[symbol.operands])
-
         if kernel_taken_apart(self.kernel.with_sizes(evaluated)) != (form, numbers):
             return None
         return dataclasses.replace(self.choice, sizes=tuple(map(evaluated, self.choice.sizes)))

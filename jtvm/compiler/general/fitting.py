@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from jtvm.compiler.general.skeleton import Numbers
@@ -53,19 +53,23 @@ class Pattern:
         self._distinct = list(dict.fromkeys(whole))
         self._choices = list(map({x: n for n, x in enumerate(self._distinct)}.__getitem__, whole))
 
-    def match(self, numbers: Numbers) -> list[int] | None:
-        """The values of the symbols, if they are in range and give exactly these numbers."""
+    def match(self, numbers: Numbers) -> Callable[[Any], Any] | None:
+        """What gives a size its value, if the symbols are in range and give just these numbers."""
         whole = [*numbers.extents, *numbers.integers]
         values = [whole[symbol.position] for symbol in self.symbols]
         if not all(s.low <= n <= s.high for s, n in zip(self.symbols, values, strict=True)):
             return None
-        distinct = [sizes.replaced(x, lambda s: values[s.operands]) for x in self._distinct]
+
+        def evaluated(size: Any) -> Any:
+            return sizes.replaced(size, lambda symbol: values[symbol.operands])
+
+        distinct = list(map(evaluated, self._distinct))
         literals = [
             numbers.literals[x.position] if isinstance(x, ChangingLiteral) else x
             for x in self.numbers.literals
         ]
         is_same = whole == [distinct[n] for n in self._choices]
-        return values if is_same and literals == list(numbers.literals) else None
+        return evaluated if is_same and literals == list(numbers.literals) else None
 
 
 class _Fit:
