@@ -13,7 +13,7 @@ from scripts.benchmark.contenders import OWN, PACKAGES
 
 # For the peers, glibc keeps freed memory, as jemalloc or tcmalloc would.
 # Otherwise every step faults its large tensors in again, which slows `norm` by a quarter. It can
-# add as much to their peak memory. jtvm runs as its users get it.
+# add to their peak memory. jtvm runs as its users get it.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
 # These override OpenBLAS's own detection of the CPU, and can hold it to slower kernels.
 OPENBLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
