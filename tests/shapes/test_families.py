@@ -77,7 +77,8 @@ def test_a_relation_that_held_by_chance_is_not_trusted():
 
 def test_a_pattern_compares_every_number():
     pattern = Pattern([Numbers((n, 8 * n, 4), (n - 1, 7), (1 / n, 1 / n, 2.0)) for n in CHANGING])
-    assert pattern.match(Numbers((20, 160, 4), (19, 7), (0.3, 0.3, 2.0))) == [20]
+    evaluated = pattern.match(Numbers((20, 160, 4), (19, 7), (0.3, 0.3, 2.0)))
+    assert list(map(evaluated, pattern.numbers.extents)) == [20, 160, 4]
     for other in [
         Numbers((20, 161, 4), (19, 7), (0.3, 0.3, 2.0)),
         Numbers((20, 160, 5), (19, 7), (0.3, 0.3, 2.0)),
