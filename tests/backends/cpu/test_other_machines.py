@@ -1,5 +1,6 @@
 """The default schedules for machines that cannot run here: AArch64, and 64 cores."""
 
+import functools
 from unittest import mock
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import jtvm as jt
 from jtvm import nn
-from jtvm.backends.cpu import codegen
+from jtvm.backends.cpu import codegen, driver, sweep_loop
 from jtvm.ir.evaluate import evaluate
 from jtvm.runtime import executable
 from jtvm.schedules.template import CpuTarget
@@ -73,6 +74,10 @@ def has_vector_multiply_add(code):
         ("rows", lambda x: nn.max_pool2d(x, 3, 2, 1).exp(), [(2, 5, 19, 21)]),
         ("contraction", lambda a, b, c: nn.relu(a @ b.t() + c), [(67, 45), (35, 45), (35,)]),
         ("contraction", lambda x, w: padded_conv(x, w, 2), [(2, 19, 13, 15), (21, 19, 3, 3)]),
+        ("contraction", jt.matmul, [(19, 211), (211, 83)]),
+        ("contraction", lambda q, k: (q @ k).softmax(-1) @ q, [(8, 96, 16), (8, 16, 96)]),
+        ("windows", with_gradients(padded_conv), [(2, 24, 13, 15), (24, 1, 3, 3)]),
+        ("transpose", lambda a, b: a.t() * b.exp(), [(203, 301), (301, 203)]),
         ("winograd", with_gradients(padded_conv), [(4, 64, 16, 16), (64, 64, 3, 3)]),
     ],
 )
@@ -86,6 +91,13 @@ def test_templates_cross_compile_for_aarch64(template, compute, shapes):
         assert int.from_bytes(code[18:20], "little") == ELF_MACHINE_AARCH64
         if schedule is of_template[-1]:
             assert has_vector_multiply_add(code)
+
+
+@pytest.mark.parametrize("loop", [driver, sweep_loop])
+def test_the_native_loops_cross_compile_for_aarch64(loop):
+    for_aarch64 = functools.partial(codegen.object_code, machine=AARCH64)
+    with mock.patch.object(driver, "object_code", for_aarch64):
+        assert int.from_bytes(loop.build().code[18:20], "little") == ELF_MACHINE_AARCH64
 
 
 def batch_norm(x, scale, shift):
