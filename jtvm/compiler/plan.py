@@ -94,6 +94,10 @@ class Sweep:
     in_order: bool
     private: frozenset[int]
 
+    @property
+    def turns(self) -> int:
+        return self.slices * self.blocks
+
 
 @dataclass(frozen=True)
 class Step:

@@ -64,7 +64,7 @@ def use_of(step: Step, plan: Plan, given: Sequence[Sequence[Any]]) -> Use:
         for operand, buffer in enumerate(step.buffers)
         if plan.in_place.get(buffer) in step.buffers
     ]
-    turns = step.sweep.slices * step.sweep.blocks if step.sweep else 0
+    turns = step.sweep.turns if step.sweep else 0
     return Use(step.kernel, step.options, tuple(aliases), tuple(map(_bits, arguments)), turns)
 
 

@@ -42,7 +42,7 @@ def explain(node: Node) -> str:
 
 def _facts(step: Step, operators: list[str], choice: Choice) -> Iterator[tuple[str, str]]:
     sweep = step.sweep
-    turns = sweep.slices * sweep.blocks if sweep else 1
+    turns = sweep.turns if sweep else 1
     flops, read, written = work_of(step.kernel, turns)
     yield "fused", ", ".join(operators)
     yield "computes", ", ".join(_primitives(step.kernel)) or "a copy"

@@ -20,18 +20,16 @@ _FEWEST_WEIGHTS = 1 << 17
 _MOST_ROWS = 100
 
 
-def _streamed_weights(kernel: Kernel) -> Load | None:
-    """The column operand, if it is large and lies in memory as panels do: columns innermost."""
+def _streamed_weights(kernel: Kernel, product: Product) -> Load | None:
+    """The column operand, if it is large, is stored as it is, and few rows read it."""
     assert kernel.contraction is not None
     weights = kernel.values[kernel.contraction.columns]
-    if not isinstance(weights, Load) or weights.offset.stride(kernel.contraction.axis) != 1:
-        return None
-    if kernel.with_sizes(typical) != kernel:
+    if not isinstance(weights, Load) or kernel.with_sizes(typical) != kernel:
         return None
     if any(atom.op != "axis" for atom in weights.offset.terms):
         return None
-    size = kernel.volume([*kernel.reduced, kernel.contraction.axis])
-    return weights if size >= _FEWEST_WEIGHTS else None
+    is_large = kernel.volume([*product.depth, product.column]) >= _FEWEST_WEIGHTS
+    return weights if is_large and kernel.volume(product.rows) <= _MOST_ROWS else None
 
 
 class Lookahead:
@@ -40,12 +38,9 @@ class Lookahead:
     def __init__(self, frame: Frame, product: Product, width: int, steps: int, strips: int) -> None:
         kernel = frame.kernel
         self._frame, self._product, self._steps = frame, product, steps
-        self._weights = weights = _streamed_weights(kernel)
-        if weights is None:
-            return
         pitch = even_pitch(kernel, product)
-        if pitch is None or kernel.volume(product.rows) > _MOST_ROWS:
-            self._weights = None
+        self._weights = weights = None if pitch is None else _streamed_weights(kernel, product)
+        if pitch is None or weights is None:
             return
         self._itemsize = ITEMSIZE[kernel.operands[weights.operand].dtype]
         self._step_bytes, self._panel_bytes = (n * self._itemsize for n in (pitch, width))

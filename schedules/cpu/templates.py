@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from jtvm.ir.kernel import Apply, Fold, Kernel, count_passes
 from jtvm.schedules.cpu.crossing import Transpose
-from jtvm.schedules.cpu.lanes import LANES, native_lanes
+from jtvm.schedules.cpu.lanes import LANES, native_lanes, power_of_two_within
 from jtvm.schedules.cpu.product import ceil_div
 from jtvm.schedules.cpu.sliding import Windows
 from jtvm.schedules.cpu.tiling import TiledContraction
@@ -188,7 +188,7 @@ class _RowSearch(SearchSpace):
         extent = estimated_volume(self._kernel, [axis]) if axis >= 0 else 1
         return {
             **config,
-            "lanes": min(config["lanes"], 1 << extent.bit_length() - 1),
+            "lanes": min(config["lanes"], power_of_two_within(extent)),
             "stream": config["stream"] if axis in self._kernel.kept else 0,
         }
 

@@ -57,7 +57,7 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) ->
 
 def _segments(kernel: Kernel, sliding: Sliding, tile: int) -> int:
     """The lines that a row is cut into."""
-    return -(-kernel.volume([sliding.across]) // (tile * _LINE_TILES))
+    return ceil_div(kernel.volume([sliding.across]), tile * _LINE_TILES)
 
 
 def _with_fresh_loop(kernel: Kernel, channel: int, overlaps: bool) -> Kernel:

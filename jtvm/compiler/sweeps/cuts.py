@@ -20,7 +20,7 @@ class Cut(NamedTuple):
     rows: int
 
 
-def digits_of(kernel: Kernel, offset: Expr) -> list[int]:
+def digits_of(offset: Expr) -> list[int]:
     """The loops that a plain offset moves along, the outermost in memory first."""
     return sorted(offset.axes, key=lambda n: -typical(offset.stride(n) or 0))
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from jtvm.compiler.plan import Step
 from jtvm.compiler.sweeps.cuts import Cut, digits_of, row_loops
 from jtvm.ir.dtypes import ITEMSIZE
-from jtvm.ir.kernel import Kernel, Load, needed_by
+from jtvm.ir.kernel import Load, needed_by
 from jtvm.ir.sizes import typical
+from jtvm.schedules.loops import estimated_volume
 
 # Less than this stays in the cache as it is.
 _SMALLEST_SCORE_BYTES = 256 << 10
@@ -38,13 +39,13 @@ def _product_of(step: Step, computed: Collection[int]) -> Product | None:
     kernel, contraction = step.kernel, step.kernel.contraction
     if contraction is None or step.options:
         return None
-    store, size = kernel.stores[0], _typical_volume(kernel, kernel.kept)
+    store, size = kernel.stores[0], estimated_volume(kernel, kernel.kept)
     rows, columns = (kernel.value_axes[n] for n in (contraction.rows, contraction.columns))
-    factors = [_typical_volume(kernel, list(axes)) for axes in (rows, columns)]
+    factors = [estimated_volume(kernel, axes) for axes in (rows, columns)]
     itemsize = ITEMSIZE[kernel.operands[store.operand].dtype]
     if size < max(factors) or size * itemsize < _SMALLEST_SCORE_BYTES:
         return None
-    digits = digits_of(kernel, store.offset)
+    digits = digits_of(store.offset)
     leading = max((n + 1 for n, loop in enumerate(digits) if loop in rows & columns), default=0)
     if not leading and not _is_one_head(step, contraction.fold, computed):
         return None
@@ -62,12 +63,8 @@ def _is_one_head(step: Step, fold: int, computed: Collection[int]) -> bool:
     kernel = step.kernel
     factors = (kernel.values[n] for n in needed_by(kernel.values, [fold], through_folds=True))
     read = (step.buffers[value.operand] for value in factors if isinstance(value, Load))
-    is_shallow = _typical_volume(kernel, kernel.reduced) <= _DEEPEST_UNBATCHED
+    is_shallow = estimated_volume(kernel, kernel.reduced) <= _DEEPEST_UNBATCHED
     return is_shallow and all(buffer in computed for buffer in read)
-
-
-def _typical_volume(kernel: Kernel, loops: Sequence[int]) -> int:
-    return int(typical(kernel.volume(loops)))
 
 
 class Scores:
