@@ -37,6 +37,10 @@ class DeviceError(JtvmError):
     """A device is missing or cannot do what was asked."""
 
 
+class DeviceMemoryError(DeviceError, MemoryError):
+    """A GPU has no room left."""
+
+
 class CompileError(JtvmError):
     """A kernel could not be scheduled or built."""
 

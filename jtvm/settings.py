@@ -19,6 +19,8 @@ R = TypeVar("R")
 
 # The flags that change a plan or its schedules.
 PLANNING_FLAGS = (
+    "cuda_allow_tf32",
+    "deterministic",
     "enable_tuner",
     "exclude_pass",
     "jit_search_kernel",
@@ -64,6 +66,9 @@ class Flags(threading.local):
     auto_convert_64_to_32: int = 1
     cache_path: str = _default_cache_path()
     compile_options: Mapping[str, int] = MappingProxyType({})
+    cuda_allow_tf32: int = 0
+    cuda_graphs: int = 1
+    deterministic: int = 0
     enable_tuner: int = 1
     exclude_pass: str = ""
     jit_search_kernel: int = 0
@@ -74,6 +79,7 @@ class Flags(threading.local):
     log_vprefix: str = ""
     no_grad: int = 0
     symbolic_shapes: int = 1
+    sync_run: int = 0
     use_acl: int = 0
     use_cuda: int = 0
     use_mkl: int = 0

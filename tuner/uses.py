@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from jtvm.ir.kernel import Kernel
+from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.template import Knobs, Schedule
 
 
@@ -20,6 +21,8 @@ class Use:
     arguments: tuple[int, ...] = field(default=(), compare=False)
     # In a sweep, the number of blocks that it is called for, each time on one thread. Else 0.
     turns: int = 0
+    # None for the CPU.
+    gpu: CudaTarget | None = None
 
     @property
     def may_read_its_result(self) -> bool:

@@ -17,6 +17,7 @@ from jtvm.graph.node import Node
 from jtvm.ir.dtypes import Number
 from jtvm.ir.kernel import Kernel
 from jtvm.ir.layout import Layout
+from jtvm.schedules.cuda.target import CudaTarget
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Request:
     # The leaves that are read again and again, and whose layout is the plan's to choose.
     constants: frozenset[int] = frozenset()
     threads: int = 1
+    # None for the CPU.
+    gpu: CudaTarget | None = None
 
 
 Options = tuple[tuple[str, int], ...]

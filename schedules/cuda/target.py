@@ -1,0 +1,28 @@
+"""What schedules for a GPU are worked out from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+WARP = 32
+MOST_THREADS = 1024
+MOST_BLOCKS = 2**31 - 1
+# What a block may declare on every architecture.
+SHARED_BYTES = 48 << 10
+# The widest load of one thread.
+VECTOR_BYTES = 16
+
+
+@dataclass(frozen=True)
+class CudaTarget:
+    """A model of GPU, and the flags that bear on its kernels. `arch` is 90 for sm_90.
+
+    Only `arch` may change the code of a schedule. The rest choose its config.
+    """
+
+    name: str
+    arch: int
+    multiprocessors: int
+    allows_tf32: bool = False
+    is_deterministic: bool = False
+    hoists_atomics: bool = True
