@@ -126,6 +126,7 @@ class Schedule:
             for value in kernel.values
             if isinstance(value, Apply | Fold)
         ]
+        steps += [kernel.along_row.label] if kernel.along_row else []
         steps += [f"scatter.{store.combine}" for store in kernel.stores if store.combine]
         knobs = ", ".join(f"{knob}:{value}" for knob, value in self.config)
         return f"{self.template.name}[{','.join(loops)}] ({' '.join(steps) or 'copy'}) {{{knobs}}}"

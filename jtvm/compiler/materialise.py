@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from jtvm.compiler import views
 from jtvm.compiler.simplify import UNWRITTEN
 from jtvm.compiler.views import typical_size
+from jtvm.graph.along import AlongAxis
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import Reindex, Scatter
 from jtvm.graph.node import Node
@@ -67,7 +68,7 @@ def choose_stages(nodes: list[Node], pinned: Collection[Node], inlines: bool) ->
         is_stage = node.op is not None and (
             node in pinned
             or node.op is UNWRITTEN
-            or isinstance(node.op, Reduce | Scatter)
+            or isinstance(node.op, Reduce | Scatter | AlongAxis)
             or _is_worth_storing(node, summary, readers[node], repeats[node])
             or (not inlines and _is_plain_result(node, summary))
         )

@@ -28,6 +28,8 @@ def merged(nest: Nest, stage: Nest) -> Nest | None:
     """A new nest that does the work of both, if there is a good one."""
     if stage.contraction or any(store.combine for store in (*nest.stores, *stage.stores)):
         return None
+    if nest.is_along_row or stage.is_along_row:
+        return None
     if len(nest.values) + len(stage.values) > _MOST_VALUES:
         return None
     accesses: list[Load | Store] = [*nest.stores, *nest.loads(), *stage.stores, *stage.loads()]

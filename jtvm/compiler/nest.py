@@ -10,6 +10,8 @@ from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import (
     Contraction,
     Load,
+    Order,
+    Prefix,
     Renaming,
     Store,
     Value,
@@ -46,6 +48,11 @@ class Nest:
     @property
     def kept(self) -> list[int]:
         return [n for n in range(len(self.extents)) if n not in self.reduced]
+
+    @property
+    def is_along_row(self) -> bool:
+        """Whether it is a scan or a sort, which nothing joins, so that its last value tells."""
+        return isinstance(self.values[-1], (Prefix, Order))
 
     def volume(self, axes: Iterable[int]) -> int:
         return math.prod(self.extents[n] for n in axes)

@@ -17,6 +17,7 @@ from jtvm.compiler.products import MULTIPLY
 from jtvm.compiler.views import plain_view, size_of, typical_size
 from jtvm.graph import elementwise as ew
 from jtvm.graph import indexing, shapes, sources
+from jtvm.graph.along import AlongAxis, Scan
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import IndexMap, Reindex
 from jtvm.graph.node import Node, Op
@@ -152,6 +153,11 @@ class Graph:
 
     def fold(self, combine: str, x: Node, axes: tuple[int, ...]) -> Node:
         return self._unique(shapes.reduce(combine, x, axes, shapes.without(x.shape, axes)))
+
+    def along(self, op: AlongAxis, x: Node, dtype: str) -> Node:
+        if x.shape[op.axis] == 1:
+            return x if isinstance(op, Scan) else self.literal(0, x.shape, dtype)
+        return self._unique(Node(op, (x,), x.shape, dtype))
 
     def scatter(
         self, combine: str, base: Node, values: Node, mapping: IndexMap, extras: tuple[Node, ...]

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator, Mapping
 
 from jtvm.compiler import channels, layouts
+from jtvm.compiler.along import nest_along
 from jtvm.compiler.contractions import find_contraction
 from jtvm.compiler.lowering import Lowering, cached_offset
 from jtvm.compiler.nest import Nest, Refinement
@@ -15,6 +16,7 @@ from jtvm.compiler.rereading import FEWEST_READERS, RereadMatrices
 from jtvm.compiler.simplify import UNWRITTEN
 from jtvm.compiler.translate import Translation, owner_of
 from jtvm.compiler.views import colliding_axes, size_of
+from jtvm.graph.along import AlongAxis
 from jtvm.graph.indexing import Reindex, Scatter
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Reduce
@@ -52,6 +54,11 @@ class Stages:
                 self._new_buffer(node, None)
         elif isinstance(node.op, Scatter):
             yield from self._scatter(node, node.op)
+        elif isinstance(node.op, AlongAxis):
+            nest, layout = nest_along(node, len(self.specs), self._lowering, self._passes.layouts)
+            self._new_buffer(node, layout)
+            self._movable -= {load.operand for load in nest.loads()}
+            yield nest
         else:
             yield from self._dense(node, node)
 

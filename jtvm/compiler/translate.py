@@ -12,6 +12,7 @@ from jtvm.compiler.accumulation import long_sums, rewritten_sum
 from jtvm.compiler.plan import NodeArgument, Options, PlanConstant, Request
 from jtvm.compiler.simplify import UNWRITTEN, Graph
 from jtvm.compiler.views import size_of
+from jtvm.graph.along import AlongAxis
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import Check, Concat, Reindex, Scatter
 from jtvm.graph.macros import Macro, is_costly
@@ -184,6 +185,8 @@ class Translation:
             case Scatter(combine=combine, map=mapping):
                 mapping = views.changed(mapping, in_plan)
                 return graph.scatter(combine, inputs[0], inputs[1], mapping, inputs[2:])
+            case AlongAxis() as op:
+                return graph.along(op, inputs[0], node.dtype)
             case Concat(places=places):
                 return graph.concat(inputs, places)
             case Macro(result=Node() as result) as op:

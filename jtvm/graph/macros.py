@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, partial
 
+from jtvm.graph.along import AlongAxis
 from jtvm.graph.autodiff import gradients
 from jtvm.graph.indexing import Concat, Scatter
 from jtvm.graph.node import ALL_INPUTS, Node, Op, Tape, apply
@@ -22,11 +23,12 @@ Signature = tuple[tuple[Shape, str], ...]
 Formula = Callable[..., Node | None]
 
 _MOST_SIGNATURES = 1024
+_COSTLY = (Reduce, Scatter, Concat, AlongAxis)
 
 
 def is_costly(op: Op | None) -> bool:
     """Whether the operator reads more than it writes, so that a result is worth keeping."""
-    return op.is_costly if isinstance(op, Macro) else isinstance(op, Reduce | Scatter | Concat)
+    return op.is_costly if isinstance(op, Macro) else isinstance(op, _COSTLY)
 
 
 class Macro(Op):

@@ -2,6 +2,7 @@
 
 A kernel has kept loops and reduced loops. A `Fold` turns a value of all loops into one of the kept
 loops, which later values may read again: softmax and the norms are one kernel each.
+A scan or a sort has one reduced loop, its row, and stores only its `Prefix` or its `Order`.
 """
 
 from __future__ import annotations
@@ -70,7 +71,36 @@ class Fold:
     source: int
 
 
-Value = Load | Literal | Scalar | Position | Apply | Fold
+@dataclass(frozen=True, slots=True)
+class Prefix:
+    """An earlier value, combined over the row as far as `place`, which is the row's loop."""
+
+    dtype: str
+    combine: str
+    source: int
+    place: Expr
+
+    @property
+    def label(self) -> str:
+        return f"scan.{self.combine}"
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """Where in the row an earlier value has the element that a stable sort brings to `place`."""
+
+    dtype: str
+    descending: bool
+    source: int
+    place: Expr
+
+    label = "argsort"
+
+
+# The values that read their source at other points of the loops than their own.
+_OF_A_ROW = (Fold, Prefix, Order)
+
+Value = Load | Literal | Scalar | Position | Apply | Fold | Prefix | Order
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +137,8 @@ class Contraction:
 def expressions_of(item: Value | Store) -> tuple[Expr, ...]:
     if isinstance(item, Load | Store):
         return item.offset, item.guard
+    if isinstance(item, (Prefix, Order)):
+        return (item.place,)
     return (item.index,) if isinstance(item, Position) else ()
 
 
@@ -114,7 +146,7 @@ def sources_of(item: Value | Store) -> list[int]:
     """The values that `item` reads, those in its index expressions included."""
     if isinstance(item, Apply):
         return list(item.args)
-    if isinstance(item, Fold):
+    if isinstance(item, _OF_A_ROW):
         return [item.source]
     read = [item.value] if isinstance(item, Store) else []
     for x in expressions_of(item):
@@ -133,7 +165,7 @@ def needed_by(values: Sequence[Value], roots: Iterable[int], through_folds: bool
     stack = list(found)
     while stack:
         value = values[stack.pop()]
-        if through_folds or not isinstance(value, Fold):
+        if through_folds or not isinstance(value, _OF_A_ROW):
             fresh = set(sources_of(value)) - found
             found |= fresh
             stack += fresh
@@ -168,6 +200,9 @@ class Renaming:
                 return Fold(dtype, combine, self._number(source))
             case Position(dtype, index):
                 return Position(dtype, self.expression(index))
+            case Prefix() | Order():
+                source, place = self._number(value.source), self.expression(value.place)
+                return dataclasses.replace(value, source=source, place=place)
         return value
 
     def store(self, store: Store) -> Store:
@@ -198,6 +233,10 @@ class Kernel:
     @cached_property
     def folds(self) -> tuple[int, ...]:
         return tuple(n for n, value in enumerate(self.values) if isinstance(value, Fold))
+
+    @cached_property
+    def along_row(self) -> Prefix | Order | None:
+        return next((value for value in self.values if isinstance(value, (Prefix, Order))), None)
 
     @property
     def is_scatter(self) -> bool:
@@ -292,7 +331,7 @@ _RECORDS: dict[str, Callable[..., Any]] = {
     kind.__name__: kind
     for kind in (Load, Literal, Scalar, Position, Apply, Fold, Store, Operand, Contraction)
 }
-_RECORDS |= {"Layout": Layout, "Kernel": Kernel}
+_RECORDS |= {"Layout": Layout, "Kernel": Kernel, "Prefix": Prefix, "Order": Order}
 
 
 def _encode(item: Any) -> Any:

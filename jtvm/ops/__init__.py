@@ -83,6 +83,7 @@ from jtvm.ops.gathering import gather, scatter, scatter_
 from jtvm.ops.gradients import enable_grad, grad, no_grad
 from jtvm.ops.joining import chunk, concat, split, stack
 from jtvm.ops.meta import broadcast, index, reindex, reindex_reduce, reindex_var
+from jtvm.ops.ordering import argsort, cumsum
 from jtvm.ops.products import bmm, bmm_transpose, matmul, matmul_transpose
 from jtvm.ops.reductions import (
     all,
@@ -167,6 +168,7 @@ __all__ = [
     "arctanh",
     "argmax",
     "argmin",
+    "argsort",
     "array",
     "array64",
     "asin",
@@ -193,6 +195,7 @@ __all__ = [
     "copy",
     "cos",
     "cosh",
+    "cumsum",
     "detach",
     "div",
     "divide",

@@ -18,12 +18,12 @@ from jtvm.graph import shapes, sources
 from jtvm.graph.node import Node
 from jtvm.graph.sources import OP_CACHE_SIZE, literal_like
 from jtvm.ir import expr
-from jtvm.ir.dtypes import FLOATS, ITEMSIZE, Shape
+from jtvm.ir.dtypes import FLOATS, Shape
 from jtvm.ops.arithmetic import operator_name
 from jtvm.var.arguments import Ints, as_axis, distinct_axes, integers
 from jtvm.var.handle import wrap
 from jtvm.var.operands import Operand, as_node
-from jtvm.var.promotion import float_for, index_dtype, working_float
+from jtvm.var.promotion import float_for, index_dtype, total_dtype, working_float
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
@@ -61,8 +61,8 @@ def _fold(
 def _combined(combine: str, x: Node, fold: _Fold) -> Node:
     if combine.startswith("logical_"):
         x = ew.cast(x, "bool")
-    elif combine in ("add", "multiply") and x.dtype not in FLOATS and ITEMSIZE[x.dtype] < 4:
-        x = ew.cast(x, "int32")
+    elif combine in ("add", "multiply"):
+        x = ew.cast(x, total_dtype(x.dtype))
     return shapes.reduce(combine, x, fold.axes, fold.shape)
 
 

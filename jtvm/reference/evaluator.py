@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jtvm.graph.along import Argsort, Scan
 from jtvm.graph.elementwise import BINARY, Elementwise
 from jtvm.graph.indexing import ASSIGN, Check, Concat, IndexMap, Reindex, Scatter
 from jtvm.graph.macros import Macro
@@ -74,6 +75,10 @@ def _value(node: Node, operands: list[Array]) -> Array:
             return result
         case Scatter() as op:
             return narrowed(_scatter(op, operands, node), node.dtype)
+        case Scan() as op:
+            return narrowed(_scan(op, widened(operands[0]), node.dtype), node.dtype)
+        case Argsort() as op:
+            return _argsort(op, widened(operands[0])).astype(node.dtype)
         case Macro(result=Node() as result, parameters=parameters):
             return _evaluate([result], dict(zip(parameters, operands, strict=True)))[0]
         case Concat(axis=axis):
@@ -103,6 +108,20 @@ def _reduce(op: Reduce, operands: list[Array], dtype: str) -> Array:
     kept = "".join(letter for n, letter in enumerate(letters) if n not in op.axes)
     formula = f"{letters},{letters}->{kept}"
     return np.asarray(np.einsum(formula, *arrays, dtype=NUMPY[_accumulator(dtype)]))
+
+
+def _scan(op: Scan, x: Array, dtype: str) -> Array:
+    flipped = (op.axis,) if op.is_reversed else ()
+    totals = getattr(np, op.combine).accumulate(np.flip(x, flipped), op.axis, _accumulator(dtype))
+    return np.asarray(np.flip(totals, flipped))
+
+
+def _argsort(op: Argsort, x: Array) -> Array:
+    if not op.descending:
+        return np.argsort(x, op.axis, kind="stable")
+    # Read from its end, a row has its equal elements in the order that the last flip undoes.
+    from_end = np.argsort(np.flip(x, op.axis), op.axis, kind="stable")
+    return np.asarray(x.shape[op.axis] - 1 - np.flip(from_end, op.axis))
 
 
 def _scatter(op: Scatter, operands: list[Array], node: Node) -> Array:

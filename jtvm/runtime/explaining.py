@@ -60,6 +60,8 @@ def _primitives(kernel: Kernel) -> Iterator[str]:
     for value in kernel.values:
         if isinstance(value, Apply | Fold):
             yield value.op if isinstance(value, Apply) else f"reduce.{value.combine}"
+    if kernel.along_row:
+        yield kernel.along_row.label
     yield from (f"scatter.{store.combine}" for store in kernel.stores if store.combine)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from jtvm.ir.expr import TRUE
-from jtvm.ir.kernel import Apply, Fold, Kernel, Literal, Load, Position, Scalar
+from jtvm.ir.kernel import Apply, Fold, Kernel, Literal, Load, Order, Position, Prefix, Scalar
 from jtvm.log import is_verbose, log
 from jtvm.schedules.template import Knobs, Schedule
 from jtvm.tuner.uses import MetKernels, Use
@@ -47,9 +47,15 @@ def channel_and_key(use: Use, schedule: Schedule) -> tuple[str, str]:
     """Where the kernel's executions are logged, and its key in words."""
     if (key := schedule.template.library_key(schedule.kernel)) is not None:
         return "op.cc", key
-    operators = list(_operators(use.kernel)) or [f"copy«T:{use.kernel.operands[-1].dtype}"]
-    return "fused_op.cc", (
-        "".join(f"«opkey{n}:{operator}" for n, operator in enumerate(operators))
+    channel, key, operators = "fused_op.cc", "", list(_operators(use.kernel))
+    if isinstance(order := use.kernel.along_row, Order):
+        types = f"«Tx:{use.kernel.values[order.source].dtype}«Ty:{order.dtype}"
+        channel, key = "op.cc", f"argsort{types}«descending:{int(order.descending)}"
+    elif not operators:
+        operators = [f"copy«T:{use.kernel.operands[-1].dtype}"]
+    return channel, (
+        key
+        + "".join(f"«opkey{n}:{operator}" for n, operator in enumerate(operators))
         + f"«template:{schedule.template.name}«config:{_braced(schedule.config)}"
         + f"«compile_options:{_braced(use.options)}"
     )
@@ -82,6 +88,8 @@ def _operators(kernel: Kernel) -> Iterator[str]:
                 yield f"{_FAMILIES[len(args)]}{sources}«Tz:{dtype}«OP:{op}"
             case Fold(dtype, combine):
                 yield f"reduce«Tx:{dtype}«OP:{combine}«DIM:{rank}"
+            case Prefix(dtype, combine):
+                yield f"scan«Tx:{dtype}«OP:{combine}«DIM:{rank}"
     for store in kernel.stores:
         if store.combine:
             yield f"reindex_reduce«Tx:{values[store.value].dtype}«OP:{store.combine}«DIM:{rank}"

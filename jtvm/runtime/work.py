@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from jtvm.ir.dtypes import FLOATS, ITEMSIZE
-from jtvm.ir.kernel import ASSIGN, Apply, Fold, Kernel, Load, Store
+from jtvm.ir.kernel import ASSIGN, Apply, Fold, Kernel, Load, Prefix, Store
 
 _MOVES = ("cast", "copy", "select")
 
@@ -25,7 +25,7 @@ def work_of(kernel: Kernel, turns: int = 1) -> Work:
     points = kernel.volume(range(len(kernel.extents)))
     flops = 0
     for value, axes in zip(kernel.values, kernel.value_axes, strict=True):
-        if isinstance(value, Fold) and value.dtype in FLOATS:
+        if isinstance(value, Fold | Prefix) and value.dtype in FLOATS:
             flops += points
         elif isinstance(value, Apply) and value.dtype in FLOATS and value.op not in _MOVES:
             flops += kernel.volume(axes)

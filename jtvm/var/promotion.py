@@ -56,6 +56,11 @@ def working_float(dtype: str) -> str:
     return "float32" if dtype in HALVES else float_for(dtype)
 
 
+def total_dtype(dtype: str) -> str:
+    """The dtype of a sum or a product."""
+    return "int32" if dtype not in FLOATS and ITEMSIZE[dtype] < 4 else dtype
+
+
 def index_dtype(count: int) -> str:
     """The dtype of positions among `count` elements."""
     return "int32" if count < 2**31 else "int64"

@@ -20,6 +20,7 @@ from jtvm.ops import (
     gathering,
     joining,
     meta,
+    ordering,
     products,
     reductions,
     reshaping,
@@ -262,6 +263,8 @@ class Var(Readable):
     norm = reductions.norm
     argmax = reductions.argmax
     argmin = reductions.argmin
+    argsort = ordering.argsort
+    cumsum = ordering.cumsum
     softmax = softmaxes.softmax
     log_softmax = softmaxes.log_softmax
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from jtvm.ir.kernel import Apply, Fold, Kernel, count_passes
+from jtvm.schedules.cpu.along import Scanning, Sorting
 from jtvm.schedules.cpu.crossing import Transpose
 from jtvm.schedules.cpu.lanes import LANES, native_lanes, power_of_two_within
 from jtvm.schedules.cpu.product import ceil_div
@@ -207,7 +208,7 @@ _LOOP_KNOB = re.compile(r"(split|order)[0-9]+")
 
 
 class LoopNest(Template):
-    """Any kernel but a scatter as plain tensor expressions over its logical loops.
+    """A map or a reduction as plain tensor expressions over its logical loops.
 
     `splitN=s` cuts loop N into blocks of `s`, and the inner loop takes the next free number.
     Loops are placed in the order of their numbers, loop N going `orderN` places before the end.
@@ -219,7 +220,7 @@ class LoopNest(Template):
     can_overwrite = False
 
     def takes(self, kernel: Kernel) -> bool:
-        return not kernel.is_scatter
+        return not (kernel.is_scatter or kernel.along_row)
 
     def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
         return kernel, ()
@@ -239,6 +240,8 @@ class LoopNest(Template):
 
 LOOP_NEST = LoopNest()
 TEMPLATES: tuple[Template, ...] = (
+    Sorting(),
+    Scanning(),
     TiledContraction(),
     Elementwise(),
     Windows(),

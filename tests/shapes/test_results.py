@@ -200,3 +200,13 @@ def test_attention_is_swept_at_any_batch_and_length():
     with compiling_for(dataclasses.replace(host_target(), threads=2)):
         plans = check_sizes(check, (120, 131, 112, 143, 109, 127), (2, 17, 64, 101, 330))
     assert any(step.sweep for step in plans[0].steps)
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_sorts_and_scans_follow_a_changing_axis(dim):
+    def check(n):
+        data = whole_numbers(9, n)
+        got = jt.array(data).argsort(dim)[1].cumsum(dim)
+        np.testing.assert_array_equal(got.numpy(), np.sort(data, dim).cumsum(dim))
+
+    check_sizes(check, (90, 210, 120, 300), (2, 3, 16, 17, 128, 129, 257, 1000))

@@ -17,6 +17,7 @@ from jtvm.compiler.general.skeleton import (
 )
 from jtvm.compiler.plan import Request
 from jtvm.graph import indexing, shapes, sources
+from jtvm.graph.along import AlongAxis
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import Check, Concat, IndexMap, Reindex, Scatter
 from jtvm.graph.macros import Macro
@@ -75,7 +76,7 @@ class _Builder:
 
     def node(self, form: Form, dtype: str, inputs: tuple[Node, ...]) -> Node:
         kind, details = form.kind, form.details
-        if kind is Elementwise:
+        if kind is Elementwise or issubclass(kind, AlongAxis):
             if len({source.shape for source in inputs}) > 1:
                 raise UndecidedError(f"the operands of {details[0].label} may differ in shape")
             return Node(details[0], inputs, inputs[0].shape, dtype)

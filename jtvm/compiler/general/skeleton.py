@@ -13,6 +13,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from jtvm.compiler.plan import Request
+from jtvm.graph.along import AlongAxis
 from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import Check, Concat, IndexMap, Reindex, Scatter, in_bounds
 from jtvm.graph.macros import Macro
@@ -156,7 +157,7 @@ class _Parts:
     def details(self, op: Op) -> tuple[Any, ...]:
         """What follows from the shapes of the inputs is left out."""
         match op:
-            case Elementwise():
+            case Elementwise() | AlongAxis():
                 return (op,)
             case Constant(shape=shape, value=value):
                 self._literals += [] if value is None else [value]

@@ -34,7 +34,7 @@ def row_loops(kernel: Kernel, operands: Collection[int], cut: Cut) -> tuple[int,
         _loops_in(kernel, access, cut) for access in kernel.accesses() if access.operand in operands
     }
     loops = found.pop() if len(found) == 1 else None
-    if loops is None or kernel.is_scatter:
+    if loops is None or kernel.is_scatter or kernel.along_row:
         return None
     inner, *outer = loops
     extent = kernel.volume([inner])
