@@ -1,0 +1,60 @@
+import functools
+from typing import NamedTuple
+
+import pytest
+
+from jtvm.backends.cuda.driver import driver
+from jtvm.backends.cuda.libraries import MissingError
+from tests.cuda.stand_in import building, control, seams
+from tests.cuda.stand_in.raw import RawGpu
+
+
+class Machine(NamedTuple):
+    is_real: bool
+    # What another process needs to have the same GPUs.
+    environment: dict
+
+
+@functools.cache
+def has_real_gpu():
+    try:
+        driver()
+    except MissingError:
+        return False
+    return True
+
+
+@pytest.fixture
+def gpu():
+    """CUDA works: on a real GPU if there is one, and else on the stand-in, which has two."""
+    if has_real_gpu():
+        yield Machine(True, {})
+        return
+    if missing := building.what_is_missing():
+        pytest.skip(f"there is no GPU, and its stand-in needs {missing}")
+    with seams.switch_on():
+        control.stand_in.forget()
+        yield Machine(False, seams.child_environment())
+        faults = control.stand_in.finish()
+    assert not faults, "work that the test did not wait for has failed"
+
+
+@pytest.fixture
+def stand_in(gpu):
+    """Watches the stand-in, and makes it fail."""
+    if gpu.is_real:
+        pytest.skip("only the stand-in can be watched")
+    return control.stand_in
+
+
+@pytest.fixture
+def run_with_gpu(gpu, run_python):
+    """`run_python`, where CUDA works."""
+    return functools.partial(run_python, **gpu.environment)
+
+
+@pytest.fixture
+def raw(stand_in):
+    """The stand-in's first device, current, with none of the back end in between."""
+    with RawGpu().current() as device:
+        yield device

@@ -1,0 +1,51 @@
+"""Puts the stand-ins in place of NVIDIA's libraries, for this process and those that it starts."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+from unittest import mock
+
+from jtvm.backends.cuda import driver, libraries, nvrtc
+from jtvm.settings import Flags
+from tests.cuda.stand_in import building, control
+
+_SITE = str(building.HERE / "site")
+_real_shared_object = libraries.shared_object
+
+
+def child_environment():
+    """The variables with which another Python process has the stand-in too."""
+    paths = dict.fromkeys([_SITE, *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, paths)),
+        building.FOLDER_VARIABLE: str(building.FOLDER),
+    }
+
+
+def _shared_object(name):
+    return control.native() if name == libraries.DRIVER else _real_shared_object(name)
+
+
+def _own_kernel_cache():
+    """So that its images never meet a real GPU, nor real ones the stand-in."""
+    path, name = Path(Flags.cache_path), f"stand-in-{building.kernel_identity()[:12]}"
+    return str(path if path.name == name else path / name)
+
+
+def switch_on():
+    """Gives what switches it off again when closed."""
+    undo = contextlib.ExitStack()
+    for patch in (
+        mock.patch.object(libraries, "shared_object", _shared_object),
+        mock.patch.object(nvrtc, "compiled", building.compiled),
+        mock.patch.object(Flags, "cache_path", _own_kernel_cache()),
+        mock.patch.dict(os.environ, child_environment()),
+    ):
+        undo.enter_context(patch)
+    # The tuner's workers take their path from this one.
+    sys.path.append(_SITE)
+    undo.callback(sys.path.remove, _SITE)
+    driver.driver.cache_clear()
+    undo.callback(driver.driver.cache_clear)
+    return undo
