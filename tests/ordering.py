@@ -7,6 +7,7 @@ import torch
 
 import jtvm as jt
 from jtvm.ir.dtypes import FLOATS, NUMPY
+from tests.compiler.random_graphs import Program, assert_matches_reference
 from tests.kernels import run, stored, whole_numbers
 
 # Fresh data for every run, so that a right answer left in a reused buffer proves nothing.
@@ -68,3 +69,24 @@ def check_cumsum(shape, dtype="float32", dim=-1, **knobs):
 
 def configs_of(space):
     return [dict(zip(space, values, strict=True)) for values in itertools.product(*space.values())]
+
+
+class OrderingProgram(Program):
+    """A random program in which every other step scans or sorts."""
+
+    def _along(self, x, may_sort):
+        dim = int(self.rng.integers(x.ndim))
+        if may_sort and self.rng.random() < 0.6:
+            return self.pick(x.argsort(dim, descending=self.rng.random() < 0.5))
+        return x.cumsum(dim)
+
+    def check(self, steps=4):
+        x, exact = self.floats(self.shape()), self.whole_numbers(self.shape())
+        views = [self.permute, self.reshape, self.sliced, self.gathered]
+        for _ in range(steps):
+            x = self.pick([*views, self.binary, self.softmax])(x)
+            x = self._along(x, may_sort=False).tanh()
+            exact = self._along(self.pick(views)(exact), may_sort=True)
+        with jt.flag_scope(log_silent=1):
+            gradients = jt.grad((x * x).sum(), self.leaves)
+        assert_matches_reference([x, *gradients], [exact], tolerance=1e-3)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from jtvm.backends.cpu.pool import system_block
 from jtvm.ir.dtypes import FLOATS, ITEMSIZE, NUMPY
+from jtvm.ir.kernel import Order
 from jtvm.tuner.uses import Use
 
 # A prime, so that the repeats fall on no stride of the kernel.
@@ -35,6 +36,14 @@ def _made_up(dtype: str, size: int, seed: int, is_signed: bool) -> NDArray[Any]:
     return np.resize(pattern.astype(NUMPY[dtype]), size)
 
 
+def _unsorted(dtype: str, size: int, seed: int, is_signed: bool) -> NDArray[Any]:
+    """A sort is exact for any data, but its time depends on how many different values there are."""
+    values = np.random.default_rng(seed).uniform(-is_signed, 1, size)
+    if dtype not in FLOATS:
+        values = (values * (2 if dtype == "bool" else size)).astype("int64")
+    return values.astype(NUMPY[dtype])
+
+
 class Operands:
     """Indices need no care: gathers and scatters guard their own accesses."""
 
@@ -58,12 +67,13 @@ class Operands:
         self._written = sorted({owners[store.operand] for store in kernel.stores})
         dtypes = {value.dtype for value in kernel.values} | {o.dtype for o in kernel.operands}
         self._tolerance = max(_TOLERANCES.get(dtype, 0) for dtype in dtypes)
+        self._data = _unsorted if isinstance(kernel.along_row, Order) else _made_up
         self._initial: dict[int, NDArray[Any]] = {}
 
     def fill(self, is_signed: bool) -> None:
         for n, (dtype, size) in self._specs.items():
             self._blocks[n].memory[:_MARGIN] = self._blocks[n].memory[-_MARGIN:] = _MARGIN_BYTE
-            self._arrays[n][:] = self._initial[n] = _made_up(dtype, size, n, is_signed)
+            self._arrays[n][:] = self._initial[n] = self._data(dtype, size, n, is_signed)
 
     def reset(self) -> None:
         """Undo what kernels wrote."""

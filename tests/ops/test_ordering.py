@@ -12,7 +12,7 @@ from jtvm.var.handle import wrap
 from jtvm.var.operands import as_node
 from tests.kernels import run, stored, whole_numbers
 from tests.ops.checks import assert_same, check_against_torch, sample
-from tests.ordering import awkward, check_argsort, check_cumsum, stable_order
+from tests.ordering import OrderingProgram, awkward, check_argsort, check_cumsum, stable_order
 
 
 @pytest.mark.parametrize("dtype", sorted(DTYPES))
@@ -181,3 +181,8 @@ def test_explain_names_both():
     assert "takes 2 kernels" in text
     assert "computes  scan.add" in text
     assert "computes  argsort" in text
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_programs_match_the_reference(seed):
+    OrderingProgram(seed).check()
