@@ -22,6 +22,7 @@ from jtvm.ir.kernel import (
     needed_by,
     sources_of_all,
 )
+from jtvm.ir.layout import Layout
 from jtvm.ir.sizes import typical
 
 # What an extent that is only known at run time counts as, in estimates.
@@ -41,6 +42,12 @@ def exact_volume(kernel: Kernel, axes: Iterable[int]) -> Expr:
     for n in axes:
         volume = volume * kernel.extents[n]
     return volume
+
+
+def formula_of(kernel: Kernel) -> str:
+    """The kernel's loops and operators, without their sizes."""
+    steps = [v.op if isinstance(v, Apply) else type(v).__name__ for v in kernel.values]
+    return f"{len(kernel.extents)} {kernel.reduced} {kernel.values[-1].dtype} {' '.join(steps)}"
 
 
 def cost_per_point(kernel: Kernel) -> int:
@@ -193,6 +200,16 @@ def for_every_slice(kernel: Kernel, apart_from: Collection[int]) -> tuple[Kernel
                 numbers.append(start)
     total = kernel.arguments + len(numbers)
     return dataclasses.replace(kernel, values=tuple(values), arguments=total), tuple(numbers)
+
+
+def moving_kernel(layout: Layout, itemsize: int, is_to_row_major: bool) -> Kernel:
+    """A copy between a layout and row-major."""
+    dtype, axes = f"uint{8 * itemsize}", expr.axes_of(layout.extents)
+    laid_out = expr.weighted_sum(zip(axes, layout.strides, strict=True))
+    row_major = expr.flatten(axes, layout.extents)
+    read, written = (laid_out, row_major) if is_to_row_major else (row_major, laid_out)
+    extents, operands = tuple(map(expr.const, layout.extents)), (Operand(dtype),) * 2
+    return Kernel(extents, (), operands, (Load(dtype, 0, read),), (Store(1, 0, written),))
 
 
 def pruned(kernel: Kernel) -> Kernel:

@@ -13,7 +13,7 @@ from jtvm.ir.kernel import Kernel
 from jtvm.ir.layout import aligned_bytes
 from jtvm.ir.polynomials import Factor
 from jtvm.ir.sizes import Size, largest
-from jtvm.schedules.scalar import memory_type
+from jtvm.schedules.words import Operands, Workspace
 from jtvm.schedules.tir import Builder, Integer, PrimExpr, Stmt, TirBuffer, int64, load, tirx
 
 
@@ -26,34 +26,16 @@ class Phase:
     body: Stmt
 
 
-class Program:
-    """A kernel's function under construction. Its phases run one after another.
-
-    `words` points at the addresses of the operands, that of the workspace, and the arguments.
-    The workspace is shared by the phases; `scratch` belongs to the calling thread.
-    """
+class Program(Workspace):
+    """A kernel's function under construction. `scratch` belongs to the calling thread."""
 
     def __init__(self, kernel: Kernel) -> None:
-        names = ("words", "phase", "begin", "end", "scratch")
-        self.parameters = [tirx.Var(name, "int64") for name in names]
-        self.words, self.phase_number, self.begin, self.end, self.scratch = self.parameters
-        self.operand_count = len(kernel.operands)
+        super().__init__(kernel)
+        own = [tirx.Var(name, "int64") for name in ("phase", "begin", "end", "scratch")]
+        self.phase_number, self.begin, self.end, self.scratch = own
+        self.parameters = [self.words, *own]
         self.phases: list[Phase] = []
-        self.workspace_bytes = 0
         self.scratch_bytes = 0
-        self._temporaries: list[int] = []
-
-    def temporary(self, dtype: str, size: int) -> int:
-        """Room in the workspace, as the number of a further operand."""
-        self._temporaries.append(self.workspace_bytes)
-        self.workspace_bytes += aligned_bytes(largest(size), dtype)
-        return self.operand_count + len(self._temporaries) - 1
-
-    def locate(self, operand: int) -> tuple[int, int]:
-        """The word that holds an operand's address, and the bytes to add to it."""
-        if operand < self.operand_count:
-            return operand, 0
-        return self.operand_count, self._temporaries[operand - self.operand_count]
 
     @contextlib.contextmanager
     def phase(self, kernel: Kernel, count: Expr | int, work: Expr | int) -> Iterator[Frame]:
@@ -62,24 +44,15 @@ class Program:
         self.phases.append(Phase(expr.ZERO + count, expr.ZERO + work, frame.builder.result()))
 
 
-class Frame:
-    """One phase under construction, with the kernel's operands and arguments in registers."""
+class Frame(Operands):
+    """One phase under construction."""
 
     def __init__(self, program: Program, kernel: Kernel) -> None:
         self.program = program
-        self.kernel = kernel
-        self.builder = builder = Builder()
+        self.builder = Builder()
+        super().__init__(program, kernel, self.builder)
         self._scratch_used = 0
         self._sizes: dict[Size, PrimExpr] = {}
-        words = builder.memory(program.words, "int64")
-        first = program.operand_count + 1
-        self.arguments = [builder.let(load(words, first + n)) for n in range(kernel.arguments)]
-        self.addresses: dict[int, PrimExpr] = {}
-        self.buffers: dict[int, TirBuffer] = {}
-        for number, operand in enumerate(kernel.operands):
-            word, skip = program.locate(number)
-            self.addresses[number] = address = builder.let(load(words, word) + skip)
-            self.buffers[number] = builder.memory(address, memory_type(operand.dtype))
 
     def size(self, number: int | Size) -> Integer:
         """An integer as it is, and a size as a register. Symbol `n` is argument `n`."""

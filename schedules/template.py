@@ -6,16 +6,13 @@ import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import Any, ClassVar
 
 from jtvm.errors import ArgumentError
 from jtvm.ir.kernel import Apply, Fold, Kernel
 from jtvm.ir.sizes import MARK
 from jtvm.schedules.loops import collapsed
 from jtvm.schedules.search_space import SearchSpace
-
-if TYPE_CHECKING:
-    from jtvm.schedules.program import Program
 
 Config = Mapping[str, int]
 # A config in a form that can be hashed: sorted pairs.
@@ -34,11 +31,16 @@ class CpuTarget:
 
 
 class Template(ABC):
-    """A family of schedules. Only `emit` imports TVM. A config never changes the answer."""
+    """A family of schedules. Only `emit` imports TVM. A config never changes the answer.
+
+    A `target` is the `CpuTarget` or the `CudaTarget`, whichever device the template is for.
+    """
 
     name: ClassVar[str]
     # The module whose function `emit(program, kernel, config, target)` writes the TIR.
     emitter: ClassVar[str]
+    # The module of that `Program`.
+    programs: ClassVar[str] = "jtvm.schedules.program"
     # Raise it when a knob's meaning or speed changes: what was measured before is then not used.
     version: ClassVar[int] = 1
     # Whether a result may lie on top of an operand, as `Kernel` allows.
@@ -60,22 +62,25 @@ class Template(ABC):
         """Whether the template can schedule the kernel, as the compiler made it."""
 
     @abstractmethod
-    def default(self, kernel: Kernel, target: CpuTarget) -> dict[str, int]:
+    def default(self, kernel: Kernel, target: Any) -> dict[str, int]:
         """A fast config for the prepared kernel, found without measuring."""
 
     @abstractmethod
-    def space(self, kernel: Kernel, target: CpuTarget) -> dict[str, Sequence[int]]:
+    def space(self, kernel: Kernel, target: Any) -> dict[str, Sequence[int]]:
         """The values that each knob can take. Every combination is valid."""
 
-    def search_space(self, kernel: Kernel, target: CpuTarget) -> SearchSpace:
+    def search_space(self, kernel: Kernel, target: Any) -> SearchSpace:
         """The part of the space that a search looks at, for the prepared kernel."""
         return SearchSpace(self.space(kernel, target))
+
+    def emit(self, program: Any, kernel: Kernel, config: Config, target: Any) -> None:
+        importlib.import_module(self.emitter).emit(program, kernel, config, target)
 
     def library_key(self, kernel: Kernel) -> str | None:
         """The call that the prepared kernel is handed to, as logs name it. None if it is not."""
         return None
 
-    def configure(self, kernel: Kernel, target: CpuTarget, options: Config) -> dict[str, int]:
+    def configure(self, kernel: Kernel, target: Any, options: Config) -> dict[str, int]:
         """The default, with the knobs that the user set."""
         config = self.default(kernel, target)
         if options:
@@ -91,7 +96,7 @@ class Template(ABC):
         return config
 
     def schedule(
-        self, kernel: Kernel, target: CpuTarget, options: Config
+        self, kernel: Kernel, target: Any, options: Config
     ) -> tuple[Schedule, tuple[int, ...]]:
         """The kernel's schedule, and the values of the arguments that it adds."""
         prepared, numbers = self.prepare(kernel)
@@ -107,12 +112,10 @@ class Schedule:
     kernel: Kernel
     config: Knobs
 
-    def emit(self, target: CpuTarget) -> Program:
-        from jtvm.schedules.program import Program
-
-        program = Program(self.kernel)
-        emitter = importlib.import_module(self.template.emitter)
-        emitter.emit(program, self.kernel, dict(self.config), target)
+    def emit(self, target: Any) -> Any:
+        """The `Program` of the template's device."""
+        program = importlib.import_module(self.template.programs).Program(self.kernel)
+        self.template.emit(program, self.kernel, dict(self.config), target)
         return program
 
     def __str__(self) -> str:

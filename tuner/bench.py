@@ -11,16 +11,17 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jtvm.backends.binary import Binary
+from jtvm.backends.calls import ZERO_SLOT, Call, Word
 from jtvm.backends.cpu import kernel_cache
-from jtvm.backends.cpu.binary import Binary
 from jtvm.backends.cpu.host import host_target
-from jtvm.backends.cpu.launch import ZERO_SLOT, Call, CallSequence, Word
+from jtvm.backends.cpu.launch import CallSequence
 from jtvm.backends.cpu.loader import Loaded
 from jtvm.backends.cpu.pool import system_block
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.layout import aligned_bytes
 from jtvm.tuner.contention import Contention
-from jtvm.tuner.defaults import target_for
+from jtvm.tuner.defaults import cpu_target_for
 from jtvm.tuner.operands import Operands, is_finite
 from jtvm.tuner.uses import Choice, Use
 
@@ -80,7 +81,7 @@ class _Bench:
         addresses = [Word(ZERO_SLOT, address) for address in self._operands.addresses]
         arguments = [Word(ZERO_SLOT, n) for n in (*self._use.arguments, *built.choice.sizes)]
         call = Call(_loaded(built), [*addresses, Word(_WORKSPACE_SLOT)], arguments)
-        driver, threads = kernel_cache.load_driver(), target_for(self._use).threads
+        driver, threads = kernel_cache.load_driver(), cpu_target_for(self._use).threads
         return CallSequence(driver, [call] * count, _WORKSPACE_SLOT + 1, threads)
 
     def _run(self, calls: CallSequence, count: int) -> float:

@@ -11,6 +11,7 @@ from jtvm.log import log
 from jtvm.schedules.cpu.relay import RELAY
 from jtvm.schedules.cpu.templates import templates_for, wants_loop_nest
 from jtvm.schedules.cpu.winograd.blocking import WINOGRAD, WINOGRAD_KNOB
+from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.template import Config, CpuTarget, Template
 from jtvm.settings import flags
 from jtvm.tuner.uses import Choice, Use
@@ -29,7 +30,11 @@ _TILE_KNOBS = frozenset(
 _warned: set[str] = set()
 
 
-def target_for(use: Use) -> CpuTarget:
+def target_for(use: Use) -> CpuTarget | CudaTarget:
+    return use.gpu or cpu_target_for(use)
+
+
+def cpu_target_for(use: Use) -> CpuTarget:
     return dataclasses.replace(host_target(), threads=1) if use.turns else host_target()
 
 
@@ -64,10 +69,15 @@ def _is_winograd(use: Use, options: Config) -> bool:
     if asked is not None:
         return WINOGRAD.takes(use.kernel)
     # Without its own knob, a tile's knobs are those of the direct sum.
-    return _TILE_KNOBS.isdisjoint(options) and WINOGRAD.wins(use.kernel, target_for(use))
+    return _TILE_KNOBS.isdisjoint(options) and WINOGRAD.wins(use.kernel, cpu_target_for(use))
 
 
 def template_for(use: Use, options: Config, plain: bool = False) -> Template:
+    if use.gpu:
+        # A program with no GPU does not pay for the import.
+        from jtvm.tuner.cuda_defaults import cuda_template_for
+
+        return cuda_template_for(use, use.gpu, options, plain)
     if _is_relayed(use, options, plain):
         return RELAY
     if not plain and _is_winograd(use, options):

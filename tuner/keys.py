@@ -9,6 +9,7 @@ from jtvm.backends.cpu.host import host_target, model_name
 from jtvm.schedules.cpu.relay import RELAY
 from jtvm.schedules.cpu.templates import LOOP_NEST, TEMPLATES
 from jtvm.schedules.cpu.winograd.blocking import WINOGRAD
+from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.template import Schedule
 from jtvm.tuner.records import Recipe
 
@@ -24,6 +25,10 @@ def digest(description: object) -> str:
 def host_key() -> str:
     target = host_target()
     return digest([target.identity, target.vector_bytes, target.l2_bytes, target.threads])
+
+
+def gpu_key(gpu: CudaTarget) -> str:
+    return digest([gpu.name, gpu.arch, gpu.multiprocessors])
 
 
 def host_name() -> str:

@@ -8,7 +8,7 @@ from jtvm.schedules.cpu.winograd.blocking import WINOGRAD, WINOGRAD_KNOB
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config, Schedule
 from jtvm.tuner import defaults
-from jtvm.tuner.keys import digest, host_key, recipe_of
+from jtvm.tuner.keys import digest, gpu_key, host_key, recipe_of
 from jtvm.tuner.records import Key, Recipe, Record
 from jtvm.tuner.uses import Choice, Use
 
@@ -25,7 +25,8 @@ class Subject:
     @cached_property
     def key(self) -> Key:
         kernel = digest([self.use.kernel.to_json(), sorted(self.fixed.items())])
-        return Key(kernel, host_key(), recipe_of(self.default.schedule))
+        machine = gpu_key(self.use.gpu) if self.use.gpu else host_key()
+        return Key(kernel, machine, recipe_of(self.default.schedule))
 
     @cached_property
     def generated(self) -> Choice:

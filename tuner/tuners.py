@@ -32,6 +32,8 @@ class Proposal(NamedTuple):
 
 
 def _can_nest(use: Use) -> bool:
+    if use.gpu:
+        return False
     return LOOP_NEST.takes(use.kernel) and (LOOP_NEST.can_overwrite or not use.may_read_its_result)
 
 

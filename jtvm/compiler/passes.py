@@ -26,6 +26,8 @@ class Passes(NamedTuple):
     memory: bool = True
     # The kernels around a large batched product take it slice by slice.
     sweeps: bool = True
+    # On a GPU, a scatter sums what it can before it issues an atomic.
+    atomic_tuner: bool = True
 
 
 def passes_without(excluded: str) -> Passes:

@@ -42,7 +42,7 @@ def make_plan(request: Request) -> Plan:
     checked_steps = sum(group in steps for group in groups[:leading])
     ordered, lasting = list(steps.values()), set(owners.values())
     arguments: list[Argument] = [*translation.arguments]
-    if request.passes.sweeps and not request.plain:
+    if request.passes.sweeps and not request.plain and not request.gpu:
         sweeper = Sweeper(stages.specs, arguments, lasting, in_place, request.threads)
         ordered[checked_steps:] = sweeper.swept(ordered[checked_steps:])
     private = {buffer for step in ordered if step.sweep for buffer in step.sweep.private}

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtvm.backends.cpu.buffer import Buffer
+from jtvm.backends.buffer import Buffer
 from jtvm.backends.cpu.pool import host_memory
 from jtvm.errors import GradientError
 from jtvm.graph import liveness

@@ -7,9 +7,8 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from jtvm.backends.calls import ZERO_SLOT, Call, LoadedKernel, Word
 from jtvm.backends.cpu import kernel_cache
-from jtvm.backends.cpu.launch import ZERO_SLOT, Call, Word
-from jtvm.backends.cpu.loader import Loaded
 from jtvm.backends.cpu.sweep import PRIVATE_SLOT, Idle, Rows, Swept
 from jtvm.compiler import memory
 from jtvm.compiler.plan import Plan
@@ -23,7 +22,7 @@ _IDLE = Call(Idle(), (), ())
 
 def calls_for(
     plan: Plan,
-    kernels: Sequence[Loaded],
+    kernels: Sequence[LoadedKernel],
     choices: Sequence[Choice],
     word_for: Callable[[int], Word],
     workspace: Word,

@@ -6,16 +6,13 @@ import re
 import struct
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jtvm.backends.cpu import kernel_cache
-from jtvm.backends.cpu.buffer import Buffer
-from jtvm.backends.cpu.host import host_target
-from jtvm.backends.cpu.launch import ZERO_SLOT, CallSequence, Word
-from jtvm.backends.cpu.loader import Loaded
-from jtvm.backends.cpu.pool import host_memory
+from jtvm.backends.buffer import Buffer
+from jtvm.backends.calls import ZERO_SLOT, LoadedKernel, Word
+from jtvm.backends.cpu.pool import Pool, host_memory
 from jtvm.backends.cpu.sweep import ROW_SLOT, SLICE_SLOT
 from jtvm.compiler.plan import (
     Argument,
@@ -30,14 +27,18 @@ from jtvm.graph.lines import line_of
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.log import is_verbose
-from jtvm.runtime.arena import arena
 from jtvm.runtime.calls import calls_for, word
+from jtvm.runtime.engines import engine_for
 from jtvm.runtime.kernel_log import KernelLog
 from jtvm.runtime.observing import Run, observers
 from jtvm.runtime.recorder import current_recorder, recorders
 from jtvm.runtime.timing import Region, Stopwatch
+from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.tuner.selection import choose_schedules
 from jtvm.tuner.uses import Choice, Use
+
+if TYPE_CHECKING:
+    from jtvm.backends.cuda.gpu import Gpu
 
 _ARENA_SLOT = 1
 
@@ -53,7 +54,9 @@ def _bits(constant: PlanConstant | SliceArgument) -> int:
     return (int(constant.value) + 2**63) % 2**64 - 2**63
 
 
-def use_of(step: Step, plan: Plan, given: Sequence[Sequence[Any]]) -> Use:
+def use_of(
+    step: Step, plan: Plan, given: Sequence[Sequence[Any]], gpu: CudaTarget | None = None
+) -> Use:
     """`given` has the arguments of each pending node. A sweep is at its first block."""
     arguments = [
         PlanConstant(given[a.place][a.position], a.is_float) if isinstance(a, NodeArgument) else a
@@ -65,7 +68,7 @@ def use_of(step: Step, plan: Plan, given: Sequence[Sequence[Any]]) -> Use:
         if plan.in_place.get(buffer) in step.buffers
     ]
     turns = step.sweep.turns if step.sweep else 0
-    return Use(step.kernel, step.options, tuple(aliases), tuple(map(_bits, arguments)), turns)
+    return Use(step.kernel, step.options, tuple(aliases), tuple(map(_bits, arguments)), turns, gpu)
 
 
 def operators_of(step: Step, pending: Sequence[Node]) -> list[str]:
@@ -77,8 +80,9 @@ def operators_of(step: Step, pending: Sequence[Node]) -> list[str]:
 class Executable:
     """The calls' table holds zero, the arena, the leaves, the new buffers and the arguments."""
 
-    def __init__(self, plan: Plan, request: Request) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, request: Request, gpu: Gpu | None = None) -> None:
+        self.plan, self.gpu, self._engine = plan, gpu, engine_for(gpu)
+        self._arena = self._engine.arena
         self.layouts = request.layouts
         self.is_plain = request.plain
         self.skipped = sorted(request.held - set(plan.results))
@@ -107,7 +111,6 @@ class Executable:
         )
         self._table_format = struct.Struct(f"={first_given}q{''.join(codes)}")
 
-        target = host_target()
         kernels = self._load_kernels(request)
         self.schedules = [choice.schedule for choice in self.choices]
         workspace = word(_ARENA_SLOT, plan.arena_bytes)
@@ -116,9 +119,7 @@ class Executable:
                 plan, kernels, self.choices, self._word_for, workspace, arguments, self._evaluated
             )
         )
-        self.calls = CallSequence(
-            kernel_cache.load_driver(), calls, first_given + len(given), target.threads
-        )
+        self.calls = self._engine.sequence(calls, first_given + len(given), self.schedules)
         self.runs = 0
         # Only for a plan with general kernels: who counts its runs, and whether it has run so
         # often that its sizes deserve kernels of their own.
@@ -127,7 +128,7 @@ class Executable:
         self._has_run = self._is_committed = False
         self._scratch_offset = plan.arena_bytes + self.calls.workspace_bytes
         self._arena_bytes = self._scratch_offset + self.calls.scratch_bytes
-        self._temporary_sizes = [
+        self.temporary_sizes = [
             plan.buffers[n].size * ITEMSIZE[plan.buffers[n].dtype] for n in plan.temporaries
         ]
 
@@ -142,25 +143,29 @@ class Executable:
     def _choose(self, uses: Sequence[Use]) -> list[Choice]:
         return choose_schedules(uses, self.is_plain)
 
-    def _load_kernels(self, request: Request) -> Sequence[Loaded]:
+    def _load_kernels(self, request: Request) -> Sequence[LoadedKernel]:
         plan, pending = self.plan, request.pending
         given = [node.args for node in pending]
-        self.uses = [use_of(step, plan, given) for step in plan.steps]
+        self.uses = [use_of(step, plan, given, request.gpu) for step in plan.steps]
         self.operators = [operators_of(step, pending) for step in plan.steps]
         self.choices = self._choose(self.uses)
         schedules = [choice.schedule for choice in self.choices]
-        kernels = kernel_cache.load_kernels(schedules)
+        kernels = self._engine.load_kernels(schedules)
         self._logs = list(map(KernelLog, self.uses, schedules, (k.handle for k in kernels)))
         return kernels
 
-    def run(self, pending: Sequence[Node], leaves: Sequence[Node]) -> None:
+    def run(
+        self, pending: Sequence[Node], leaves: Sequence[Node], pool: Pool | None = None
+    ) -> None:
         """Compute the results and store them in their nodes. An error leaves all as it was."""
-        pool = host_memory.pool
+        pool = pool or host_memory.pool
         buffers = [leaf.buffer for leaf in leaves]
         buffers += [Buffer(pool, size, dtype, layout) for size, dtype, layout in self.fresh]
         arguments = [pending[place].args[position] for place, position in self._given]
         if recorders and (recorder := current_recorder()):
             recorder.note_plan(self, pending, leaves, buffers, arguments)
+        if pool.counting:
+            pool.count_temporaries(self.temporary_sizes)
         if observers:
             self._run_observed(pending, buffers, self._fill_table(buffers, arguments))
             return
@@ -198,10 +203,8 @@ class Executable:
         self.runs += 1
         if self.on_run:
             self.on_run(self)
-        base, addresses = arena.reserve(self._arena_bytes), map(_address_of, buffers)
+        base, addresses = self._arena.reserve(self._arena_bytes), map(_address_of, buffers)
         self._table_format.pack_into(self.calls.table, 0, 0, base, *addresses, *arguments)
-        if host_memory.pool.counting:
-            host_memory.pool.count_temporaries(self._temporary_sizes)
         return base + self._scratch_offset
 
     def _store(self, pending: Sequence[Node], buffers: Sequence[Buffer]) -> None:
@@ -215,7 +218,7 @@ class Executable:
     ) -> None:
         plan = self.plan
         changed = list(map(self._read_and_written, plan.steps))
-        with Stopwatch(self.calls, scratch, changed, observers) as stopwatch:
+        with Stopwatch(self._engine, self.calls, scratch, changed, observers) as stopwatch:
             self._announce(0, plan.checked_steps)
             stopwatch.run(0, plan.checked_steps)
             self._verify(self.check_lines(pending))
@@ -245,11 +248,15 @@ class Executable:
 
     def _verify(self, lines: Sequence[str]) -> None:
         plan = self.plan
-        for check, line in zip(plan.checks, lines, strict=True):
-            dtype = plan.buffers[check.lowest].dtype
-            lowest = arena.read(dtype, plan.temporaries[check.lowest])
-            highest = arena.read(dtype, plan.temporaries[check.highest])
-            check.op.verify(lowest, highest, line)
+        extremes = self._engine.read_arena(
+            [
+                (plan.buffers[buffer].dtype, plan.temporaries[buffer])
+                for check in plan.checks
+                for buffer in (check.lowest, check.highest)
+            ]
+        )
+        for n, (check, line) in enumerate(zip(plan.checks, lines, strict=True)):
+            check.op.verify(extremes[2 * n], extremes[2 * n + 1], line)
 
 
 def _is_unsigned(node: Node) -> bool:

@@ -17,6 +17,7 @@ from jtvm.runtime.executable import operators_of, use_of
 from jtvm.runtime.executor import request_for
 from jtvm.runtime.profile import loops_text
 from jtvm.runtime.work import work_of
+from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.template import Knobs, Schedule
 from jtvm.tuner.selection import known_schedules
 from jtvm.tuner.uses import Choice
@@ -30,13 +31,13 @@ def explain(node: Node) -> str:
         request = request_for(node)
         plan = make_plan(request)
         given = [node.args for node in request.pending]
-        uses = [use_of(step, plan, given) for step in plan.steps]
+        uses = [use_of(step, plan, given, request.gpu) for step in plan.steps]
         operators = [operators_of(step, request.pending) for step in plan.steps]
         choices = known_schedules(uses, request.plain)
     parts = [f"{subject} takes {len(uses)} kernel{'s' * (len(uses) != 1)}."]
     for n, (step, names, choice) in enumerate(zip(plan.steps, operators, choices, strict=True)):
         facts = "".join(f"\n  {name:9} {text}" for name, text in _facts(step, names, choice))
-        parts.append(f"kernel {n + 1}{facts}\n{textwrap.indent(_code(choice.schedule), '  ')}")
+        parts.append(f"kernel {n + 1}{facts}\n{textwrap.indent(_code(choice.schedule, request.gpu), '  ')}")
     return "\n\n".join(parts)
 
 
@@ -69,10 +70,10 @@ def _knobs(knobs: Knobs) -> str:
     return " ".join(f"{knob}={value}" for knob, value in knobs)
 
 
-def _code(schedule: Schedule) -> str:
+def _code(schedule: Schedule, gpu: CudaTarget | None) -> str:
     if (call := schedule.template.library_key(schedule.kernel)) is not None:
         return f"{'library':9} {call}"
-    phases = schedule.emit(host_target()).phases
+    phases = schedule.emit(gpu or host_target()).phases
     text = "\n".join(
         f"TIR of phase {n + 1} of {len(phases)}:\n{textwrap.indent(phase.body.script(), '  ')}"
         for n, phase in enumerate(phases)

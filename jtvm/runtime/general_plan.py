@@ -22,7 +22,7 @@ from jtvm.runtime.executable import Executable, operators_of, use_of
 from jtvm.runtime.kernel_log import KernelLog
 from jtvm.schedules.cpu.templates import TEMPLATES
 from jtvm.schedules.sized import general_schedule
-from jtvm.tuner.defaults import target_for
+from jtvm.tuner.defaults import cpu_target_for
 from jtvm.tuner.uses import Choice, Use
 
 _ORIGIN = "the template's default for changing shapes"
@@ -53,7 +53,7 @@ def _distinct(items: Sequence[T]) -> tuple[list[T], list[int]]:
 def general_choice(use: Use) -> Choice:
     kernel = use.kernel
     template = next(template for template in TEMPLATES if template.takes(kernel))
-    return Choice(*general_schedule(template, kernel, target_for(use)), _ORIGIN)
+    return Choice(*general_schedule(template, kernel, cpu_target_for(use)), _ORIGIN)
 
 
 def load_general(choices: Sequence[Choice]) -> list[Loaded]:

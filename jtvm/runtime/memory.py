@@ -6,12 +6,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from jtvm.backends.cpu.buffer import Buffer
+from jtvm.backends.arena import host_arena
+from jtvm.backends.buffer import Buffer
 from jtvm.backends.cpu.pool import host_memory
 from jtvm.graph import sources
 from jtvm.graph.liveness import lock
 from jtvm.graph.node import Node
-from jtvm.runtime.arena import arena
 from jtvm.runtime.backlog import backlog
 from jtvm.runtime.recorder import current_recorder, forbid_reading, recorders
 
@@ -46,11 +46,11 @@ def export(node: Node) -> NDArray[Any]:
 def release_idle_memory() -> None:
     """Hand the pool's free blocks and the executor's work space back to the system."""
     with lock:
-        arena.release()
+        host_arena.release()
         host_memory.pool.trim()
 
 
 def memory_in_use() -> dict[str, int]:
     """Bytes: what the pool has from the system, how much of it is free, and the work space."""
     pool = host_memory.pool
-    return {"pool": pool.reserved_bytes, "free": pool.idle_bytes, "arena": arena.capacity}
+    return {"pool": pool.reserved_bytes, "free": pool.idle_bytes, "arena": host_arena.capacity}

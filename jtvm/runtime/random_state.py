@@ -8,7 +8,7 @@ import secrets
 
 import numpy as np
 
-from jtvm.backends.cpu.buffer import Buffer
+from jtvm.backends.buffer import Buffer
 from jtvm.backends.cpu.pool import Pool
 from jtvm.graph import random
 from jtvm.graph.liveness import lock

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jtvm.backends.cpu.buffer import Buffer
+from jtvm.backends.buffer import Buffer
 from jtvm.errors import JitError
 from jtvm.graph.node import Node, count_id
 from jtvm.ir.layout import Layout

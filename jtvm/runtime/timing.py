@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
-import signal
-import threading
 from collections.abc import Sequence
-from time import perf_counter_ns
-from typing import Any
 
-from jtvm.backends.cpu.launch import CallSequence
-from jtvm.backends.cpu.pool import system_block
 from jtvm.backends.cpu.sweep import Idle, Swept
+from jtvm.backends.interrupts import InterruptsHeldBack
+from jtvm.runtime.engines import Calls, Engine
 from jtvm.runtime.observing import Observer, Span
 
 # An address and a number of bytes.
 Region = tuple[int, int]
 
 
-class Stopwatch:
+class Stopwatch(InterruptsHeldBack):
     """A scope that holds Ctrl-C back, since half a plan leaves its state half overwritten.
 
     For each kernel, `changed` is the memory that it both reads and writes. That is put back
@@ -28,13 +23,14 @@ class Stopwatch:
 
     def __init__(
         self,
-        calls: CallSequence,
+        engine: Engine,
+        calls: Calls,
         scratch: int,
         changed: Sequence[Sequence[Region]],
         observers: Sequence[Observer],
     ) -> None:
         self.spans: list[list[Span]] = []
-        self._calls = calls
+        self._engine, self._calls = engine, calls
         self._scratch = scratch
         self._warmup = max((observer.warmup for observer in observers), default=0)
         self._rerun = max((observer.rerun for observer in observers), default=0)
@@ -43,24 +39,7 @@ class Stopwatch:
         for kernel, regions in zip(calls.kernels, self._changed, strict=True):
             pending += sum(size for _, size in regions)
             most, pending = max(most, pending), pending * isinstance(kernel, Idle)
-        self._copies = system_block(most) if most else None
-        self._is_interrupted = False
-        self._handler: Any = None
-
-    def __enter__(self) -> Stopwatch:
-        is_main = threading.current_thread() is threading.main_thread()
-        if is_main and callable(signal.getsignal(signal.SIGINT)):
-            self._handler = signal.signal(signal.SIGINT, self._hold_back)
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._handler:
-            signal.signal(signal.SIGINT, self._handler)
-        if self._is_interrupted:
-            signal.raise_signal(signal.SIGINT)
-
-    def _hold_back(self, *details: object) -> None:
-        self._is_interrupted = True
+        self._copies = engine.new_block(most) if most else None
 
     def run(self, first: int, stop: int) -> None:
         for number in range(first, stop):
@@ -80,26 +59,23 @@ class Stopwatch:
             self.spans.append([(start, end) for start, end in parts])
 
     def _time(self, number: int) -> list[Span]:
-        run, scratch = self._calls.run, self._scratch
         changed = self._changed[len(self.spans) : number + 1]
         copies = self._save([region for regions in changed for region in regions])
         spans: list[Span] = []
         for turn in range(self._warmup + 1 + self._rerun):
             for address, copy, size in copies if turn else ():
-                ctypes.memmove(address, copy, size)
-            start = perf_counter_ns()
-            run(scratch, number, number + 1)
-            end = perf_counter_ns()
-            if turn >= self._warmup or self._is_interrupted:
-                spans.append((start, end))
-            if self._is_interrupted:
+                self._engine.copy(address, copy, size)
+            span = self._calls.time(self._scratch, number)
+            if turn >= self._warmup or self.is_interrupted:
+                spans.append(span)
+            if self.is_interrupted:
                 break
         return spans
 
     def _save(self, regions: Sequence[Region]) -> list[tuple[int, int, int]]:
         copies, copy = [], self._copies.address if self._copies else 0
         for address, size in regions:
-            ctypes.memmove(copy, address, size)
+            self._engine.copy(copy, address, size)
             copies.append((address, copy, size))
             copy += size
         return copies

@@ -17,6 +17,7 @@ from jtvm.schedules.loops import (
     estimated_volume,
     for_every_size,
     for_every_start,
+    formula_of,
     inner_stores,
     is_affine_map,
     vectors_in_flight,
@@ -62,12 +63,6 @@ def best_vector_axis(kernel: Kernel, lanes: int) -> int:
     return min(axes, key=lambda axis: _cycles_in_vectors(kernel, axis, lanes), default=-1)
 
 
-def _formula(kernel: Kernel) -> str:
-    """The kernel's loops and operators, without their sizes."""
-    steps = [v.op if isinstance(v, Apply) else type(v).__name__ for v in kernel.values]
-    return f"{len(kernel.extents)} {kernel.reduced} {kernel.values[-1].dtype} {' '.join(steps)}"
-
-
 def is_one_pass(kernel: Kernel) -> bool:
     return bool(kernel.folds) and count_passes(kernel.values, inner_stores(kernel)) == 1
 
@@ -103,7 +98,7 @@ class Elementwise(Template):
 
     def search_space(self, kernel: Kernel, target: CpuTarget) -> SearchSpace:
         lanes = native_lanes(kernel, target)
-        return SearchSpace({"lanes": [n for n in LANES if n >= lanes]}, _formula(kernel))
+        return SearchSpace({"lanes": [n for n in LANES if n >= lanes]}, formula_of(kernel))
 
 
 class Rows(Template):
@@ -182,7 +177,7 @@ class _RowSearch(SearchSpace):
         if is_one_pass(kernel):
             parts = [n for n in LANES if n == 1 or 8 * n <= kernel.volume(kernel.reduced)]
             candidates |= {"parts": parts, "stream": [0, 1]}
-        super().__init__(candidates, _formula(kernel))
+        super().__init__(candidates, formula_of(kernel))
 
     def effective(self, config: Config) -> Config:
         axis = config["vector_axis"]

@@ -17,7 +17,7 @@ VECTOR_BYTES = 16
 class CudaTarget:
     """A model of GPU, and the flags that bear on its kernels. `arch` is 90 for sm_90.
 
-    Only `arch` may change the code of a schedule. The rest choose its config.
+    The flags may choose a config, but never change the code of a schedule.
     """
 
     name: str

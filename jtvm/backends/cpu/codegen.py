@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jtvm.backends.cpu.binary import SYMBOL, Binary
+from jtvm.backends.binary import SYMBOL, Binary
 from jtvm.backends.cpu.host import features
 from jtvm.schedules.program import Program
 from jtvm.schedules.tir import Builder, Stmt, int64, tirx, tvm

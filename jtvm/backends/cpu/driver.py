@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from jtvm.backends.cpu.binary import Binary
+from jtvm.backends.binary import Binary
 from jtvm.backends.cpu.codegen import object_code
 from jtvm.backends.cpu.launch import COUNTER_WORDS, HAS_FINISHED, Header, Launch
 from jtvm.schedules.tir import Builder, Integer, PrimExpr, int64, lesser, load, quotient, tirx, tvm

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import array
-import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtvm.backends.calls import Call, Word, phases_of, words_of
 from jtvm.backends.cpu.loader import Loaded
 from jtvm.errors import DeviceError
-from jtvm.ir import sizes
-from jtvm.ir.evaluate import evaluate
-from jtvm.ir.expr import Expr
 
 # Each thread's counter has two cache lines to itself.
 COUNTER_WORDS = 16
@@ -24,9 +21,6 @@ COUNTER_WORDS = 16
 _SMALLEST_PARALLEL_WORK = 24_000
 _WORK_PER_CLAIM = 20_000
 _CLAIMS_PER_THREAD = 16
-
-# The slot of the table that always holds zero.
-ZERO_SLOT = 0
 
 # A relayed kernel notes here the status of a library's call that has failed.
 library_failure = array.array("q", [0])
@@ -59,39 +53,6 @@ class Launch(NamedTuple):
     phase: Any
     iterations: Any
     grain: Any
-
-
-class Word(NamedTuple):
-    """An address or an argument of a kernel: what a slot of the table holds, plus a constant."""
-
-    slot: int
-    plus: int = 0
-
-
-@dataclass(frozen=True)
-class Call:
-    """`words` are the addresses of the operands and of the workspace."""
-
-    kernel: Loaded
-    words: Sequence[Word]
-    arguments: Sequence[Word]
-
-
-@functools.lru_cache(1 << 10)
-def _value(x: Expr, arguments: tuple[int, ...]) -> int:
-    size = evaluate(x, lambda atom, _: arguments[atom.data[0]])
-    return int(sizes.replaced(size, lambda symbol: arguments[symbol.operands]))
-
-
-def phases_of(call: Call) -> list[tuple[int, int]]:
-    """The iterations of each phase, and a guess at its cycles."""
-    arguments = tuple([word.plus for word in call.arguments])
-    phases = call.kernel.binary.phases
-    return [(_value(count, arguments), _value(cycles, arguments)) for count, cycles in phases]
-
-
-def words_of(call: Call) -> list[Word]:
-    return [*call.words, *call.arguments, *(Word(ZERO_SLOT, n) for n in call.kernel.last_arguments)]
 
 
 def _launches(call: Call, first_word: int, threads: int) -> list[Launch]:
@@ -154,6 +115,12 @@ class CallSequence:
     def has_finished(self) -> bool:
         """Whether the driver has come to the end of a run since `forget_progress`."""
         return bool(self._header[HAS_FINISHED])
+
+    def time(self, scratch: int, number: int) -> tuple[int, int]:
+        """Run one call, and give its start and end in nanoseconds."""
+        start = perf_counter_ns()
+        self.run(scratch, number, number + 1)
+        return start, perf_counter_ns()
 
     def run(self, scratch: int, first: int, stop: int) -> None:
         """Run the calls `first..stop`, with `scratch_bytes` of memory at the address `scratch`."""

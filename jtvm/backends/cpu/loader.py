@@ -9,7 +9,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from jtvm.backends.cpu.binary import SYMBOL, Binary
+from jtvm.backends.binary import SYMBOL, Binary
+from jtvm.backends.calls import LoadedKernel
 from jtvm.backends.cpu.host import host_target
 from jtvm.errors import DeviceError
 from jtvm.schedules.tvm_import import import_lean
@@ -43,11 +44,8 @@ def _session() -> tuple[Any, Any]:
     return orcjit.ExecutionSession(orc_rt=None), load
 
 
-class Loaded:
+class Loaded(LoadedKernel):
     """A binary whose function can be called, from Python or through `handle`."""
-
-    # What every call passes behind the kernel's own arguments.
-    last_arguments: tuple[int, ...] = ()
 
     def __init__(self, binary: Binary) -> None:
         session, load = _session()

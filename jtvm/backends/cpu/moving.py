@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jtvm.backends.calls import ZERO_SLOT, Call, Word
 from jtvm.backends.cpu import kernel_cache
 from jtvm.backends.cpu.host import host_target
-from jtvm.backends.cpu.launch import ZERO_SLOT, Call, CallSequence, Word
+from jtvm.backends.cpu.launch import CallSequence
 from jtvm.backends.cpu.pool import Pool, capacity_for
 from jtvm.ir import expr
 from jtvm.ir.kernel import Kernel, Load, Operand, Store
 from jtvm.ir.layout import Layout
 from jtvm.schedules.cpu.crossing import Transpose
 from jtvm.schedules.cpu.templates import Rows
-from jtvm.schedules.loops import collapsed, for_every_size
+from jtvm.schedules.loops import collapsed, for_every_size, moving_kernel
 from jtvm.schedules.template import Schedule
 
 # NumPy moves less than this, so that reading a small value never compiles.
@@ -57,12 +58,7 @@ def _digits(flat: NDArray[Any], own: Layout | None, layout: Layout) -> NDArray[A
 @functools.lru_cache(256)
 def _compiled(layout: Layout, itemsize: int, is_to_row_major: bool) -> CallSequence:
     """Sizes are arguments, so that a few kernels serve every shape."""
-    dtype, axes = f"uint{8 * itemsize}", expr.axes_of(layout.extents)
-    laid_out = expr.weighted_sum(zip(axes, layout.strides, strict=True))
-    row_major = expr.flatten(axes, layout.extents)
-    read, written = (laid_out, row_major) if is_to_row_major else (row_major, laid_out)
-    extents, operands = tuple(map(expr.const, layout.extents)), (Operand(dtype),) * 2
-    kernel = Kernel(extents, (), operands, (Load(dtype, 0, read),), (Store(1, 0, written),))
+    kernel = moving_kernel(layout, itemsize, is_to_row_major)
     template, target = Transpose() if Transpose().takes(kernel) else Rows(), host_target()
     kernel = collapsed(kernel)
     config = tuple(sorted(template.default(kernel, target).items()))

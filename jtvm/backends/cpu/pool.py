@@ -8,16 +8,17 @@ import itertools
 import mmap
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from jtvm.ir.layout import ALIGNMENT
 from jtvm.settings import allocator_counters, flags, watch_flag
 
+if TYPE_CHECKING:
+    from jtvm.backends.cuda.gpu import Gpu
+
 SLAB_BYTES = 1 << 20
-_LARGEST_IN_SLAB = SLAB_BYTES // 8
 _HUGE_PAGE = 2 << 20
 # Free blocks may pile up to this, or to twice the peak of what was in use if that is more.
 _ALWAYS_KEPT = 256 << 20
@@ -30,7 +31,9 @@ COUNT_TENSORS = 2
 
 
 class Block(NamedTuple):
-    memory: NDArray[np.uint8]
+    """`memory` keeps it allocated. On the host it is an array of its bytes."""
+
+    memory: Any
     address: int
     capacity: int
 
@@ -65,7 +68,11 @@ class Pool:
     `take` needs the caller's lock. `give_back` runs in finalizers, on any thread, and needs none.
     """
 
+    slab_bytes = SLAB_BYTES
+    largest_in_slab = SLAB_BYTES // 8
+
     def __init__(self) -> None:
+        self.gpu: Gpu | None = None
         self.counting = 0
         self._free: defaultdict[int, list[Block]] = defaultdict(list)
         self._slab: Block | None = None
@@ -77,30 +84,33 @@ class Pool:
         free = self._free[capacity]
         if free:
             return free.pop()
-        if capacity > _LARGEST_IN_SLAB:
+        if capacity > self.largest_in_slab:
             return self._grow(capacity)
-        if self._slab is None or self._slab_used + capacity > SLAB_BYTES:
-            self._slab, self._slab_used = self._grow(SLAB_BYTES), 0
-        start = self._slab_used
+        if self._slab is None or self._slab_used + capacity > self.slab_bytes:
+            self._slab, self._slab_used = self._grow(self.slab_bytes), 0
         self._slab_used += capacity
-        return Block(
-            self._slab.memory[start : self._slab_used], self._slab.address + start, capacity
-        )
+        return self._part_of(self._slab, self._slab_used - capacity, capacity)
+
+    def _part_of(self, slab: Block, start: int, capacity: int) -> Block:
+        return Block(slab.memory[start : start + capacity], slab.address + start, capacity)
+
+    def _new_block(self, capacity: int) -> Block:
+        try:
+            return system_block(capacity)
+        except MemoryError:
+            self.trim()
+            return system_block(capacity)
 
     def give_back(self, block: Block) -> None:
         self._free[block.capacity].append(block)
 
     def _grow(self, capacity: int) -> Block:
         idle = self.idle_bytes
-        self._peak_in_use = max(self._peak_in_use, self._reserved - idle + capacity)
-        if idle > max(_ALWAYS_KEPT, 2 * self._peak_in_use):
+        peak = max(self._peak_in_use, self._reserved - idle + capacity)
+        if idle > max(_ALWAYS_KEPT, 2 * peak):
             self.trim()
-        try:
-            block = system_block(capacity)
-        except MemoryError:
-            self._peak_in_use = 0
-            self.trim()
-            block = system_block(capacity)
+        block = self._new_block(capacity)
+        self._peak_in_use = peak
         self._reserved += capacity
         if self.counting == COUNT_BLOCKS:
             allocator_counters.alloc_call += 1
@@ -110,7 +120,7 @@ class Pool:
     def trim(self) -> None:
         """Hand the free blocks that are not part of a slab back to the system."""
         for capacity, free in list(self._free.items()):
-            while free and capacity > _LARGEST_IN_SLAB:
+            while free and capacity > self.largest_in_slab:
                 free.pop()
                 self._reserved -= capacity
                 if self.counting == COUNT_BLOCKS:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtvm.backends.cpu.binary import Binary
-from jtvm.backends.cpu.launch import ZERO_SLOT, Call, Word, phases_of, words_of
+from jtvm.backends.binary import Binary
+from jtvm.backends.calls import ZERO_SLOT, Call, Word, phases_of, words_of
 from jtvm.backends.cpu.loader import Loaded
 from jtvm.ir import expr
 from jtvm.ir.layout import aligned_bytes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jtvm.backends.cpu.binary import Binary
+from jtvm.backends.binary import Binary
 from jtvm.backends.cpu.driver import with_helpers
 from jtvm.backends.cpu.sweep import PRIVATE_SLOT, ROW_SLOT, SLICE_SLOT, Inner, Parameters
 from jtvm.schedules.tir import Builder, PrimExpr, int64, load, quotient, tirx

@@ -5,7 +5,7 @@ from __future__ import annotations
 import array
 import dataclasses
 
-from jtvm.backends.cpu.binary import Binary
+from jtvm.backends.binary import Binary
 from jtvm.backends.cpu.launch import library_failure
 from jtvm.backends.cpu.loader import Loaded
 from jtvm.backends.relay.library import Library, Operation

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jtvm as jt
-from jtvm.backends.cpu.buffer import Buffer
+from jtvm.backends.buffer import Buffer
 from jtvm.backends.cpu.pool import ALIGNMENT, Pool, capacity_for
 from jtvm.ir.layout import Layout
 from jtvm.runtime.memory import memory_in_use

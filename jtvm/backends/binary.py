@@ -16,7 +16,10 @@ _DIGEST_BYTES = 32
 
 @dataclass(frozen=True)
 class Binary:
-    """An object file, with each phase's iterations and work as expressions of the arguments."""
+    """An object file or a cubin, with two expressions of the arguments for each phase.
+
+    For the CPU they are its iterations and cycles, and for a GPU its blocks and their threads.
+    """
 
     code: bytes
     phases: tuple[tuple[Expr, Expr], ...] = ()

@@ -1,0 +1,59 @@
+// All that generated kernels include.
+#ifndef JTVM_CUH
+#define JTVM_CUH
+
+#include "ptx.cuh"
+
+// The names that TVM's code generator uses.
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long long int64_t;
+typedef unsigned char uint8_t, uchar;
+typedef unsigned short uint16_t, ushort;
+typedef unsigned int uint32_t, uint;
+typedef unsigned long long uint64_t;
+#define CUDART_INF_F __uint_as_float(0x7f800000u)
+#define CUDART_NAN_F __uint_as_float(0x7fc00000u)
+
+// It is only stored. Kernels compute in float.
+struct half {
+  uint16_t bits;
+  half() = default;
+  __device__ __forceinline__ explicit half(float x) : bits(jt_to_half(x)) {}
+  __device__ __forceinline__ explicit operator float() const { return jt_from_half(bits); }
+};
+
+// Tells the compiler that an address is in global memory, which has faster loads.
+__device__ __forceinline__ void* jt_global(int64_t address) {
+  return __cvta_global_to_generic(address);
+}
+
+template <typename T, int Count>
+struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) jt_vector {
+  T lanes[Count];
+};
+
+// The element in memory must be at a multiple of `Count`.
+template <int Count, typename T>
+__device__ __forceinline__ void jt_load(T* registers, const T* memory) {
+  const jt_vector<T, Count> vector = *reinterpret_cast<const jt_vector<T, Count>*>(memory);
+#pragma unroll
+  for (int n = 0; n < Count; ++n) registers[n] = vector.lanes[n];
+}
+
+template <int Count, typename T>
+__device__ __forceinline__ void jt_store(const T* registers, T* memory) {
+  jt_vector<T, Count> vector;
+#pragma unroll
+  for (int n = 0; n < Count; ++n) vector.lanes[n] = registers[n];
+  *reinterpret_cast<jt_vector<T, Count>*>(memory) = vector;
+}
+
+// The whole warp must call it. Narrow integers travel as int.
+template <typename T>
+__device__ __forceinline__ T jt_shuffle_xor(T x, int distance) {
+  return T(__shfl_xor_sync(0xffffffffu, +x, distance));
+}
+
+#endif

@@ -1,0 +1,49 @@
+"""Compiled kernels for GPUs, by schedule: in the process, then on disk, and else built."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from jtvm.backends import cache_files
+from jtvm.backends.binary import Binary
+from jtvm.backends.cuda import nvrtc
+from jtvm.backends.cuda.gpu import Gpu
+from jtvm.backends.cuda.loader import GpuKernel
+from jtvm.errors import CompileError
+from jtvm.schedules.cuda.target import CudaTarget
+from jtvm.schedules.template import Schedule
+
+_loaded: dict[tuple[Gpu, Schedule], GpuKernel] = {}
+
+
+@functools.cache
+def _compiler_identity(arch: int, multiprocessors: int) -> bytes:
+    return cache_files.compiler_digest(f"sm_{arch} {multiprocessors} {nvrtc.version()}", "cpu")
+
+
+def compiler_for(target: CudaTarget) -> bytes:
+    return _compiler_identity(target.arch, target.multiprocessors)
+
+
+def build(schedule: Schedule, target: CudaTarget) -> Binary:
+    """It needs no GPU."""
+    from jtvm.backends.cuda import codegen
+
+    try:
+        return codegen.build(schedule.emit(target), target.arch)
+    except Exception as error:
+        raise CompileError(f"cannot build the kernel {schedule}: {error}") from error
+
+
+def load(schedule: Schedule, binary: Binary, gpu: Gpu) -> GpuKernel:
+    """The schedule's code, ready to be launched. The process's cache does not keep it."""
+    return GpuKernel(gpu, binary)
+
+
+def load_kernels(schedules: Sequence[Schedule], gpu: Gpu) -> list[GpuKernel]:
+    if new := [schedule for schedule in schedules if (gpu, schedule) not in _loaded]:
+        for_gpu, tools = functools.partial(build, target=gpu.target), f"{__package__}.codegen"
+        binaries = cache_files.binaries_of(new, compiler_for(gpu.target), for_gpu, tools)
+        _loaded.update(((gpu, s), load(s, binary, gpu)) for s, binary in binaries.items())
+    return [_loaded[gpu, schedule] for schedule in schedules]
