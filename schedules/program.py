@@ -13,8 +13,8 @@ from jtvm.ir.kernel import Kernel
 from jtvm.ir.layout import aligned_bytes
 from jtvm.ir.polynomials import Factor
 from jtvm.ir.sizes import Size, largest
+from jtvm.schedules.tir import Builder, Integer, PrimExpr, Stmt, TirBuffer, int64, tirx
 from jtvm.schedules.words import Operands, Workspace
-from jtvm.schedules.tir import Builder, Integer, PrimExpr, Stmt, TirBuffer, int64, load, tirx
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,9 @@ def explain(node: Node) -> str:
     parts = [f"{subject} takes {len(uses)} kernel{'s' * (len(uses) != 1)}."]
     for n, (step, names, choice) in enumerate(zip(plan.steps, operators, choices, strict=True)):
         facts = "".join(f"\n  {name:9} {text}" for name, text in _facts(step, names, choice))
-        parts.append(f"kernel {n + 1}{facts}\n{textwrap.indent(_code(choice.schedule, request.gpu), '  ')}")
+        parts.append(
+            f"kernel {n + 1}{facts}\n{textwrap.indent(_code(choice.schedule, request.gpu), '  ')}"
+        )
     return "\n\n".join(parts)
 
 

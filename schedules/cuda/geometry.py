@@ -142,7 +142,9 @@ class Reduction:
 
     def _bytes_per_point(self, geometry: Geometry) -> float:
         """Memory is read in sectors, so a narrow or strided walk moves more than it uses."""
-        width = geometry.lanes * (geometry.kept_threads if geometry.columns else geometry.row_threads)
+        width = geometry.lanes * (
+            geometry.kept_threads if geometry.columns else geometry.row_threads
+        )
         total = 0.0
         for itemsize, stride, extent in self._walks[geometry.columns]:
             run = min(width, extent)
@@ -164,9 +166,11 @@ class Reduction:
             reads = 1 + (passes - 1) * (0.3 if is_cached else 1)
         busy = min(blocks / units, 1) * units
         traffic = self.rows * self.length * self._bytes_per_point(g) * reads
-        moving = traffic / (_BYTES_PER_MICROSECOND * min(2 * busy, units))
+        moving = traffic / (_BYTES_PER_MICROSECOND * min(1.5 * busy, units))
         joins = folds * g.kept_lanes * (len(g.distances) + (g.groups > 1) * (g.groups + 4))
-        work = g.steps * (g.lanes * self._instructions + _INSTRUCTIONS_PER_STEP * passes) + 3 * joins
+        work = (
+            g.steps * (g.lanes * self._instructions + _INSTRUCTIONS_PER_STEP * passes) + 3 * joins
+        )
         computing = threads * (work + 30) / (_INSTRUCTIONS_PER_MICROSECOND * busy)
         joining = folds * (_SHUFFLE * len(g.distances) + _BARRIERS * (g.groups > 1))
         waiting = waves * (reads * ceil_div(g.steps, g.unrolled) * _MEMORY_LATENCY + joining)

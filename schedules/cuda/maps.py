@@ -35,7 +35,7 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CudaTarget) -
     vectors, rest = count // lanes, count % lanes
     blocks = (vectors + rest + (threads - 1)) // threads
     with program.phase(_in_vectors(kernel, count, lanes), blocks, threads) as frame:
-        builder, position, sizes = frame.builder, frame.position(), Point(frame, {})
+        builder, position, sizes = frame.builder, frame.position(), Point(frame, {}, {})
         whole = sizes.index(vectors)
         if vectors != expr.ZERO:
             with builder.when(position < whole):

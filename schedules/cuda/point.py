@@ -31,7 +31,7 @@ Known = Mapping[int, PrimExpr]
 class Point:
     """Emits each value once, when it is first asked for, in the block that is open then."""
 
-    def __init__(self, frame: Frame, indices: Mapping[int, Integer], known: Known = {}) -> None:
+    def __init__(self, frame: Frame, indices: Mapping[int, Integer], known: Known) -> None:
         self._frame, self._kernel, self._builder = frame, frame.kernel, frame.builder
         self._indices = indices
         self.known = dict(known)
@@ -141,7 +141,8 @@ class Lanes(NamedTuple):
         vectors = {
             n: (access, first.read(access, self.width))
             for n in sorted(needed)
-            if isinstance(access := kernel.values[n], Load) and is_vector(kernel, access, self.width)
+            if isinstance(access := kernel.values[n], Load)
+            and is_vector(kernel, access, self.width)
         }
         results = [_Result(self, store, first) for store in stores]
         with builder.each(self.width) as lane:

@@ -46,7 +46,9 @@ class Program(Workspace):
         body = frame.builder.result()
         for index, extent in ((frame.thread, threads), (frame.grid_index, min(most, MOST_BLOCKS))):
             extent = tirx.IntImm("int32", extent)
-            binding = tirx.IterVar(tvm.ir.Range(extent), index, tirx.IterVar.ThreadIndex, index.name)
+            binding = tirx.IterVar(
+                tvm.ir.Range(extent), index, tirx.IterVar.ThreadIndex, index.name
+            )
             body = tirx.AttrStmt(binding, "thread_extent", extent, body)
         self.phases.append(Phase(blocks, threads, body))
 

@@ -129,7 +129,9 @@ class _Rows:
             shared |= given & earlier
             earlier.update(computed)
         count = self._g.steps * self._g.lanes
-        return shared if 0 < count <= MOST_HELD and count * len(shared) <= _MOST_HELD_VALUES else set()
+        return (
+            shared if 0 < count <= MOST_HELD and count * len(shared) <= _MOST_HELD_VALUES else set()
+        )
 
     def _keep_for_rows(self, numbers: Sequence[int]) -> None:
         width = self._g.kept_lanes

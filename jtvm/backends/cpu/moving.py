@@ -13,8 +13,6 @@ from jtvm.backends.cpu import kernel_cache
 from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.launch import CallSequence
 from jtvm.backends.cpu.pool import Pool, capacity_for
-from jtvm.ir import expr
-from jtvm.ir.kernel import Kernel, Load, Operand, Store
 from jtvm.ir.layout import Layout
 from jtvm.schedules.cpu.crossing import Transpose
 from jtvm.schedules.cpu.templates import Rows

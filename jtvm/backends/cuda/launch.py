@@ -66,9 +66,7 @@ class Launches:
                 queue = functools.partial(kernel.routine.run, self._words.data[start:stop])
                 yield Operation(queue, tuple(start + n for n in kernel.routine.words))
             elif blocks > MOST_BLOCKS:
-                raise DeviceError(
-                    f"a kernel of {blocks:,} blocks is too large for a GPU"
-                )
+                raise DeviceError(f"a kernel of {blocks:,} blocks is too large for a GPU")
             elif blocks:
                 shape = (blocks, 1, 1, threads, 1, 1, 0)
                 arguments = (function, *shape, gpu.stream, parameters, None)
