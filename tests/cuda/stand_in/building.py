@@ -40,7 +40,7 @@ def include_folder(header):
     package = importlib.util.find_spec("nvidia")
     roots = package.submodule_search_locations if package else ()
     found = (path for root in roots for path in sorted(Path(root).glob(f"*/include/{header}")))
-    return next((path.parent for path in found), None)
+    return next((Path(str(path).removesuffix(header)) for path in found), None)
 
 
 def what_is_missing():

@@ -1,12 +1,14 @@
 """Puts the stand-ins in place of NVIDIA's libraries, for this process and those that it starts."""
 
 import contextlib
+import functools
 import os
 import sys
 from pathlib import Path
 from unittest import mock
 
 from jtvm.backends.cuda import driver, libraries, nvrtc
+from jtvm.backends.cuda.relay import cublas_api, cudnn_api
 from jtvm.settings import Flags
 from tests.cuda.stand_in import building, control
 
@@ -23,8 +25,15 @@ def child_environment():
     }
 
 
+@functools.cache
 def _shared_object(name):
-    return control.native() if name == libraries.DRIVER else _real_shared_object(name)
+    if name == libraries.DRIVER:
+        return control.native()
+    # Most processes need neither.
+    from tests.cuda.stand_in.cublas import Cublas
+    from tests.cuda.stand_in.cudnn import Cudnn
+
+    return {"cublas": Cublas, "cudnn": Cudnn}[name](_real_shared_object(name))
 
 
 def _own_kernel_cache():
@@ -46,6 +55,7 @@ def switch_on():
     # The tuner's workers take their path from this one.
     sys.path.append(_SITE)
     undo.callback(sys.path.remove, _SITE)
-    driver.driver.cache_clear()
-    undo.callback(driver.driver.cache_clear)
+    for bindings in (driver.driver, cublas_api.cublas, cudnn_api.cudnn):
+        bindings.cache_clear()
+        undo.callback(bindings.cache_clear)
     return undo

@@ -81,3 +81,11 @@ API CUresult cuGraphDestroy(CUgraph graph) { ENTRY(context, { graphs.destroy(gra
 API CUresult cuGraphExecDestroy(CUgraphExec executable) {
   ENTRY(context, { executables.destroy(executable); });
 }
+
+API int standInIsCapturing() {
+  bool is_capturing = false;
+  entry(__func__, Needs::context, [&] {
+    for (CUstream stream : streams) is_capturing |= stream->context == current() && stream->capture;
+  });
+  return is_capturing;
+}
