@@ -5,6 +5,7 @@ import pytest
 
 from jtvm.backends.cuda.driver import driver
 from jtvm.backends.cuda.libraries import MissingError
+from jtvm.backends.cuda.pool import GPU_ALIGNMENT, GpuPool
 from tests.cuda.stand_in import building, control, seams
 from tests.cuda.stand_in.raw import RawGpu
 
@@ -45,6 +46,30 @@ def stand_in(gpu):
     if gpu.is_real:
         pytest.skip("only the stand-in can be watched")
     return control.stand_in
+
+
+@pytest.fixture
+def guarded(gpu, monkeypatch):
+    """`gpu`, where each buffer is a new allocation, which the stand-in poisons and guards.
+
+    A pool's slabs would hide a kernel's overrun, and a reused block may hold the right answer.
+    """
+    own, give_back = set(), GpuPool.give_back
+
+    def take(pool, capacity):
+        block = pool._grow(-(-capacity // GPU_ALIGNMENT) * GPU_ALIGNMENT)
+        own.add(block.address)
+        return block
+
+    def drop(pool, block):
+        if block.address in own:
+            pool._reserved -= block.capacity
+        else:
+            give_back(pool, block)
+
+    monkeypatch.setattr(GpuPool, "take", take)
+    monkeypatch.setattr(GpuPool, "give_back", drop)
+    return gpu
 
 
 @pytest.fixture

@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from jtvm.backends.buffer import Buffer
 from jtvm.backends.cuda import driver as api
+from jtvm.backends.cuda.gpu import gpu_at
 from jtvm.backends.cuda.libraries import MissingError
 from jtvm.errors import DeviceError, DeviceMemoryError
 from tests.cuda.stand_in.raw import RawGpu
@@ -157,6 +159,22 @@ def test_a_fault_that_nobody_waited_for_is_found(raw, stand_in):
     raw.launch(raw.load(DOUBLE), "twice", 1, 4, 0)
     (fault,) = stand_in.finish()
     assert "of twice<<<1, 4>>>" in fault
+
+
+@pytest.mark.usefixtures("guarded")
+def test_a_guarded_buffer_is_fresh_and_ends_at_a_guard(raw):
+    pool = gpu_at(0).pool
+    Buffer.of(pool, np.zeros(64, "int32"), "int32")
+    buffer = Buffer(pool, 64, "int32")
+    assert set(raw.download(buffer.address, 64)) == {-1}
+    raw.launch(raw.load(DOUBLE), "twice", 1, 65, buffer.address)
+    with refused("ILLEGAL_ADDRESS"):
+        raw.wait()
+
+
+def test_a_child_has_the_same_gpus(run_with_gpu):
+    program = "from jtvm.backends.cuda.gpu import gpu_at; print(gpu_at(0).name)"
+    assert run_with_gpu(program).stdout.strip() == gpu_at(0).name
 
 
 def test_other_tests_see_no_stand_in():

@@ -35,9 +35,11 @@ BODIES = {
     "read_past": "x[0] = x[64 + t];",
     "write_before": "x[t - 1] = 0;",
     "misaligned": "*(uint4*)x = *(uint4*)(x + 2 + 4 * (t % 4));",
+    "misaligned_load": "int r[4]; jt_load<4>(r, x + 2); x[t] = r[t % 4];",
+    "misaligned_store": "int r[2] = {t, t}; jt_store<2>(r, x + 1);",
     "past_shared": "__shared__ int s[63]; s[t] = t; __syncthreads(); x[t] = s[0];",
 }
-SOURCE = '#include "ptx.cuh"\n' + "".join(
+SOURCE = '#include "jtvm.cuh"\n' + "".join(
     f"""extern "C" __global__ void __launch_bounds__(64) {name}(long long words) {{
         int* x = (int*)__cvta_global_to_generic(words);
         int t = threadIdx.x;
@@ -114,6 +116,8 @@ def test_half_conversions_are_numpys(run):
         ("read_past", "ILLEGAL_ADDRESS.*thread 63 of block 0 of read_past"),
         ("write_before", "ILLEGAL_ADDRESS.*just outside"),
         ("misaligned", "MISALIGNED_ADDRESS"),
+        ("misaligned_load", "MISALIGNED_ADDRESS"),
+        ("misaligned_store", "MISALIGNED_ADDRESS"),
         ("past_shared", "outside its array"),
     ],
 )

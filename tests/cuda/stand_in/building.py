@@ -25,7 +25,7 @@ _real_compiled = nvrtc.compiled
 _COMMON = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-fcf-protection=none", "-U_FORTIFY_SOURCE"]
 _DRIVER = ["-O1", "-Wall", "-Werror=return-type", "-fvisibility=hidden", "-pthread"]
 _KERNEL = [
-    *("-Og", "-w", "-s", "-nostdlib", "-nostdinc", "-Wl,-Bsymbolic", "-fno-gnu-unique"),
+    *("-O1", "-w", "-s", "-nostdlib", "-nostdinc", "-Wl,-Bsymbolic", "-fno-gnu-unique"),
     *("-fno-exceptions", "-fno-asynchronous-unwind-tables", "-fno-stack-protector"),
     *("-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno"),
     *("-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"),
@@ -94,7 +94,10 @@ def driver_path():
 @functools.cache
 def _kernel_options():
     has_fma = "fma" in Path("/proc/cpuinfo").read_text().split()
-    return [*_KERNEL, *["-mfma"] * has_fma]
+    version = subprocess.check_output(["g++", "-dumpversion"], text=True)
+    # So that a variable that was never set does not happen to be zero.
+    poison = ["-ftrivial-auto-var-init=pattern"] * (int(version.split(".")[0]) >= 12)
+    return [*_KERNEL, *["-mfma"] * has_fma, *poison]
 
 
 @functools.cache

@@ -1,7 +1,6 @@
 """Puts the stand-ins in place of NVIDIA's libraries, for this process and those that it starts."""
 
 import contextlib
-import functools
 import os
 import sys
 from pathlib import Path
@@ -14,6 +13,8 @@ from tests.cuda.stand_in import building, control
 
 _SITE = str(building.HERE / "site")
 _real_shared_object = libraries.shared_object
+# Handles and plans outlive a test, so these do too.
+_vendors = {}
 
 
 def child_environment():
@@ -25,7 +26,6 @@ def child_environment():
     }
 
 
-@functools.cache
 def _shared_object(name):
     if name == libraries.DRIVER:
         return control.native()
@@ -33,7 +33,17 @@ def _shared_object(name):
     from tests.cuda.stand_in.cublas import Cublas
     from tests.cuda.stand_in.cudnn import Cudnn
 
-    return {"cublas": Cublas, "cudnn": Cudnn}[name](_real_shared_object(name))
+    real = _real_shared_object(name)
+    if name not in _vendors:
+        _vendors[name] = {"cublas": Cublas, "cudnn": Cudnn}[name](real)
+    return _vendors[name]
+
+
+def _set_variable(name, value):
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
 
 
 def _own_kernel_cache():
@@ -49,9 +59,11 @@ def switch_on():
         mock.patch.object(libraries, "shared_object", _shared_object),
         mock.patch.object(nvrtc, "compiled", building.compiled),
         mock.patch.object(Flags, "cache_path", _own_kernel_cache()),
-        mock.patch.dict(os.environ, child_environment()),
     ):
         undo.enter_context(patch)
+    for name, value in child_environment().items():
+        undo.callback(_set_variable, name, os.environ.get(name))
+        _set_variable(name, value)
     # The tuner's workers take their path from this one.
     sys.path.append(_SITE)
     undo.callback(sys.path.remove, _SITE)
