@@ -6,7 +6,7 @@ import importlib
 import sys
 from typing import Any
 
-_UNWANTED = ("torch", "ml_dtypes")
+_UNWANTED = ("torch", "ml_dtypes", "cuda")
 
 
 def import_lean(name: str) -> Any:

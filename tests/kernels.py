@@ -70,7 +70,7 @@ def address_of(var):
 
 def _forget_the_target():
     host.host_target.cache_clear()
-    kernel_cache._compiler_identity.cache_clear()
+    kernel_cache.host_compiler.cache_clear()
 
 
 @contextlib.contextmanager

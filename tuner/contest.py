@@ -6,12 +6,11 @@ import dataclasses
 import time
 from collections.abc import Sequence
 
-from jtvm.backends.cpu import kernel_cache
-from jtvm.tuner import races
-from jtvm.tuner.bench import Built
+from jtvm.tuner import binaries, races
 from jtvm.tuner.database import Database
 from jtvm.tuner.keys import host_name, recipe_of
 from jtvm.tuner.records import Record, Trial
+from jtvm.tuner.rigs import Built
 from jtvm.tuner.subject import Subject
 from jtvm.tuner.uses import Choice
 from jtvm.tuner.worker import Failure
@@ -52,7 +51,7 @@ class Contest:
     def open(self, workshop: Workshop) -> None:
         """A stored winner must hold its own again. Raises `Failure` if the default cannot run."""
         use, choices = self._subject.use, list(dict.fromkeys([self._subject.default, self.best]))
-        default, *incumbent = workshop.build(choices)
+        default, *incumbent = workshop.build(use, choices)
         if isinstance(default, Failure):
             raise default
         self._built[default.choice] = default
@@ -86,7 +85,7 @@ class Contest:
         """With `ranks_losers`, the best of them is timed well even if it is no match for ours."""
         results: dict[Choice, Result] = {}
         runners = []
-        for choice, built in zip(choices, workshop.build(choices), strict=True):
+        for choice, built in zip(choices, workshop.build(self._subject.use, choices), strict=True):
             result = built if isinstance(built, Failure) else self._screen(workshop, built)
             if result is not None:
                 results[choice] = result
@@ -164,7 +163,7 @@ class Contest:
         return ratio
 
     def _store(self, built: Built, verdict: races.Verdict) -> None:
-        kernel_cache.keep(built.choice.schedule, built.binary)
+        binaries.keep(built.choice.schedule, self._subject.use.gpu, built.binary)
         if self._database is None:
             return
         if stored := self._stored():
@@ -181,7 +180,7 @@ class Contest:
             family=subject.family,
             shape=subject.space.shape,
             kernel_name=subject.name,
-            target_name=host_name(),
+            target_name=subject.use.gpu.name if subject.use.gpu else host_name(),
             measured_at=time.time(),
         )
         self._database.put(record)

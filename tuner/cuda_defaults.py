@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from jtvm.schedules.cuda.target import CudaTarget
-from jtvm.schedules.cuda.templates import generating
+from jtvm.schedules.cuda.templates import TEMPLATES, generating
 from jtvm.schedules.template import Config, Template
 from jtvm.tuner.uses import Use
+
+# All that a record may name.
+CUDA_TEMPLATES: tuple[Template, ...] = TEMPLATES
 
 
 def cuda_template_for(use: Use, gpu: CudaTarget, options: Config, plain: bool) -> Template:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 
@@ -12,10 +13,6 @@ from jtvm.schedules.cpu.winograd.blocking import WINOGRAD
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.template import Schedule
 from jtvm.tuner.records import Recipe
-
-_VERSIONS = {
-    template.name: template.version for template in (*TEMPLATES, LOOP_NEST, RELAY, WINOGRAD)
-}
 
 
 def digest(description: object) -> str:
@@ -28,7 +25,7 @@ def host_key() -> str:
 
 
 def gpu_key(gpu: CudaTarget) -> str:
-    return digest([gpu.name, gpu.arch, gpu.multiprocessors])
+    return digest(gpu.model)
 
 
 def host_name() -> str:
@@ -40,6 +37,15 @@ def recipe_of(schedule: Schedule) -> Recipe:
     return Recipe(schedule.template.name, schedule.template.version, schedule.config)
 
 
+@functools.cache
+def _versions() -> dict[str, int]:
+    # A program with no GPU does not pay for the import.
+    from jtvm.tuner.cuda_defaults import CUDA_TEMPLATES
+
+    templates = (*TEMPLATES, LOOP_NEST, RELAY, WINOGRAD, *CUDA_TEMPLATES)
+    return {template.name: template.version for template in templates}
+
+
 def is_current(recipe: Recipe) -> bool:
     """Whether this release has the recipe's template, in that version."""
-    return _VERSIONS.get(recipe.template) == recipe.version
+    return _versions().get(recipe.template) == recipe.version

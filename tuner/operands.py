@@ -16,7 +16,7 @@ from jtvm.tuner.uses import Use
 # A prime, so that the repeats fall on no stride of the kernel.
 _PATTERN_LENGTH = 65521
 # Known bytes on both sides of each operand show a write outside it.
-_MARGIN = 256
+MARGIN = 256
 _MARGIN_BYTE = 0x5A
 # How far results may differ, as a share of the largest. It is set by the narrowest float used.
 _TOLERANCES = {"bfloat16": 2e-2, "float16": 3e-3, "float32": 1e-4, "float64": 1e-10}
@@ -54,16 +54,16 @@ class Operands:
             for n, operand in enumerate(kernel.operands)
             if n not in aliases
         }
-        self._blocks = {
-            n: system_block(size * ITEMSIZE[dtype] + 2 * _MARGIN)
+        self.blocks = {
+            n: system_block(size * ITEMSIZE[dtype] + 2 * MARGIN)
             for n, (dtype, size) in self._specs.items()
         }
         self._arrays = {
-            n: np.ndarray(size, NUMPY[dtype], self._blocks[n].memory, _MARGIN)
+            n: np.ndarray(size, NUMPY[dtype], self.blocks[n].memory, MARGIN)
             for n, (dtype, size) in self._specs.items()
         }
-        owners = [aliases.get(n, n) for n in range(len(kernel.operands))]
-        self.addresses = [self._blocks[n].address + _MARGIN for n in owners]
+        # For each operand, the one whose block it lies in.
+        self.owners = owners = [aliases.get(n, n) for n in range(len(kernel.operands))]
         self._written = sorted({owners[store.operand] for store in kernel.stores})
         dtypes = {value.dtype for value in kernel.values} | {o.dtype for o in kernel.operands}
         self._tolerance = max(_TOLERANCES.get(dtype, 0) for dtype in dtypes)
@@ -72,7 +72,7 @@ class Operands:
 
     def fill(self, is_signed: bool) -> None:
         for n, (dtype, size) in self._specs.items():
-            self._blocks[n].memory[:_MARGIN] = self._blocks[n].memory[-_MARGIN:] = _MARGIN_BYTE
+            self.blocks[n].memory[:MARGIN] = self.blocks[n].memory[-MARGIN:] = _MARGIN_BYTE
             self._arrays[n][:] = self._initial[n] = self._data(dtype, size, n, is_signed)
 
     def reset(self) -> None:
@@ -85,8 +85,8 @@ class Operands:
 
     def fault(self, expected: Sequence[NDArray[Any]]) -> str | None:
         """How the memory differs from what a right kernel leaves, if it does."""
-        for n, block in self._blocks.items():
-            margins = np.concatenate([block.memory[:_MARGIN], block.memory[-_MARGIN:]])
+        for n, block in self.blocks.items():
+            margins = np.concatenate([block.memory[:MARGIN], block.memory[-MARGIN:]])
             if (margins != _MARGIN_BYTE).any():
                 return f"wrote outside operand {n}"
             if n not in self._written and not _is_identical(self._arrays[n], self._initial[n]):

@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from jtvm.backends.cuda.gpu import present_targets
 from jtvm.errors import ArgumentError
 from jtvm.tuner.database import Database
 from jtvm.tuner.database_rows import RECORDS, TRIALS
 from jtvm.tuner.fields import key_fields
-from jtvm.tuner.keys import digest, host_key, is_current
+from jtvm.tuner.keys import digest, gpu_key, host_key, is_current
 from jtvm.tuner.records import Key, Recipe, Record, Trial
 
 _ID_DIGITS = 12
@@ -126,7 +127,11 @@ def prune(
     return Pruned(records, trials)
 
 
+def _is_here(target: str) -> bool:
+    return target == host_key() or target in map(gpu_key, present_targets())
+
+
 def _status(key: Key, recipe: Recipe) -> Status:
     if not (is_current(key.default) and is_current(recipe)):
         return Status.OUTDATED
-    return Status.CURRENT if key.target == host_key() else Status.OTHER_TARGET
+    return Status.CURRENT if _is_here(key.target) else Status.OTHER_TARGET

@@ -8,13 +8,13 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self, TypeVar
 
-from jtvm.backends.cpu import kernel_cache
 from jtvm.backends.cpu.host import host_target
 from jtvm.backends.side_by_side import side_by_side
-from jtvm.tuner import bench
-from jtvm.tuner.bench import Built
+from jtvm.tuner import bench, binaries
+from jtvm.tuner.rigs import Built
 from jtvm.tuner.uses import Choice, Use
 from jtvm.tuner.worker import Failure, Timeout, Worker
 
@@ -65,7 +65,7 @@ class Workshop:
         list(side_by_side(self._threads, self._warm_up, self._builders))
 
     def _warm_up(self, builder: Worker) -> None:
-        self._call(builder, math.inf, bench.warm_up)
+        self._call(builder, math.inf, binaries.warm_up)
 
     def close(self) -> None:
         for worker in (*self._builders, self._runner):
@@ -83,18 +83,28 @@ class Workshop:
                 raise OutOfTime from None
             raise
 
-    def build(self, choices: Sequence[Choice]) -> list[Built | Failure]:
+    def _measure(self, limit: float, function: Callable[..., R], use: Use, *arguments: Any) -> R:
+        try:
+            return self._call(self._runner, limit, function, use, *arguments)
+        except Failure:
+            # A kernel's fault leaves a GPU unusable for the rest of the process.
+            if use.gpu:
+                self._runner.restart()
+            raise
+
+    def build(self, use: Use, choices: Sequence[Choice]) -> list[Built | Failure]:
         """Candidates stay out of the kernel cache, which nothing would ever remove them from."""
         self._runner.start()
-        return list(side_by_side(self._threads, self._build, choices))
+        return list(side_by_side(self._threads, partial(self._build, use), choices))
 
-    def _build(self, choice: Choice) -> Built | Failure:
-        if binary := kernel_cache.find(choice.schedule):
+    def _build(self, use: Use, choice: Choice) -> Built | Failure:
+        if binary := binaries.find(choice.schedule, use.gpu):
             return Built(choice, binary)
         builder, limit = self._idle.get(), self._limits.build
         try:
             self._warm_up(builder)
-            return Built(choice, self._call(builder, limit, kernel_cache.build, choice.schedule))
+            binary = self._call(builder, limit, binaries.build, choice.schedule, use.gpu)
+            return Built(choice, binary)
         except Failure as failure:
             return failure
         finally:
@@ -103,7 +113,7 @@ class Workshop:
     def prepare(self, use: Use, default: Built) -> float:
         """A first time of the default. It is the yardstick, and has no limit but the budget."""
         if (use, default) not in self._seconds:
-            seconds = self._call(self._runner, math.inf, bench.prepare, use, default)
+            seconds = self._measure(math.inf, bench.prepare, use, default)
             self._seconds[use, default] = seconds
         return self._seconds[use, default]
 
@@ -113,7 +123,7 @@ class Workshop:
     def check(self, use: Use, default: Built, candidate: Built) -> float:
         """The seconds of one run. Raises `Failure` unless it gives the default's result."""
         limit = self._run_limit(use, default, 1)
-        fault, seconds = self._call(self._runner, limit, bench.check, use, default, candidate)
+        fault, seconds = self._measure(limit, bench.check, use, default, candidate)
         if fault:
             self._runner.restart()
             raise Failure(fault)
@@ -123,7 +133,7 @@ class Workshop:
         self, use: Use, default: Built, runners: Sequence[Built], rounds: int
     ) -> list[list[float]]:
         limit = self._run_limit(use, default, len(runners) * rounds)
-        return self._call(self._runner, limit, bench.race, use, default, runners, rounds)
+        return self._measure(limit, bench.race, use, default, runners, rounds)
 
     def is_favoured(self, use: Use, default: Built, rival: Built, candidate: Built) -> bool:
         return self._call(self._runner, math.inf, bench.is_favoured, use, default, rival, candidate)

@@ -46,7 +46,7 @@ def add_to(commands: Commands) -> None:
     parser = add(
         "list",
         "List the tuned kernels. Only those marked 'current' are used here. 'other target' was "
-        "measured on another CPU or number of threads, and 'outdated' with a template that this "
+        "measured on another CPU, GPU or thread count, and 'outdated' with a template that this "
         "release does not have in that version.",
         "\njtvm db list\njtvm db list --all --db project.db --json",
         _list,
@@ -94,7 +94,7 @@ def add_to(commands: Commands) -> None:
         _prune,
     )
     parser.add_argument(
-        "--other-targets", action="store_true", help="also those of other CPUs and thread counts"
+        "--other-targets", action="store_true", help="also those of other CPUs, GPUs and threads"
     )
     parser.add_argument("--older-than", type=days, metavar="DAYS", help="also those this old")
     parser.add_argument("--dry-run", action="store_true", help="only tell what would be removed")

@@ -26,3 +26,7 @@ class CudaTarget:
     allows_tf32: bool = False
     is_deterministic: bool = False
     hoists_atomics: bool = True
+
+    @property
+    def model(self) -> tuple[str, int, int]:
+        return self.name, self.arch, self.multiprocessors

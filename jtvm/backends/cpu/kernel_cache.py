@@ -20,7 +20,7 @@ _loaded: dict[Schedule, Loaded] = {}
 
 
 @functools.cache
-def _compiler_identity() -> bytes:
+def host_compiler() -> bytes:
     target = host_target()
     return cache_files.compiler_digest(f"{target.identity} {target.vector_bytes}", "cuda")
 
@@ -32,14 +32,6 @@ def build(schedule: Schedule) -> Binary:
         return codegen.build(schedule.emit(host_target()))
     except Exception as error:
         raise CompileError(f"cannot build the kernel {schedule}: {error}") from error
-
-
-def find(schedule: Schedule) -> Binary | None:
-    return cache_files.read(cache_files.path_for(_compiler_identity(), schedule))
-
-
-def keep(schedule: Schedule, binary: Binary) -> None:
-    cache_files.write(cache_files.path_for(_compiler_identity(), schedule), binary)
 
 
 def load(schedule: Schedule, binary: Binary) -> Loaded:
@@ -55,7 +47,7 @@ def is_loaded(schedule: Schedule) -> bool:
 def load_kernels(schedules: Sequence[Schedule]) -> list[Loaded]:
     if new := [schedule for schedule in schedules if schedule not in _loaded]:
         tools = f"{__package__}.codegen"
-        binaries = cache_files.binaries_of(new, _compiler_identity(), build, tools)
+        binaries = cache_files.binaries_of(new, host_compiler(), build, tools)
         _loaded.update((schedule, load(schedule, binary)) for schedule, binary in binaries.items())
     return [_loaded[schedule] for schedule in schedules]
 
@@ -63,7 +55,7 @@ def load_kernels(schedules: Sequence[Schedule]) -> list[Loaded]:
 @functools.cache
 def load_driver(module: Literal["driver", "sweep_loop"] = "driver") -> Loaded:
     """The native loop that a module beside this one builds."""
-    path = cache_files.path_for(_compiler_identity(), module)
+    path = cache_files.path_for(host_compiler(), module)
     binary = cache_files.read(path)
     if binary is None:
         binary = importlib.import_module(f"{__package__}.{module}").build()

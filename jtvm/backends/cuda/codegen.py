@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import struct
 from typing import Any
 
@@ -12,6 +13,9 @@ from jtvm.backends.cuda.loader import phase_name
 from jtvm.ir import expr
 from jtvm.schedules.cuda.program import Program
 from jtvm.schedules.tir import PrimExpr, Stmt, dtype_of, tirx, tvm, tvm_ffi
+
+# Where it finds a driver, TVM would compile the source itself, with fast-math and a toolkit.
+os.environ["TVM_COMPILE_FORCE_FALLBACK"] = "1"
 
 _DEVICE_KERNEL_LAUNCH = 2
 _FIRST_FUNCTION = 'extern "C" __global__'

@@ -14,6 +14,7 @@ from jtvm.backends.cuda.copies import Copier
 from jtvm.backends.cuda.driver import driver, error_for
 from jtvm.backends.cuda.libraries import MissingError, result_of
 from jtvm.backends.cuda.pool import GpuMemory, GpuPool
+from jtvm.errors import DeviceError
 from jtvm.schedules.cuda.target import CudaTarget
 
 _LONGEST_NAME = 256
@@ -182,3 +183,19 @@ def gpu_at(index: int) -> Gpu:
     check_usable(index)
     with _opening:
         return _opened(index)
+
+
+def present_targets() -> list[CudaTarget]:
+    """Those of this machine's GPUs, if it has any."""
+    try:
+        return list(map(target_of, range(gpu_count())))
+    except DeviceError:
+        return []
+
+
+def gpu_like(target: CudaTarget) -> Gpu:
+    """The first GPU of that model."""
+    models = [present.model for present in present_targets()]
+    if target.model not in models:
+        raise MissingError(f"this machine has no {target.name}")
+    return gpu_at(models.index(target.model))

@@ -23,7 +23,7 @@ from jtvm.log import log
 from jtvm.settings import flags
 
 # The first runs also load code and let libraries allocate, which a capture does not allow.
-_RUNS_BEFORE_CAPTURE = 2
+RUNS_BEFORE_CAPTURE = 2
 # One move may be the arena's, which another plan has made larger.
 _MOVES_ALLOWED = 1
 # After so many runs with no move, those before no longer count.
@@ -86,7 +86,7 @@ class Graphs:
         self._runs += 1
         if self._moves:
             self._note_moves()
-        if not flags.cuda_graphs or self._runs <= _RUNS_BEFORE_CAPTURE:
+        if not flags.cuda_graphs or self._runs <= RUNS_BEFORE_CAPTURE:
             for operation in self._operations:
                 operation.queue()
             return
