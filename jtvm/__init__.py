@@ -4,6 +4,7 @@
 `from jtvm.var import ...` and `from jtvm.log import ...`.
 """
 
+import builtins as _builtins
 import typing as _typing
 
 # `Var` comes first: its package loads the operators, which become its methods.
@@ -60,6 +61,8 @@ from jtvm.ops import (
     core,
     cos,
     cosh,
+    cpu,
+    cuda,
     cumsum,
     detach,
     div,
@@ -76,6 +79,7 @@ from jtvm.ops import (
     floor,
     floor_divide,
     floor_int,
+    from_dlpack,
     full,
     full_like,
     gather,
@@ -174,6 +178,7 @@ from jtvm.ops import (
     tan,
     tanh,
     ternary,
+    to_dlpack,
     transpose,
     unary,
     unsqueeze,
@@ -197,6 +202,20 @@ from jtvm.ops.core import (
     number_of_lived_vars,
 )
 from jtvm.replay import jit
+from jtvm.runtime import cuda_flags as _cuda_flags
+from jtvm.runtime.cuda_flags import get_device_count
+from jtvm.runtime.default_device import (
+    context_scope,
+    get_default_context,
+    get_default_device,
+    get_device,
+    get_global_default_context,
+    set_default_context,
+    set_default_device,
+    set_global_default_context,
+    using_device,
+)
+from jtvm.runtime.devices import Context, Device
 from jtvm.runtime.profiling import profile_scope
 from jtvm.settings import flag_scope, flags
 from jtvm.var.dtypes import (
@@ -220,9 +239,16 @@ from jtvm.var.dtypes import (
 )
 
 dtype = NanoString
-has_cuda = False
+
+
+def _ask_compiler(name: str) -> object:
+    if name != "has_cuda":
+        raise AttributeError(f"module {compiler.__name__!r} has no attribute {name!r}")
+    return _cuda_flags.has_cuda()
+
+
 # Jittor's programs ask `jt.compiler` about devices, of which the passes in it know nothing.
-vars(compiler).update(has_cuda=has_cuda, has_acl=False, has_rocm=False)
+vars(compiler).update(__getattr__=_ask_compiler, has_acl=False, has_rocm=False)
 
 
 def dirty_fix_pytorch_runtime_error() -> None:
@@ -231,10 +257,14 @@ def dirty_fix_pytorch_runtime_error() -> None:
 
 if _typing.TYPE_CHECKING:
     from jtvm.ops import mkl as mkl_ops  # noqa: F401
+
+    has_cuda: _builtins.bool
 else:
 
     def __getattr__(name: str) -> object:
-        """`jt.mkl_ops` is None without oneDNN, which is not loaded until it is asked for."""
+        """Libraries are not loaded until they are asked for. `mkl_ops` is None without oneDNN."""
+        if name == "has_cuda":
+            return _cuda_flags.has_cuda()
         if name != "mkl_ops":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from jtvm.backends.relay.onednn import OneDnn
@@ -245,6 +275,8 @@ else:
 
 __all__ = [
     "LOG",
+    "Context",
+    "Device",
     "Function",
     "Module",
     "NanoString",
@@ -295,10 +327,13 @@ __all__ = [
     "clone",
     "compiler",
     "concat",
+    "context_scope",
     "copy",
     "core",
     "cos",
     "cosh",
+    "cpu",
+    "cuda",
     "cumsum",
     "detach",
     "dirty_fix_pytorch_runtime_error",
@@ -328,10 +363,16 @@ __all__ = [
     "floor",
     "floor_divide",
     "floor_int",
+    "from_dlpack",
     "full",
     "full_like",
     "gather",
     "gc",
+    "get_default_context",
+    "get_default_device",
+    "get_device",
+    "get_device_count",
+    "get_global_default_context",
     "get_seed",
     "getitem",
     "grad",
@@ -425,6 +466,9 @@ __all__ = [
     "scatter",
     "scatter_",
     "seed",
+    "set_default_context",
+    "set_default_device",
+    "set_global_default_context",
     "set_global_seed",
     "set_seed",
     "setitem",
@@ -449,6 +493,7 @@ __all__ = [
     "tanh",
     "ternary",
     "testing",
+    "to_dlpack",
     "transpose",
     "uint8",
     "uint16",
@@ -456,6 +501,7 @@ __all__ = [
     "uint64",
     "unary",
     "unsqueeze",
+    "using_device",
     "var",
     "view",
     "where",

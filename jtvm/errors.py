@@ -41,6 +41,10 @@ class DeviceMemoryError(DeviceError, MemoryError):
     """A GPU has no room left."""
 
 
+class ExchangeError(JtvmError, BufferError):
+    """Memory cannot be shared with another library by DLPack."""
+
+
 class CompileError(JtvmError):
     """A kernel could not be scheduled or built."""
 

@@ -29,9 +29,13 @@ PLANNING_FLAGS = (
     "use_winograd",
 )
 
-_MISSING_DEVICES = {"use_cuda": "CUDA", "use_acl": "Ascend"}
+NO_ASCEND = "jtvm has no Ascend back end, only those for the CPU and for CUDA"
+
+# The flags that choose a device.
+_DEVICE_FLAGS = frozenset({"device_id", "use_acl", "use_cuda"})
 _LOOP_KNOB = re.compile(r"(split|order|relay)([0-9]{1,9})")
-_watchers: dict[str, Callable[[Any], None]] = {}
+_watchers: dict[str, list[Callable[[Any], None]]] = {}
+_guards: list[Callable[[Mapping[str, int], bool], None]] = []
 
 
 class AllocatorCounters:
@@ -69,6 +73,7 @@ class Flags(threading.local):
     cuda_allow_tf32: int = 0
     cuda_graphs: int = 1
     deterministic: int = 0
+    device_id: int = -1
     enable_tuner: int = 1
     exclude_pass: str = ""
     jit_search_kernel: int = 0
@@ -88,6 +93,8 @@ class Flags(threading.local):
 
     def __setattr__(self, name: str, value: Any) -> None:
         value = _checked(name, value)
+        if name in _DEVICE_FLAGS:
+            _before_device_change({name: value}, is_request=True)
         if name in self.__dict__ or name == "no_grad":
             self.__dict__[name] = value
         else:
@@ -118,11 +125,27 @@ _NAMES = frozenset(Flags.__annotations__)
 
 def watch_flag(name: str, watcher: Callable[[Any], None]) -> None:
     """Call `watcher` with the new value whenever the flag is set."""
-    _watchers[name] = watcher
+    _watchers.setdefault(name, []).append(watcher)
 
 
 def _notify(name: str) -> None:
-    _watchers[name](getattr(flags, name))
+    for watcher in _watchers[name]:
+        watcher(getattr(flags, name))
+
+
+def guard_device_flags(guard: Callable[[Mapping[str, int], bool], None]) -> None:
+    """Call `guard` before flags that choose a device change, with their new values.
+
+    It is also told whether that is a request, which it may refuse, or the end of a scope.
+    """
+    _guards.append(guard)
+
+
+def _before_device_change(values: Mapping[str, Any], is_request: bool) -> None:
+    if values.get("use_acl"):
+        raise DeviceError(f"use_acl={values['use_acl']}: {NO_ASCEND}")
+    for guard in _guards:
+        guard(values, is_request)
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -141,8 +164,6 @@ def _checked(name: str, value: Any) -> Any:
         raise ArgumentError(f"the flag {name} takes {kind}, not {value!r}") from None
     if name == "l1_cache_size" and number < 1:
         raise ArgumentError(f"the flag l1_cache_size is a number of bytes, not {number}")
-    if number and name in _MISSING_DEVICES:
-        raise DeviceError(f"{name}={number}: jtvm has no {_MISSING_DEVICES[name]} back end")
     return number
 
 
@@ -166,11 +187,16 @@ def _checked_options(given: Any) -> dict[str, int]:
 class flag_scope:
     """Set flags for this thread, as a `with` block or a decorator. `compile_options` merge."""
 
+    _chooses_device = False
+
     def __init__(self, **values: Any) -> None:
         self._values = {name: _checked(name, value) for name, value in values.items()}
         self._outer: list[dict[str, Any]] = []
+        self._chooses_device = not _DEVICE_FLAGS.isdisjoint(values)
 
     def __enter__(self) -> None:
+        if self._chooses_device:
+            _before_device_change(self._values, is_request=True)
         own = flags.__dict__
         self._outer.append(own.copy())
         for name, value in self._values.items():
@@ -181,13 +207,18 @@ class flag_scope:
 
     def __exit__(self, *exception: object) -> None:
         own, outer = flags.__dict__, self._outer.pop()
-        for name in self._values:
-            if name in outer:
-                own[name] = outer[name]
-            else:
-                del own[name]
-            if name in _watchers:
-                _notify(name)
+        try:
+            if self._chooses_device:
+                restored = {name: outer.get(name, getattr(Flags, name)) for name in self._values}
+                _before_device_change(restored, is_request=False)
+        finally:
+            for name in self._values:
+                if name in outer:
+                    own[name] = outer[name]
+                else:
+                    del own[name]
+                if name in _watchers:
+                    _notify(name)
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
@@ -202,6 +233,7 @@ def _read_environment() -> None:
     for name in _NAMES - {"compile_options"}:
         if os.environ.get(name):
             setattr(Flags, name, _checked(name, os.environ[name]))
+    _before_device_change({"use_acl": Flags.use_acl}, is_request=True)
 
 
 _read_environment()

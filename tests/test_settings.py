@@ -76,7 +76,8 @@ def test_mistakes_are_refused():
 
 @pytest.mark.parametrize("flag", ["use_cuda", "use_acl"])
 def test_a_missing_device_cannot_be_chosen(flag):
-    assert not jt.has_cuda
+    if flag == "use_cuda" and jt.has_cuda:
+        pytest.skip("this machine has a GPU")
     setattr(jt.flags, flag, 0)
     with pytest.raises(RuntimeError, match=f"{flag}=1"):
         setattr(jt.flags, flag, 1)

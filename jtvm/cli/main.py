@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-from jtvm.cli import cache, db, profile, tune
+from jtvm.cli import cache, db, doctor, profile, tune
 from jtvm.cli.arguments import Parser, UsageError, add_commands
 from jtvm.cli.output import note
 from jtvm.errors import JtvmError
@@ -19,6 +19,7 @@ jtvm tune --budget 5m train.py --epochs 10
 jtvm profile --steps 20 train.py
 jtvm db list
 jtvm cache info
+jtvm doctor
 """
 
 
@@ -26,7 +27,7 @@ def build_parser() -> Parser:
     parser = Parser("jtvm", "Tune and profile programs that use jtvm.", _EXAMPLES)
     parser.add_argument("--version", action="version", version=f"jtvm {_version()}")
     commands = add_commands(parser)
-    for module in (tune, profile, db, cache):
+    for module in (tune, profile, db, cache, doctor):
         module.add_to(commands)
     return parser
 

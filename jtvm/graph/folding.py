@@ -73,10 +73,10 @@ class FoldedGradients(Op):
         # The executor says if it would have to unfold it every time.
         self.is_of_use = True
 
-    def __call__(self, saved: Sequence[Node]) -> list[Node | None]:
+    def __call__(self, loss: Node, saved: Sequence[Node]) -> list[Node | None]:
         whole = Node(self, tuple(map(saved.__getitem__, self._read)), (), "bool")
         first_id = reserve_ids(len(self._rows))
-        whole.args = (first_id,)
+        whole.args, whole.device = (first_id,), loss.device
         nodes: dict[int, Node] = {}
         for number, part in self._parts.items():
             op, sources, shape, dtype, args = self._rows[number]
@@ -112,7 +112,7 @@ def folded(path: Path) -> list[Node | None]:
     key, saved = _structure_of(path)
     history = _histories.get(key) or _new_history(key, path)
     if history.fold and history.fold.is_of_use:
-        return history.fold(saved)
+        return history.fold(path.loss, saved)
     history.times_seen += 1
     first_id = count_id()
     results = propagated(path)

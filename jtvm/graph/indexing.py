@@ -252,8 +252,10 @@ def check_range(indices: Node, low: int, high: int, what: str) -> Node:
     if indices.dtype not in INTEGERS:
         raise IndexingError(f"indices for {what} must be integers, not {indices.dtype}")
     op, line = _check_op(low, high, what), user_line()
-    if indices.buffer is not None and 0 < indices.buffer.size <= _LARGEST_EARLY_CHECK:
-        known = indices.buffer.to_numpy(indices.shape)
+    buffer = indices.buffer
+    # Reading a GPU's memory would wait for all that is queued there.
+    if buffer is not None and not buffer.gpu and 0 < buffer.size <= _LARGEST_EARLY_CHECK:
+        known = buffer.to_numpy(indices.shape)
         op.verify(int(known.min()), int(known.max()), line)
     return Node(op, (indices,), indices.shape, indices.dtype, (line,))
 

@@ -16,10 +16,9 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from jtvm.errors import GradientError
+from jtvm.graph.placement import Placement, joined
 from jtvm.ir.dtypes import FLOATS, Shape
 from jtvm.settings import flags
-
-CPU = "cpu"
 
 # Which inputs the gradient of an operator reads.
 NO_INPUTS = slice(0)
@@ -123,7 +122,13 @@ class Node:
         self.shape = shape
         self.dtype = dtype
         self.args = args
-        self.device: str = inputs[0].device if inputs else CPU
+        device = None
+        for source in inputs:
+            if device is None:
+                device = source.device
+            elif source.device is not device:
+                device = joined(device, source.device)
+        self.device: Placement | None = device
         self.buffer: Any = None
         self.hints: Hints | None = None
         self.name = ""

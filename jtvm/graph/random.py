@@ -30,12 +30,6 @@ def bits(stream: Node, skip: int, shape: Shape) -> Node:
     return reshape(Node(ew.PHILOX, (counter, broadcast(key, flat, (0,))), flat, "uint64"), shape)
 
 
-def advanced(stream: Node, draws: int) -> Node:
-    """The stream after `draws` more draws."""
-    step = ew.mul(index(expr.axis(0, 2), STREAM_SHAPE, "uint64"), constant(draws, (2,), "uint64"))
-    return ew.add(stream, step)
-
-
 def _fraction(random_bits: Node, count: int, dtype: str) -> Node:
     """The top `count` bits as a number in [0, 1)."""
     top = ew.binary("right_shift", random_bits, literal_like(64 - count, random_bits))

@@ -50,7 +50,9 @@ def literal(value: Number, shape: Shape, dtype: str) -> Node:
 
 
 def literal_like(value: Number, like: Node) -> Node:
-    return literal(value, like.shape, like.dtype)
+    node = literal(value, like.shape, like.dtype)
+    node.device = like.device
+    return node
 
 
 @dataclass(frozen=True, eq=False, slots=True)

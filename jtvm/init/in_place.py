@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from jtvm.init import fresh
 from jtvm.init.fans import calculate_std
+from jtvm.ops.fused.state import placed_like
 from jtvm.var import Var
 
 
+def _refill(var: Var, make: Callable[..., Var], *arguments: object) -> Var:
+    with placed_like(var):
+        return var.assign(make(var.shape, var.dtype, *arguments))
+
+
 def constant_(var: Var, value: float = 0.0) -> Var:
-    return var.assign(fresh.constant(var.shape, var.dtype, value))
+    return _refill(var, fresh.constant, value)
 
 
 fill = constant_
@@ -25,11 +32,11 @@ def one_(var: Var) -> Var:
 
 
 def eye_(var: Var) -> Var:
-    return var.assign(fresh.eye(var.shape, var.dtype))
+    return _refill(var, fresh.eye)
 
 
 def uniform_(var: Var, low: float = 0, high: float = 1) -> Var:
-    return var.assign(fresh.uniform(var.shape, var.dtype, low, high))
+    return _refill(var, fresh.uniform, low, high)
 
 
 def random_(var: Var) -> Var:
@@ -38,23 +45,23 @@ def random_(var: Var) -> Var:
 
 
 def gauss_(var: Var, mean: float = 0.0, std: float = 1.0) -> Var:
-    return var.assign(fresh.gauss(var.shape, var.dtype, mean, std))
+    return _refill(var, fresh.gauss, mean, std)
 
 
 def invariant_uniform_(var: Var, mode: str = "fan_in") -> Var:
-    return var.assign(fresh.invariant_uniform(var.shape, var.dtype, mode))
+    return _refill(var, fresh.invariant_uniform, mode)
 
 
 def relu_invariant_gauss_(var: Var, mode: str = "fan_in") -> Var:
-    return var.assign(fresh.relu_invariant_gauss(var.shape, var.dtype, mode))
+    return _refill(var, fresh.relu_invariant_gauss, mode)
 
 
 def xavier_uniform_(var: Var, gain: float = 1.0) -> Var:
-    return var.assign(fresh.xavier_uniform(var.shape, var.dtype, gain))
+    return _refill(var, fresh.xavier_uniform, gain)
 
 
 def xavier_gauss_(var: Var, gain: float = 1.0) -> Var:
-    return var.assign(fresh.xavier_gauss(var.shape, var.dtype, gain))
+    return _refill(var, fresh.xavier_gauss, gain)
 
 
 def kaiming_uniform_(

@@ -37,7 +37,7 @@ class Linear(Module):
 
 def embedding(input: Var, weight: Var) -> Var:
     """The rows of `weight` that the integers of `input` name: `[...]` to `[..., width]`."""
-    indices, table = as_var(input), as_var(weight)
+    indices, table = as_var(input, weight), as_var(weight, input)
     if len(table.shape) != 2:
         raise ShapeError(f"embedding: the weight is [rows, width], not {list(table.shape)}")
     if not indices.dtype.is_int():
@@ -73,5 +73,5 @@ class Embedding(Module):
         rows = embedding(x, self.weight)
         if self.padding_idx is None:
             return rows
-        is_padding = as_var(x).int64() % self.num_embeddings == self.padding_idx
+        is_padding = as_var(x, rows).int64() % self.num_embeddings == self.padding_idx
         return ops.ternary(is_padding.unsqueeze(-1), rows.detach(), rows)

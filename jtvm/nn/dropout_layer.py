@@ -20,7 +20,7 @@ def dropout(x: Var, p: float = 0.5, is_train: bool = False) -> Var:
     if not is_train or p == 0:
         return x
     gain = 1 / (1 - p) if p < 1 else 0.0
-    return ops.ternary(ops.random(x.shape) >= p, x * gain, 0.0)
+    return ops.ternary(ops.rand_like(x, "float32") >= p, x * gain, 0.0)
 
 
 class Dropout(Module):

@@ -26,7 +26,7 @@ def load_into(
         if target is None:
             problems.append(f"{path!r} is unknown")
             continue
-        copy = copied(value, str(target.dtype))
+        copy = copied(value, str(target.dtype), target)
         if copy.shape == target.shape:
             loaded.append((target, copy))
         else:

@@ -9,7 +9,8 @@ from typing import Any, Self
 
 from jtvm.errors import ArgumentError, DTypeError
 from jtvm.nn.loading import load_into
-from jtvm.ops.fused.state import mark_constant, unmark_constant
+from jtvm.ops.fused.state import mark_constant, move, store, unmark_constant
+from jtvm.ops.moving import destination, gpu_named
 from jtvm.var import Var
 
 
@@ -126,6 +127,24 @@ class Module:
         self._mark_constants()
 
     load_parameters = load_state_dict
+
+    def to(self, *targets: Any, device: Any = None, dtype: Any = None) -> Self:
+        """Move the tree's Vars in place, with the arguments of `Var.to`. Only floats are cast."""
+        placement, name = destination(targets, device, dtype)
+        members = (member for module in self.modules() for _, member in module._members())
+        variables = list({id(v): v for v in members if isinstance(v, Var)}.values())
+        store(variables)
+        for var in variables:
+            move(var, placement, name if var.dtype.is_float() else None)
+        store(variables)
+        self._mark_constants()
+        return self
+
+    def cuda(self, device: Any = None) -> Self:
+        return self.to(gpu_named(device))
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
 
     def train(self, mode: bool = True) -> Self:
         """Set the whole tree to training, and start the gradients that `eval` stopped."""

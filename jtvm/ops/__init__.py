@@ -44,6 +44,7 @@ from jtvm.ops.creation import (
     zeros_like,
 )
 from jtvm.ops.custom_function import Function
+from jtvm.ops.dlpack import from_dlpack, to_dlpack
 from jtvm.ops.functions import (
     abs,
     acos,
@@ -83,6 +84,7 @@ from jtvm.ops.gathering import gather, scatter, scatter_
 from jtvm.ops.gradients import enable_grad, grad, no_grad
 from jtvm.ops.joining import chunk, concat, split, stack
 from jtvm.ops.meta import broadcast, index, reindex, reindex_reduce, reindex_var
+from jtvm.ops.moving import cpu, cuda
 from jtvm.ops.ordering import argsort, cumsum
 from jtvm.ops.products import bmm, bmm_transpose, matmul, matmul_transpose
 from jtvm.ops.reductions import (
@@ -195,6 +197,8 @@ __all__ = [
     "copy",
     "cos",
     "cosh",
+    "cpu",
+    "cuda",
     "cumsum",
     "detach",
     "div",
@@ -211,6 +215,7 @@ __all__ = [
     "floor",
     "floor_divide",
     "floor_int",
+    "from_dlpack",
     "full",
     "full_like",
     "gather",
@@ -309,6 +314,7 @@ __all__ = [
     "tan",
     "tanh",
     "ternary",
+    "to_dlpack",
     "transpose",
     "unary",
     "unsqueeze",

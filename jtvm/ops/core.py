@@ -15,6 +15,7 @@ from jtvm.graph.inspect import (
 )
 from jtvm.log import log
 from jtvm.runtime import explaining
+from jtvm.runtime.devices import gpus
 from jtvm.runtime.memory import memory_in_use, release_idle_memory
 from jtvm.var import Var
 
@@ -66,12 +67,12 @@ def clean() -> None:
 
 
 def display_memory_info() -> None:
-    """Log the liveness counts, and how much memory the pool and the kernels' work space take."""
+    """Log the liveness counts, and how much memory the pools and the kernels' work space take."""
     counts = ", ".join(f"{name}: {count}" for name, count in liveness_info().items())
-    memory = {name: f"{size / 2**20:.2f} MiB" for name, size in memory_in_use().items()}
-    log(
-        "i",
-        f"{counts}; memory pool: {memory['pool']}, of which {memory['free']} free; "
-        f"work space: {memory['arena']}",
-        depth=2,
-    )
+    of_gpus = "".join(f"; on {gpu}, {_memory_text(memory_in_use(gpu))}" for gpu in gpus)
+    log("i", f"{counts}; {_memory_text(memory_in_use())}{of_gpus}", depth=2)
+
+
+def _memory_text(sizes: dict[str, int]) -> str:
+    pool, free, arena = (f"{sizes[name] / 2**20:.2f} MiB" for name in ("pool", "free", "arena"))
+    return f"memory pool: {pool}, of which {free} free; work space: {arena}"

@@ -10,35 +10,48 @@ from jtvm.graph import elementwise as ew
 from jtvm.graph import shapes, sources
 from jtvm.graph.autodiff import alias
 from jtvm.graph.node import Node
+from jtvm.graph.placement import Placement
 from jtvm.ir import expr
 from jtvm.ir.dtypes import INTEGERS, Number, Shape
+from jtvm.ops.moving import moved_node
+from jtvm.runtime.default_device import placement_for
+from jtvm.runtime.devices import DeviceLike
 from jtvm.var.arguments import Ints, as_shape, broadcast_shapes, checked_shape, spread_integers
-from jtvm.var.handle import Handle, wrap
-from jtvm.var.operands import Operand, array_node, as_node, as_number, as_value, conform, fitted
+from jtvm.var.handle import Handle, wrap, wrap_on
+from jtvm.var.operands import (
+    Operand,
+    array_node,
+    as_node,
+    as_number,
+    as_value,
+    conform,
+    fitted,
+    placement_of,
+)
 from jtvm.var.promotion import DTypeLike, dtype_name, find_dtype, index_dtype
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
 
 
-def copied_node(data: Operand, dtype: DTypeLike, narrow: bool = True) -> Node:
+def copied_node(data: Operand, dtype: DTypeLike, device: DeviceLike, narrow: bool = True) -> Node:
     """A node with the value of `data` and a buffer of its own."""
     name = None if dtype is None else dtype_name(dtype)
     if not isinstance(data, Handle):
-        return array_node(data, name, narrow)
-    node = data._node
+        return array_node(data, name, narrow, placement_for(device))
+    node = data._node if device is None else moved_node(data._node, placement_for(device))
     return ew.unary("copy", node) if name is None or name == node.dtype else ew.cast(node, name)
 
 
-def array(data: Operand, dtype: DTypeLike = None) -> Var:
+def array(data: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
     """A copy of `data`. Without a `dtype`, float64 becomes float32 and int64 becomes int32."""
-    node = copied_node(data, dtype)
+    node = copied_node(data, dtype, device)
     return wrap(node, math.prod(node.shape) == 1)
 
 
-def array64(data: Operand, dtype: DTypeLike = None) -> Var:
+def array64(data: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
     """As `array`, but data of 64 bits keeps them."""
-    node = copied_node(data, dtype, narrow=False)
+    node = copied_node(data, dtype, device, narrow=False)
     return wrap(node, math.prod(node.shape) == 1)
 
 
@@ -81,47 +94,56 @@ def shape_and_dtype_of(x: Operand, dtype: DTypeLike) -> tuple[Shape, str]:
     return node.shape, node.dtype if dtype is None else dtype_name(dtype)
 
 
-def _filled(value: Operand, shape: Shape, dtype: str) -> Var:
+def placement_like(x: object, device: DeviceLike) -> Placement:
+    return placement_of(x) if device is None else placement_for(device)
+
+
+def _filled(value: Operand, shape: Shape, dtype: str, placement: Placement) -> Var:
     filling = as_value(value, dtype)
     if isinstance(filling, Node):
         if broadcast_shapes("full", filling.shape, shape) != shape:
             raise ShapeError(f"full: cannot fill {list(shape)} with {list(filling.shape)}")
-        filling = ew.unary("copy", filling)
-    return wrap(conform(filling, shape, dtype))
+        filling = ew.unary("copy", moved_node(filling, placement))
+    return wrap_on(placement, conform(filling, shape, dtype))
 
 
-def zeros(*shape: Any, dtype: DTypeLike = None) -> Var:
-    return _filled(0, *shape_and_dtype("zeros", shape, dtype))
+def zeros(*shape: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    return _filled(0, *shape_and_dtype("zeros", shape, dtype), placement_for(device))
 
 
-def ones(*shape: Any, dtype: DTypeLike = None) -> Var:
-    return _filled(1, *shape_and_dtype("ones", shape, dtype))
+def ones(*shape: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    return _filled(1, *shape_and_dtype("ones", shape, dtype), placement_for(device))
 
 
-def empty(*shape: Any, dtype: DTypeLike = None) -> Var:
+def empty(*shape: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
     """A Var whose values are not promised. It never shows what memory held before."""
-    return _filled(0, *shape_and_dtype("empty", shape, dtype))
+    return _filled(0, *shape_and_dtype("empty", shape, dtype), placement_for(device))
 
 
-def full(shape: Ints, val: Operand, dtype: DTypeLike = None) -> Var:
+def full(shape: Ints, val: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
     """`val` everywhere, as float32 unless `dtype` is given."""
-    return _filled(val, as_shape("full", shape), "float32" if dtype is None else dtype_name(dtype))
+    name = "float32" if dtype is None else dtype_name(dtype)
+    return _filled(val, as_shape("full", shape), name, placement_like(val, device))
 
 
-def zeros_like(x: Operand, dtype: DTypeLike = None) -> Var:
-    return _filled(0, *shape_and_dtype_of(x, dtype))
+def zeros_like(x: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    return _filled(0, *shape_and_dtype_of(x, dtype), placement_like(x, device))
 
 
-def ones_like(x: Operand, dtype: DTypeLike = None) -> Var:
-    return _filled(1, *shape_and_dtype_of(x, dtype))
+def ones_like(x: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    return _filled(1, *shape_and_dtype_of(x, dtype), placement_like(x, device))
 
 
-def full_like(x: Operand, val: Operand, dtype: DTypeLike = None) -> Var:
-    return _filled(val, *shape_and_dtype_of(x, dtype))
+def full_like(x: Operand, val: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    return _filled(val, *shape_and_dtype_of(x, dtype), placement_like(x, device))
 
 
 def arange(
-    start: Operand = 0, end: Operand | None = None, step: Operand = 1, dtype: DTypeLike = None
+    start: Operand = 0,
+    end: Operand | None = None,
+    step: Operand = 1,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
 ) -> Var:
     """`start`, `start + step` and so on, short of `end`. `arange(n)` starts at zero."""
     bounds = (0, start, step) if end is None else (start, end, step)
@@ -142,7 +164,7 @@ def arange(
         wide = "int64" if whole else "float64"
         steps = ew.mul(ew.cast(node, wide), conform(stride, shape, wide))
         node = ew.add(steps, conform(first, shape, wide))
-    return wrap(ew.cast(node, name))
+    return wrap_on(placement_for(device), ew.cast(node, name))
 
 
 def _range_bound(bound: Any) -> Number:

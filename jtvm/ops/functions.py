@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from jtvm.errors import ArgumentError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.node import Node, apply
-from jtvm.graph.sources import literal, literal_like
+from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ops.creation import cast
 from jtvm.var.handle import wrap
@@ -62,7 +62,7 @@ def _bitwise_not(x: Node) -> Node:
 
 def _beside_infinity(comparison: str, of_integers: bool, x: Node) -> Node:
     if x.dtype not in FLOATS:
-        return literal(of_integers, x.shape, "bool")
+        return literal_like(of_integers, ew.cast(x, "bool"))
     return ew.compare(comparison, ew.unary("abs", x), math.inf)
 
 

@@ -13,7 +13,7 @@ from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import FLOATS
 from jtvm.log import log
 from jtvm.settings import flag_scope, flags
-from jtvm.var.handle import Handle, wrap
+from jtvm.var.handle import Handle, wrap_on
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
@@ -72,9 +72,9 @@ def grad(loss: Var, targets: Var | Iterable[Var], retain_graph: bool = True) -> 
     results = []
     for position, gradient in enumerate(found):
         wanted[position]._is_state = True
-        results.append(
-            wrap(own_node(gradient) if gradient else _zeros_for(nodes[position], position))
-        )
+        target = nodes[position]
+        node = own_node(gradient) if gradient else _zeros_for(target, position)
+        results.append(wrap_on(target.device, node))
     return results
 
 

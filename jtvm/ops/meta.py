@@ -16,6 +16,8 @@ from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS, INTEGERS, Number, Shape
 from jtvm.ir.parse import Extra, IndexParser, Read
 from jtvm.ops.arithmetic import operator_name
+from jtvm.ops.creation import placement_like
+from jtvm.runtime.devices import DeviceLike
 from jtvm.var.arguments import (
     Ints,
     as_axis,
@@ -25,7 +27,7 @@ from jtvm.var.arguments import (
     distinct_axes,
     integers,
 )
-from jtvm.var.handle import Handle, wrap
+from jtvm.var.handle import Handle, wrap, wrap_on
 from jtvm.var.operands import Operand, as_node, as_number, fitted
 from jtvm.var.promotion import DTypeLike, dtype_name, index_dtype
 
@@ -68,19 +70,23 @@ def broadcast(x: Operand, shape: Ints | Handle, dims: Ints = ()) -> Var:
 
 
 @overload
-def index(shape: Ints | Handle, dim: None = None, dtype: DTypeLike = None) -> tuple[Var, ...]: ...
-@overload
-def index(shape: Ints | Handle, dim: int, dtype: DTypeLike = None) -> Var: ...
 def index(
-    shape: Ints | Handle, dim: int | None = None, dtype: DTypeLike = None
+    shape: Ints | Handle, dim: None = None, dtype: DTypeLike = None, device: DeviceLike = None
+) -> tuple[Var, ...]: ...
+@overload
+def index(
+    shape: Ints | Handle, dim: int, dtype: DTypeLike = None, device: DeviceLike = None
+) -> Var: ...
+def index(
+    shape: Ints | Handle, dim: int | None = None, dtype: DTypeLike = None, device: DeviceLike = None
 ) -> Var | tuple[Var, ...]:
     """Each element's coordinate along `dim`, or a tuple of those for all axes."""
-    sizes = _shape_of("index", shape)
+    sizes, placement = _shape_of("index", shape), placement_like(shape, device)
     if dim is None:
-        return tuple(index(sizes, axis, dtype) for axis in range(len(sizes)))
+        return tuple(index(sizes, axis, dtype, placement) for axis in range(len(sizes)))
     axis = as_axis("index", dim, sizes)
     node = sources.index(expr.axis(axis, sizes[axis]), sizes, index_dtype(sizes[axis]))
-    return wrap(node if dtype is None else cast(node, dtype_name(dtype)))
+    return wrap_on(placement, node if dtype is None else cast(node, dtype_name(dtype)))
 
 
 def _strings(name: str, what: str, texts: Iterable[str | int]) -> tuple[str, ...]:

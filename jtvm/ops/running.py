@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from jtvm.errors import DTypeError
 from jtvm.graph.effects import add_effect
 from jtvm.graph.node import Node
 from jtvm.runtime import sync as runtime
+from jtvm.runtime.fetching import start_download
 from jtvm.runtime.memory import to_numpy
 from jtvm.runtime.recorder import forbid_reading
 from jtvm.var.handle import Handle
@@ -26,11 +28,18 @@ def sync(
 ) -> None:
     """Compute the Vars in one plan. A weak sync adds earlier ones that no operator consumes."""
     runtime.sync(_nodes(vars), weak_sync)
+    if device_sync:
+        runtime.wait_for_devices()
 
 
 def sync_all(device_sync: bool = False) -> None:
-    """Compute all Vars that no operator consumes, and run the callbacks of `fetch`."""
+    """Compute all Vars that no operator consumes, and run the callbacks of `fetch`.
+
+    On a GPU the work is only queued, unless `device_sync` waits for it.
+    """
     runtime.sync_all()
+    if device_sync:
+        runtime.wait_for_devices()
 
 
 def fetch_sync(vars: Iterable[Operand] | Handle) -> list[NDArray[Any]]:
@@ -52,9 +61,10 @@ def fetch(*args: Any) -> None:
     places = [n for n, arg in enumerate(args[:-1]) if isinstance(arg, Handle)]
     others = [None if isinstance(arg, Handle) else arg for arg in args[:-1]]
 
-    def deliver(nodes: tuple[Node, ...]) -> None:
-        for place, node in zip(places, nodes, strict=True):
-            others[place] = to_numpy(node)
+    def deliver(arrays: list[NDArray[Any]]) -> None:
+        for place, array in zip(places, arrays, strict=True):
+            others[place] = array
         callback(*others)
 
-    add_effect(tuple(args[place]._node for place in places), deliver)
+    add_effect(tuple(args[place]._node for place in places), partial(start_download, deliver))
+    runtime.run_ready_effects()

@@ -13,10 +13,13 @@ from jtvm.graph import random as distributions
 from jtvm.graph.node import Node
 from jtvm.graph.sources import constant
 from jtvm.ir.dtypes import FLOATS, Shape
-from jtvm.ops.creation import shape_and_dtype, shape_and_dtype_of
+from jtvm.ops.creation import placement_like, shape_and_dtype, shape_and_dtype_of
+from jtvm.ops.moving import moved_node
+from jtvm.runtime.default_device import placement_for
+from jtvm.runtime.devices import DeviceLike
 from jtvm.runtime.random_state import random_state
 from jtvm.var.arguments import Ints, as_shape, broadcast_shapes, integer
-from jtvm.var.handle import wrap
+from jtvm.var.handle import wrap, wrap_on
 from jtvm.var.operands import Operand, conform, fits, gather
 from jtvm.var.promotion import DTypeLike, dtype_name, float_for
 
@@ -53,38 +56,55 @@ def _sample(kind: str, shape: Shape, dtype: str) -> Node:
     return _DISTRIBUTIONS[kind](random_state.draw(shape), dtype)
 
 
-def random(shape: Ints, dtype: DTypeLike = "float32", type: str = "uniform") -> Var:
+def random(
+    shape: Ints, dtype: DTypeLike = "float32", type: str = "uniform", device: DeviceLike = None
+) -> Var:
     """Uniform on [0, 1), or standard normal."""
-    return wrap(_sample(type, as_shape("random", shape), dtype_name(dtype)))
+    return wrap_on(
+        placement_for(device), _sample(type, as_shape("random", shape), dtype_name(dtype))
+    )
 
 
-def rand(*shape: Any, dtype: DTypeLike = None, requires_grad: bool = True) -> Var:
+def rand(
+    *shape: Any, dtype: DTypeLike = None, requires_grad: bool = True, device: DeviceLike = None
+) -> Var:
     """Uniform on [0, 1)."""
-    values = wrap(_sample("uniform", *shape_and_dtype("rand", shape, dtype)))
+    values = wrap_on(
+        placement_for(device), _sample("uniform", *shape_and_dtype("rand", shape, dtype))
+    )
     return values if requires_grad else values.stop_grad()
 
 
-def randn(*shape: Any, dtype: DTypeLike = None, requires_grad: bool = True) -> Var:
+def randn(
+    *shape: Any, dtype: DTypeLike = None, requires_grad: bool = True, device: DeviceLike = None
+) -> Var:
     """Standard normal."""
-    values = wrap(_sample("normal", *shape_and_dtype("randn", shape, dtype)))
+    values = wrap_on(
+        placement_for(device), _sample("normal", *shape_and_dtype("randn", shape, dtype))
+    )
     return values if requires_grad else values.stop_grad()
 
 
-def _sample_like(kind: str, x: Operand, dtype: DTypeLike) -> Var:
+def _sample_like(kind: str, x: Operand, dtype: DTypeLike, device: DeviceLike) -> Var:
     shape, name = shape_and_dtype_of(x, dtype)
-    return wrap(_sample(kind, shape, float_for(name) if dtype is None else name))
+    name = float_for(name) if dtype is None else name
+    return wrap_on(placement_like(x, device), _sample(kind, shape, name))
 
 
-def rand_like(x: Operand, dtype: DTypeLike = None) -> Var:
-    return _sample_like("uniform", x, dtype)
+def rand_like(x: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    return _sample_like("uniform", x, dtype, device)
 
 
-def randn_like(x: Operand, dtype: DTypeLike = None) -> Var:
-    return _sample_like("normal", x, dtype)
+def randn_like(x: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    return _sample_like("normal", x, dtype, device)
 
 
 def normal(
-    mean: Operand, std: Operand, size: Ints | None = None, dtype: DTypeLike = "float32"
+    mean: Operand,
+    std: Operand,
+    size: Ints | None = None,
+    dtype: DTypeLike = "float32",
+    device: DeviceLike = None,
 ) -> Var:
     """Normal with that mean and deviation, which give the shape if `size` does not."""
     (center, spread), own, _ = gather("normal", mean, std)
@@ -94,11 +114,16 @@ def normal(
     if not isinstance(spread, Node) and not spread >= 0:
         raise ArgumentError(f"normal: std must not be negative, but is {spread}")
     noise = ew.mul(_sample("normal", shape, name), conform(spread, shape, name))
-    return wrap(ew.add(noise, conform(center, shape, name)))
+    values = ew.add(noise, conform(center, shape, name))
+    return wrap(values if device is None else moved_node(values, placement_for(device)))
 
 
 def randint(
-    low: int, high: int | None = None, shape: Ints = (1,), dtype: DTypeLike = "int32"
+    low: int,
+    high: int | None = None,
+    shape: Ints = (1,),
+    dtype: DTypeLike = "int32",
+    device: DeviceLike = None,
 ) -> Var:
     """Integers from `low` up to but without `high`. `randint(n)` starts at zero."""
     bounds = (0, low) if high is None else (low, high)
@@ -114,8 +139,8 @@ def randint(
     if high - low < 2**64:
         draws = ew.binary("mod", draws, constant(high - low, sizes, "uint64"))
     shifted = ew.add(draws, constant(low % 2**64, sizes, "uint64"))
-    return wrap(ew.cast(ew.cast(shifted, whole), name))
+    return wrap_on(placement_for(device), ew.cast(ew.cast(shifted, whole), name))
 
 
-def randint_like(x: Operand, low: int, high: int | None = None) -> Var:
-    return randint(low, high, *shape_and_dtype_of(x, None))
+def randint_like(x: Operand, low: int, high: int | None = None, device: DeviceLike = None) -> Var:
+    return randint(low, high, *shape_and_dtype_of(x, None), placement_like(x, device))

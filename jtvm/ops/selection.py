@@ -14,7 +14,7 @@ from jtvm.runtime import memory
 from jtvm.runtime.sync import sync
 from jtvm.var.arguments import broadcast_shapes
 from jtvm.var.handle import wrap
-from jtvm.var.operands import Operand, as_node, as_value, conform, gather
+from jtvm.var.operands import Operand, as_node, as_value, conform, gather, placement_of
 from jtvm.var.promotion import DTypeLike, dtype_name, index_dtype
 
 if TYPE_CHECKING:
@@ -52,13 +52,14 @@ def where(
         raise ArgumentError("where takes a condition alone, or with both x and y")
     values = value_now(as_node(cond))
     name = index_dtype(values.size) if dtype is None else dtype_name(dtype)
-    return tuple(wrap(memory.from_numpy(indices, name)) for indices in values.nonzero())
+    placement = placement_of(cond)
+    return tuple(wrap(memory.from_numpy(indices, name, placement)) for indices in values.nonzero())
 
 
 def nonzero(x: Operand) -> Var:
     """The indices of the non-zero elements, as `[count, x.ndim]`. It computes `x` at once."""
     values = value_now(as_node(x))
-    return wrap(memory.from_numpy(np.argwhere(values), index_dtype(values.size)))
+    return wrap(memory.from_numpy(np.argwhere(values), index_dtype(values.size), placement_of(x)))
 
 
 def clamp(

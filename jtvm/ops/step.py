@@ -15,7 +15,7 @@ from jtvm.runtime.backlog import backlog
 from jtvm.runtime.garbage import collector
 from jtvm.runtime.sync import run_effects as run_effects
 from jtvm.settings import flags
-from jtvm.var.handle import copy_marks, exchange
+from jtvm.var.handle import copy_marks, exchange, keep_placement
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
@@ -82,6 +82,8 @@ def commit(updates: Updates, results: Sequence[Node]) -> None:
 
 def _successor(old: Node, node: Node) -> Node:
     copy_marks(old, node)
+    if node.device is not old.device:
+        keep_placement(old, node)
     if old.tape is not None and not old.tape.stopped and node.dtype in FLOATS:
         node.tape = Tape(node)
     return node

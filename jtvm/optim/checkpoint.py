@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jtvm.errors import ArgumentError, ShapeError
-from jtvm.ops.fused.state import copied, store
+from jtvm.ops.fused.state import copied, setting_var, store
 from jtvm.var import Var
 
 # The lists of a group that have one Var for each parameter, and outlast a step.
@@ -36,7 +36,7 @@ def restored(
 
 def _restored_group(saved: Mapping[str, Any], parameters: list[Var], steps: int) -> dict[str, Any]:
     group = {**snapshot(saved), "params": parameters}
-    group["step"] = copied(saved.get("step", [steps]), "float64")
+    group["step"] = setting_var(saved.get("step", steps))
     state = [group["step"]]
     for name in _MOMENTS:
         if name in saved:
@@ -53,7 +53,7 @@ def _moments(name: str, saved: Sequence[Any], parameters: list[Var]) -> list[Var
         )
     moments = []
     for value, parameter in zip(saved, parameters, strict=True):
-        moment = copied(value, "float64" if parameter.dtype == "float64" else "float32")
+        moment = copied(value, "float64" if parameter.dtype == "float64" else "float32", parameter)
         if moment.shape != parameter.shape:
             raise ShapeError(
                 f"the state has {name!r} of shape {list(moment.shape)} for a parameter of shape "

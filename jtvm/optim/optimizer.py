@@ -11,8 +11,10 @@ from jtvm import ops
 from jtvm.errors import ArgumentError, DTypeError, GradientError, JtvmError
 from jtvm.log import log
 from jtvm.ops.fused.state import (
+    follow,
     is_stored,
     reached_gradients,
+    setting_var,
     skip_failed_batches,
     store,
     zeros_view,
@@ -180,7 +182,7 @@ class Optimizer:
 
     def _step_count(self, group: Group, start: int = 0) -> Var:
         if "step" not in group:
-            group["step"] = ops.array([start], "float64").stop_grad()
+            group["step"] = setting_var(start)
         count: Var = group["step"]
         return count
 
@@ -188,6 +190,8 @@ class Optimizer:
         """For each gradient: its parameter, itself, and the parameter's named moments."""
         parameters = [group["params"][position] for position in gradients]
         columns = [[self._slots(group, name)[n] for n in gradients] for name in moments]
+        for column in columns:
+            follow(column, parameters)
         store(sum(columns, parameters))
         return list(zip(parameters, gradients.values(), *columns, strict=True))
 
@@ -263,6 +267,7 @@ class Optimizer:
         for position, parameter in enumerate(group["params"]):
             gradient = fresh.get(position)
             if position in waiting and position in fresh:
+                follow([slots[position]], [parameter])
                 totals[position] = slots[position]
                 if gradient is not None:
                     totals[position] = slots[position] + gradient

@@ -15,6 +15,7 @@ from jtvm.graph.macros import Macro
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Broadcast, Reduce, Reshape
 from jtvm.graph.sources import Constant, Index
+from jtvm.graph.transfer import Transfer
 from jtvm.ir import evaluate as expressions
 from jtvm.ir.dtypes import FLOATS, NUMPY, Number, Shape
 from jtvm.ir.expr import Atom, Expr
@@ -64,7 +65,7 @@ def _value(node: Node, operands: list[Array]) -> Array:
         case Broadcast(axes=axes):
             kept = [1 if n in axes else extent for n, extent in enumerate(node.shape)]
             return np.broadcast_to(operands[0].reshape(kept), node.shape)
-        case Reshape():
+        case Reshape() | Transfer():
             return operands[0].reshape(node.shape)
         case Reduce() as op:
             return narrowed(_reduce(op, operands, node.dtype).reshape(node.shape), node.dtype)

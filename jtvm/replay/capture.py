@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from jtvm.graph import autodiff
 from jtvm.graph.liveness import held
 from jtvm.graph.node import Node, Tape
+from jtvm.graph.placement import Placement
 from jtvm.graph.walk import in_order
 from jtvm.ir.dtypes import Shape
 from jtvm.ir.layout import Layout
@@ -30,6 +31,7 @@ class Kind(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: str
+    device: Placement | None
     layout: Layout | None
     is_scalar: bool
     gradient: int
@@ -43,6 +45,7 @@ def kinds_of(variables: Sequence[Var], nodes: Sequence[Node]) -> list[Any]:
         else (
             node.shape,
             node.dtype,
+            node.device,
             buffer.layout,
             var._is_scalar,
             STOPPED if (t := node.tape) is None or t.stopped else LEAF + (t.op is not None),
@@ -227,7 +230,9 @@ class Capture:
             above = autodiff.history_of(node.tape)[:-1]
             sources = tuple(sorted(self._tapes[tape] for tape in above if tape in self._tapes))
         register = self._recorder.register_of(node.buffer)
-        return Value(register, node.shape, node.dtype, var._is_scalar, node.name, sources)
+        return Value(
+            register, node.shape, node.dtype, var._is_scalar, node.name, sources, node.device
+        )
 
     def _outline(self, value: Any) -> Any:
         return outline(value, self._leaf, lambda item: self._survey.number_of(item) is not None)

@@ -23,6 +23,8 @@ from jtvm.replay.recording import Recording, buffer_of, node_of
 from jtvm.replay.stand_in import StandIn, is_module
 from jtvm.replay.survey import LONGEST_CONTAINER, Survey
 from jtvm.replay.trees import Branch, is_plain, outline, plain_token, rebuilt
+from jtvm.runtime.default_device import default_placement
+from jtvm.runtime.fetching import deliver, deliveries
 from jtvm.runtime.observing import observers
 from jtvm.runtime.recorder import current_recorder, recorders
 from jtvm.runtime.sync import sweep
@@ -38,7 +40,13 @@ _PATIENCE = 12
 
 _shape_of = attrgetter("shape")
 _flags_of = attrgetter(
-    *PLANNING_FLAGS, "no_grad", "lazy_execution", "auto_convert_64_to_32", "compile_options"
+    *PLANNING_FLAGS,
+    "no_grad",
+    "lazy_execution",
+    "auto_convert_64_to_32",
+    "compile_options",
+    "use_cuda",
+    "device_id",
 )
 
 
@@ -134,6 +142,8 @@ class Jitted:
         # The profiler shows the user's lines, which only the plain function has.
         if observers or (recorders and current_recorder()):
             return self._function(*args, **kwargs)
+        if deliveries:
+            deliver(wait=False)
         given: Any = args
         objects: Any = ()
         outer: Hashable = None
@@ -158,6 +168,7 @@ class Jitted:
                     _sameness(map(buffer_of, nodes)),
                     _sameness(variables),
                     _flags_of(flags),
+                    default_placement(),
                 )
                 for variant in self._variants.get(key, ()):
                     if variant.is_confirmed and variant.conditions == conditions:

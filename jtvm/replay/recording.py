@@ -17,21 +17,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtvm.backends.buffer import Buffer
-from jtvm.backends.cpu.pool import host_memory
 from jtvm.errors import GradientError
 from jtvm.graph import liveness
 from jtvm.graph.liveness import ALONE
 from jtvm.graph.node import Node, Op, Tape
-from jtvm.ir.dtypes import Shape
+from jtvm.graph.placement import Placement
+from jtvm.ir.dtypes import NUMPY, Shape
 from jtvm.replay.survey import Survey
 from jtvm.replay.trees import rebuilt
+from jtvm.runtime.devices import gpus
+from jtvm.runtime.memory import buffer_with
 from jtvm.runtime.random_state import random_state
 from jtvm.runtime.recorder import Given, Launch
+from jtvm.runtime.transfers import copied_to, within_reach
 from jtvm.var import Var
 from jtvm.var.handle import Origin, adopt, copy_marks, exchange
 
 node_of = attrgetter("_node")
 buffer_of = attrgetter("buffer")
+_exports_of = attrgetter("exports")
 
 # Who refers to what nobody else needs. A Var: its place, the survey twice, and the call's list.
 # A node: its Var, the held nodes, and the call's list. A buffer: its node, and the registers.
@@ -60,6 +64,7 @@ class Value(NamedTuple):
     is_scalar: bool
     name: str
     sources: tuple[int, ...] | None
+    device: Placement | None
 
 
 class Leaf(NamedTuple):
@@ -75,15 +80,9 @@ def _picker(numbers: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
     return itemgetter(slice(numbers[0], numbers[0] + 1) if numbers else slice(0))
 
 
-def _copy_of(buffer: Buffer) -> Buffer:
-    copy = Buffer(host_memory.pool, buffer.size, buffer.dtype, buffer.layout)
-    copy.elements()[:] = buffer.elements()
-    return copy
-
-
-def _node_with(buffer: Buffer, shape: Shape, dtype: str) -> Node:
-    node = Node(None, (), shape, dtype)
-    node.buffer = buffer
+def _node_with(buffer: Buffer, like: Node | Value) -> Node:
+    node = Node(None, (), like.shape, like.dtype)
+    node.buffer, node.device = buffer, like.device
     return node
 
 
@@ -136,29 +135,33 @@ class Replay:
         written = {
             launch.registers[old]
             for launch in recording.launches
+            if launch.executable
             for old in launch.executable.plan.in_place.values()
         }
         # A new value goes into the old one's buffer if nothing reads that, as a gradient's does.
         spare = {new: old for old, new in recording.updates if old not in read | leaving}
         self._template: list[Any] = [None] * recording.registers
         self._copied = [g.register for g in recording.given if g.register in leaving | written]
-        for register, size, dtype, data in recording.given:
-            buffer = self._template[register] = Buffer(host_memory.pool, size, dtype)
-            buffer.elements().view("uint8")[:] = np.frombuffer(data, "uint8")
+        for register, dtype, data, home in recording.given:
+            self._template[register] = buffer_with(np.frombuffer(data, NUMPY[dtype]), dtype, home)
         self._streams = [(n, ahead) for n, ahead in recording.streams if n in read]
         self._launches = []
         moved: dict[int, int] = {}
-        for number, (executable, registers, arguments, lines) in enumerate(recording.launches):
-            count = len(registers) - len(executable.fresh)
-            fresh = zip(registers[count:], executable.fresh, strict=True)
-            moved |= {n: spare[n] for n in registers[count:] if n in spare}
-            later = {n for launch in recording.launches[number + 1 :] for n in launch.registers}
+        for number, launch in enumerate(recording.launches):
+            executable, device, registers, arguments, lines = launch
+            count = len(registers) - (len(executable.fresh) if executable else 1)
+            fresh = (
+                dict(zip(registers[count:], executable.fresh, strict=True)) if executable else {}
+            )
+            moved |= {n: spare[n] for n in fresh if n in spare}
+            later = {n for each in recording.launches[number + 1 :] for n in each.registers}
             self._launches.append(
                 (
-                    executable.launch,
-                    [(n, spec) for n, spec in fresh if n not in moved],
+                    executable,
+                    device,
+                    [(n, spec) for n, spec in fresh.items() if n not in moved],
                     _picker([moved.get(n, n) for n in registers]),
-                    arguments,
+                    arguments if executable else registers[1:],
                     lines,
                     [n for n in registers[count:] if later and n not in later | leaving],
                 )
@@ -169,26 +172,34 @@ class Replay:
 
     def run(self, survey: Survey, variables: list[Var], nodes: list[Node]) -> Any:
         """`variables` and `nodes` must be the caller's only references to what they hold."""
-        recording, pool = self._recording, host_memory.pool
+        recording = self._recording
         buffers = list(map(buffer_of, nodes))
         references = (
             list(map(getrefcount, self._pick_renewed(variables))),
             list(map(getrefcount, self._pick_updated(nodes))),
             list(map(getrefcount, self._pick_updated(buffers))),
         )
-        if references != self._owned:
+        if references != self._owned or any(map(_exports_of, self._pick_updated(buffers))):
             self._make_private(survey, variables, nodes, buffers, references)
         buffers += self._template[len(buffers) :]
         for register in self._copied:
-            buffers[register] = _copy_of(buffers[register])
+            buffers[register] = buffers[register].copy()
         for register, ahead in self._streams:
             buffers[register] = random_state.ahead(ahead)
         random_state.draws += recording.draws
 
-        for launch, fresh, pick, arguments, lines, dead in self._launches:
+        for executable, device, fresh, pick, arguments, lines, dead in self._launches:
+            pool = device.pool
             for register, spec in fresh:
                 buffers[register] = Buffer(pool, *spec)
-            launch(pick(buffers), arguments, lines)
+            if executable is None:
+                buffers[arguments[0]] = copied_to(pick(buffers)[0], device)
+            else:
+                if pool.counting:
+                    pool.count_temporaries(executable.temporary_sizes)
+                reached = within_reach(pick(buffers), device) if gpus else pick(buffers)
+                executable.launch(reached, arguments, lines)
+                del reached
             for register in dead:
                 buffers[register] = None
 
@@ -219,7 +230,7 @@ class Replay:
 
     def _node_for(self, value: Value, buffers: list[Any], inputs: list[Node]) -> Node:
         register = self._moved.get(value.register, value.register)
-        node = _node_with(buffers[register], value.shape, value.dtype)
+        node = _node_with(buffers[register], value)
         node.name = value.name
         if value.sources:
             node.tape = Tape(node, _REPLAYED, [inputs[n].tape for n in value.sources])
@@ -239,10 +250,11 @@ class Replay:
         renewed = zip(self._recording.renewed, references[0], strict=True)
         shared_vars = {n: place for (n, place), count in renewed if count > _OWN_VAR}
         for n, of_node, of_buffer in zip(self._updated, *references[1:], strict=True):
-            if n in shared_vars or of_node > _OWN_NODE or of_buffer > _OWN_BUFFER:
+            is_shared = of_node > _OWN_NODE or of_buffer > _OWN_BUFFER or buffers[n].exports
+            if n in shared_vars or is_shared:
                 old = nodes[n]
-                buffers[n] = _copy_of(old.buffer)
-                nodes[n] = node = _node_with(buffers[n], old.shape, old.dtype)
+                buffers[n] = old.buffer.copy()
+                nodes[n] = node = _node_with(buffers[n], old)
                 copy_marks(old, node)
                 if old.tape is not None and not old.tape.stopped:
                     node.tape = Tape(node)

@@ -7,26 +7,33 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import partial
 from itertools import chain
-from operator import attrgetter
+from operator import add, attrgetter
 from sys import getrefcount
 from typing import TypeVar
 
+from jtvm.backends import loans
 from jtvm.backends.cpu.host import host_target
-from jtvm.compiler.passes import passes_without
+from jtvm.compiler.passes import Passes, passes_without
 from jtvm.compiler.pipeline import make_plan, steady_layouts
 from jtvm.compiler.plan import Request
+from jtvm.errors import DeviceError
 from jtvm.graph import liveness
 from jtvm.graph.inspect import describe_briefly
 from jtvm.graph.liveness import ALONE
 from jtvm.graph.node import Hints, Node
 from jtvm.graph.shapes import Reshape
+from jtvm.graph.transfer import waves_of
 from jtvm.graph.walk import Walk, walk
 from jtvm.ir.layout import Layout
 from jtvm.log import is_verbose, log
-from jtvm.runtime import families
+from jtvm.runtime import families, transfers
+from jtvm.runtime.default_device import by_device, device_of_node, get_default_device
+from jtvm.runtime.devices import Device, gpus
 from jtvm.runtime.executable import Executable
 from jtvm.runtime.garbage import collector
+from jtvm.runtime.recorder import current_recorder, recorders
 from jtvm.runtime.unfolding import Unfolding, unfold
+from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.settings import PLANNING_FLAGS, flags
 
 T = TypeVar("T")
@@ -35,11 +42,15 @@ State = Sequence[Sequence[Node]]
 _MOST_PLANS = 512
 
 _buffer_of = attrgetter("buffer")
+_exports_of = attrgetter("buffer.exports")
+_placement_of = attrgetter("device")
 _planning = attrgetter(*PLANNING_FLAGS)
 # Plans by what they were asked for, and by the raw counts that this is worked out from.
 _by_request: dict[Hashable, Executable] = {}
 _by_references: dict[Hashable, tuple[Executable, Unfolding | None]] = {}
 _UNKNOWN = (None, None)
+# The state for all but the last plan of a step, so that an error in a later one loses nothing.
+_NOTHING_OVERWRITTEN: State = ((), ())
 
 
 def _references(items: Sequence[object]) -> tuple[int, ...]:
@@ -55,22 +66,47 @@ def compute(roots: Sequence[Node], state: State | None = None) -> None:
     roots = list(filter(_needs_plan, roots))
     if not roots:
         return
+    devices = {each.resolved() for each in set(map(_placement_of, roots)) if each}
+    if len(devices) > 1:
+        *others, last = by_device(roots)
+        for group in others:
+            compute(group, state and _NOTHING_OVERWRITTEN)
+        compute(last, state)
+    elif not _run_plan(devices.pop() if devices else get_default_device(), roots, state):
+        compute(roots, state)
+
+
+def _run_plan(device: Device, roots: list[Node], state: State | None) -> bool:
+    """False if all that it did was to bring values to the device, which changed the graph."""
+    if loans.endings:
+        loans.settle()
     graph, references = _counted_walk(roots, state)
-    key = (graph.structure, graph.marked, len(roots), references, _planning(flags))
+    key = (graph.structure, graph.marked, len(roots), references, _planning(flags), device.gpu)
     executable, unfolding = _by_references.get(key, _UNKNOWN)
+    if executable is None and (waves := waves_of(graph.pending)):
+        del graph
+        _run_transfers(waves, state)
+        return False
+    has_guests = gpus and not transfers.are_at_home(graph.leaves, device)
+    if has_guests and transfers.move_home(graph.leaves, device):
+        return False
     if executable is None or executable.is_outgrown:
         if outline := unfold(graph):
             del graph
             graph, references = _counted_walk(roots, state)
-        request = _request(graph, len(roots), references, state is not None)
-        executable = _executable_for(graph, request)
+        request = _request(graph, len(roots), references, state is not None, device)
+        executable = _executable_for(graph, request, device)
         learnt = outline.unfolding_to(graph, executable.plan.results) if outline else None
         has_moved = request.layouts != [leaf.buffer.layout for leaf in graph.leaves]
         if not has_moved and (learnt or not outline):
             _remember(_by_references, key, (executable, learnt))
         unfolding = None
     pending, leaves = unfolding.nodes_of(graph) if unfolding else (graph.pending, graph.leaves)
-    executable.run(pending, leaves)
+    if has_guests:
+        leaves = transfers.with_visitors(leaves, device)
+    if recorders and (recorder := current_recorder()):
+        recorder.device = device
+    executable.run(pending, leaves, device.pool)
     for leaf in leaves:
         leaf.op = None
     for place in executable.skipped:
@@ -80,6 +116,14 @@ def compute(roots: Sequence[Node], state: State | None = None) -> None:
         listed = "".join(f"{describe_briefly(root)}," for root in roots)
         message = f"All {len(pending)} ops finished, return vars: [{listed}]"
         log("i", message, verbosity=10, channel="executor.cc")
+    return True
+
+
+def _run_transfers(waves: list[list[Node]], state: State | None) -> None:
+    for wave in waves:
+        compute([node.inputs[0] for node in wave], state and _NOTHING_OVERWRITTEN)
+        for node in wave:
+            transfers.run_transfer(node)
 
 
 def _counted_walk(roots: Sequence[Node], state: State | None) -> tuple[Walk, tuple[int, ...]]:
@@ -88,14 +132,19 @@ def _counted_walk(roots: Sequence[Node], state: State | None) -> tuple[Walk, tup
     liveness.settle([node.tape for node in graph.pending if node.tape])
     references = _references(graph.pending)
     if state is not None:
-        references += _references(graph.leaves) + _references(list(map(_buffer_of, graph.leaves)))
+        references += _references(graph.leaves)
+        # Memory that another library lent has a user, though nothing here refers to it for that.
+        of_buffers = _references(list(map(_buffer_of, graph.leaves)))
+        references += tuple(map(add, of_buffers, map(_exports_of, graph.leaves)))
     return graph, references
 
 
 def request_for(root: Node) -> Request:
     """What the compiler would be asked, if the pending root were computed by itself."""
     graph = walk([root], [root])
-    return _request(graph, 1, _references(graph.pending), is_step=False)
+    if waves_of(graph.pending):
+        raise DeviceError("this Var takes plans on several devices; sync the moved Vars first")
+    return _request(graph, 1, _references(graph.pending), False, device_of_node(root))
 
 
 def _needs_plan(root: Node) -> bool:
@@ -112,7 +161,9 @@ def _needs_plan(root: Node) -> bool:
     return False
 
 
-def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: bool) -> Request:
+def _request(
+    graph: Walk, root_count: int, references: Sequence[int], is_step: bool, device: Device
+) -> Request:
     pending, leaves = graph.pending, graph.leaves
     edges = Counter(chain.from_iterable([node.inputs for node in pending]))
     escaping = {n for n, node in enumerate(pending) if references[n] > ALONE + edges.get(node, 0)}
@@ -126,6 +177,7 @@ def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: b
             of_node, of_buffer = references[len(pending) + n :: len(leaves)]
             if of_node > ALONE + edges[leaf] + 1 or of_buffer > ALONE + 1:
                 escaping.add(~n)
+    passes = passes_without(flags.exclude_pass)
     return Request(
         pending=pending,
         leaves=leaves,
@@ -136,14 +188,26 @@ def _request(graph: Walk, root_count: int, references: Sequence[int], is_step: b
         state=state,
         vector_bytes=host_target().vector_bytes,
         plain=not flags.enable_tuner,
-        passes=passes_without(flags.exclude_pass),
-        constants=_packable(leaves),
+        passes=passes,
+        constants=_packable(leaves, device),
         threads=host_target().threads,
+        gpu=_gpu_target(device, passes),
     )
 
 
-def _packable(leaves: Sequence[Node]) -> frozenset[int]:
-    buffers = list(map(_buffer_of, leaves))
+def _gpu_target(device: Device, passes: Passes) -> CudaTarget | None:
+    if device.gpu is None:
+        return None
+    return dataclasses.replace(
+        device.gpu.target,
+        allows_tf32=bool(flags.cuda_allow_tf32),
+        is_deterministic=bool(flags.deterministic),
+        hoists_atomics=passes.atomic_tuner,
+    )
+
+
+def _packable(leaves: Sequence[Node], device: Device) -> frozenset[int]:
+    buffers = [] if device.gpu else list(map(_buffer_of, leaves))
     uses = Counter(buffers)
     return frozenset(
         n
@@ -158,38 +222,39 @@ def _remember(plans: dict[Hashable, T], key: Hashable, plan: T) -> None:
     plans[key] = plan
 
 
-def _executable_for(graph: Walk, request: Request) -> Executable:
+def _executable_for(graph: Walk, request: Request, device: Device) -> Executable:
     """It may move leaves to the layouts that the executable was made for."""
     asked = (request.roots, request.escaping, request.held, request.state, _planning(flags))
     # The structure does not show two leaves that share a buffer, which cannot take two layouts.
-    key = (graph.structure, asked, request.constants)
+    key = (graph.structure, asked, request.constants, device.gpu)
     executable = _by_request.get(key)
     if executable is None or executable.is_outgrown:
-        specialise = partial(_specialised, graph, request, asked)
-        executable = (
-            specialise(Executable) if executable else families.executable_for(request, specialise)
-        )
+        specialise = partial(_specialised, graph, request, asked, device)
+        if executable or device.gpu:
+            executable = specialise(Executable)
+        else:
+            executable = families.executable_for(request, specialise)
         _remember(_by_request, key, executable)
     _move_leaves(graph, executable.layouts)
     return executable
 
 
 def _specialised(
-    graph: Walk, request: Request, asked: Hashable, kind: type[Executable]
+    graph: Walk, request: Request, asked: Hashable, device: Device, kind: type[Executable]
 ) -> Executable:
     """A plan for just these sizes."""
     collector.resume()
     plan = make_plan(request)
     layouts = steady_layouts(request, plan)
     _move_leaves(graph, layouts)
-    steady = (walk(graph.pending, ()).structure, asked, _packable(graph.leaves))
+    steady = (walk(graph.pending, ()).structure, asked, _packable(graph.leaves, device), device.gpu)
     executable = _by_request.get(steady)
     if executable is None or executable.is_outgrown:
         planned = [spec.layout for spec in plan.buffers[: len(layouts)]]
         request = dataclasses.replace(request, layouts=layouts, constants=frozenset())
         if layouts != planned:
             plan = make_plan(request)
-        executable = kind(plan, request)
+        executable = Executable(plan, request, device.gpu) if device.gpu else kind(plan, request)
         log("i", f"Planned {len(graph.pending)} ops as {len(plan.steps)} kernels", verbosity=10)
         _remember(_by_request, steady, executable)
     return executable

@@ -1,30 +1,42 @@
-"""Data entering and leaving the graph, and the state of the memory pool."""
+"""Data entering and leaving the graph, and the state of the memory pools."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from jtvm.backends import loans
 from jtvm.backends.arena import host_arena
 from jtvm.backends.buffer import Buffer
 from jtvm.backends.cpu.pool import host_memory
 from jtvm.graph import sources
 from jtvm.graph.liveness import lock
 from jtvm.graph.node import Node
+from jtvm.graph.placement import Placement
+from jtvm.ir.dtypes import NUMPY
 from jtvm.runtime.backlog import backlog
+from jtvm.runtime.devices import Device, device_of, gpus, live_devices
 from jtvm.runtime.recorder import current_recorder, forbid_reading, recorders
 
 
-def from_numpy(data: NDArray[Any], dtype: str) -> Node:
-    """A node with a copy of `data`, converted as NumPy converts. Rank 0 becomes shape (1,)."""
+def buffer_with(data: NDArray[Any], dtype: str, device: Device | None) -> Buffer:
+    """With no device it waits on the host, until a plan shows where it is needed."""
     with lock:
-        buffer = Buffer(host_memory.pool, data.size, dtype)
-    buffer.elements().reshape(data.shape)[...] = data
+        return Buffer.of(device.pool if device else host_memory.pool, data, dtype)
+
+
+def from_numpy(data: NDArray[Any], dtype: str, placement: Placement | None = None) -> Node:
+    """A node with a copy of `data`, converted as NumPy converts. Rank 0 becomes shape (1,)."""
+    device = device_of(placement) if placement else None
+    buffer = buffer_with(data, dtype, device)
     if recorders and (recorder := current_recorder()):
-        recorder.note_array(buffer)
+        recorder.note_array(buffer, np.asarray(data, NUMPY[dtype]).tobytes(), device)
     backlog.bytes += buffer.nbytes
-    return sources.array(buffer, data.shape or (1,), dtype)
+    node = sources.array(buffer, data.shape or (1,), dtype)
+    node.device = placement
+    return node
 
 
 def to_numpy(node: Node) -> NDArray[Any]:
@@ -39,18 +51,28 @@ def export(node: Node) -> NDArray[Any]:
     """A writable view of a stored node's buffer, which keeps that alive."""
     forbid_reading()
     with lock:
+        loans.settle()
         view: NDArray[Any] = node.buffer.export(node.shape)
     return view
 
 
 def release_idle_memory() -> None:
-    """Hand the pool's free blocks and the executor's work space back to the system."""
+    """Hand the pools' free blocks and the executor's work spaces back to the system."""
     with lock:
+        loans.settle(wait=True)
         host_arena.release()
-        host_memory.pool.trim()
+        for device in live_devices():
+            device.pool.trim()
+        for gpu in gpus:
+            gpu.memory.release_idle()
 
 
-def memory_in_use() -> dict[str, int]:
-    """Bytes: what the pool has from the system, how much of it is free, and the work space."""
-    pool = host_memory.pool
-    return {"pool": pool.reserved_bytes, "free": pool.idle_bytes, "arena": host_arena.capacity}
+def memory_in_use(gpu: object = None) -> dict[str, int]:
+    """Bytes: what the pools of a GPU, or the host's, have, how much is free, and the work space."""
+    pools = [device.pool for device in live_devices() if device.gpu is gpu]
+    arena = next((each.memory.arena for each in gpus if each is gpu), host_arena)
+    return {
+        "pool": sum(pool.reserved_bytes for pool in pools),
+        "free": sum(pool.idle_bytes for pool in pools),
+        "arena": arena.capacity,
+    }

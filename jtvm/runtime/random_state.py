@@ -24,6 +24,8 @@ def _stream_node(key: int, position: int) -> Node:
     node = Node(None, (), random.STREAM_SHAPE, "uint64")
     node.buffer = Buffer(_pool, 2, "uint64")
     node.buffer.elements()[:] = np.array([key, position % 2**64], "uint64")
+    # The host reads it, so it stays there, and a GPU gets a copy for each plan.
+    node.buffer.exports += 1
     return node
 
 
@@ -50,7 +52,7 @@ class RandomState:
         return bits
 
     def fold_draws(self) -> None:
-        """Advance the stream on the host. A training step does it in its plan instead."""
+        """Advance the stream on the host, so that the next draws have the same arguments."""
         if self.draws:
             self.stream, self.draws = self._node_ahead(0), 0
             if recorder := current_recorder():

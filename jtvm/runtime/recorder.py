@@ -18,29 +18,37 @@ from jtvm.ir.layout import Layout
 from jtvm.log import user_line
 
 if TYPE_CHECKING:
+    from jtvm.runtime.devices import Device
     from jtvm.runtime.executable import Executable
 
 
 class Launch(NamedTuple):
-    """One run of a plan. `registers` has its leaves, and then the buffers that it makes."""
+    """One run of a plan. `registers` has its leaves, and then the buffers that it makes.
 
-    executable: Executable
+    With no plan it is a transfer, from the first register to the second.
+    """
+
+    executable: Executable | None
+    device: Device
     registers: tuple[int, ...]
-    arguments: tuple[Any, ...]
-    lines: tuple[str, ...]
+    arguments: tuple[Any, ...] = ()
+    lines: tuple[str, ...] = ()
 
 
 class Given(NamedTuple):
     """An array that the function made of data on the host."""
 
     register: int
-    size: int
     dtype: str
     data: bytes
+    device: Device | None
 
 
 class Recorder:
     """The first registers are those of `inputs`. `fault` says why a replay would be wrong."""
+
+    # That of the plan which is about to run.
+    device: Device
 
     def __init__(self, inputs: Sequence[Node], known: Collection[int], stream: Buffer) -> None:
         self.first_id = count_id()
@@ -83,9 +91,17 @@ class Recorder:
     def note_stream(self, stream: Buffer) -> None:
         self.streams.append((self._number(stream), self.distance_of(stream)))
 
-    def note_array(self, buffer: Buffer) -> None:
-        data = buffer.elements().tobytes()
-        self.given.append(Given(self._number(buffer), buffer.size, buffer.dtype, data))
+    def note_array(self, buffer: Buffer, data: bytes, device: Device | None) -> None:
+        self.given.append(Given(self._number(buffer), buffer.dtype, data, device))
+
+    def note_transfer(self, source: Node, copy: Buffer, device: Device) -> None:
+        self._check_in_sight([source])
+        registers = self.register_of(source.buffer), self._number(copy)
+        self.launches.append(Launch(None, device, registers))
+
+    def _check_in_sight(self, nodes: Sequence[Node]) -> None:
+        if any(node.id < self.first_id and node.id not in self._known for node in nodes):
+            self.fault = "it uses a Var that is out of its sight"
 
     def note_plan(
         self,
@@ -98,11 +114,11 @@ class Recorder:
         streams = {register for register, _ in self.streams}
         registers = [self.register_of(leaf.buffer) for leaf in leaves]
         read = (leaf for leaf, n in zip(leaves, registers, strict=True) if n not in streams)
-        if any(n.id < self.first_id and n.id not in self._known for n in (*pending, *read)):
-            self.fault = "it uses a Var that is out of its sight"
+        self._check_in_sight([*pending, *read])
         registers += map(self._number, buffers[len(leaves) :])
         lines = tuple(executable.check_lines(pending))
-        self.launches.append(Launch(executable, tuple(registers), tuple(arguments), lines))
+        launch = Launch(executable, self.device, tuple(registers), tuple(arguments), lines)
+        self.launches.append(launch)
 
 
 # By thread. It is empty unless something is being recorded, which is all that the hot paths ask.

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from sys import getrefcount
 
+from jtvm.backends import loans
 from jtvm.errors import JtvmError
-from jtvm.graph import effects, random
+from jtvm.graph import effects
 from jtvm.graph.indexing import Reindex
 from jtvm.graph.liveness import ALONE, held, lock, unswept
 from jtvm.graph.node import Node
@@ -15,7 +16,10 @@ from jtvm.graph.options import note_options
 from jtvm.graph.shapes import Broadcast
 from jtvm.graph.walk import is_inflated
 from jtvm.runtime.backlog import backlog
+from jtvm.runtime.default_device import device_of_node
+from jtvm.runtime.devices import Device, Following, gpus
 from jtvm.runtime.executor import compute
+from jtvm.runtime.fetching import deliver, deliveries
 from jtvm.runtime.observing import observers, shapes_of
 from jtvm.runtime.random_state import random_state
 from jtvm.settings import flags
@@ -89,8 +93,9 @@ def sync(nodes: Sequence[Node], weak: bool = True) -> None:
             if weak and not unswept:
                 backlog.clear()
         _mark_arrays_as_run(nodes)
-    if pending and effects.chain:
-        _run_effects(wait=False)
+    if pending and (effects.chain or deliveries):
+        run_ready_effects()
+        deliver(wait=False)
 
 
 def sweep(nodes: Sequence[Node]) -> None:
@@ -113,13 +118,8 @@ def sync_step(old: list[Node], new: Sequence[Node], outputs: Sequence[Node]) -> 
         others = _by_the_way(float("inf"))
         for effect in effects.chain:
             others += effect.inputs
-        draws = random_state.draws
-        if draws:
-            stream = random.advanced(random_state.stream, draws)
-            wanted.append(stream)
         _compute_with(wanted, others, (old, new))
-        if draws:
-            random_state.stream, random_state.draws = stream, 0
+        random_state.fold_draws()
         backlog.clear()
         for observer in observers:
             observer.stepped(shapes_of([node for node in new if node.tape]) or None)
@@ -128,33 +128,72 @@ def sync_step(old: list[Node], new: Sequence[Node], outputs: Sequence[Node]) -> 
 def sync_all() -> None:
     """Store every Var that no operator consumes, views aside, and run all effects."""
     with lock:
-        _reported.intersection_update(held)
-        ids = [number for number in list(held) if number not in _reported]
         _mark_arrays_as_run([node for node in list(held.values()) if node.buffer is not None])
-        nodes = [n for n in _unconsumed(ids) if not _is_bare_view(n) and not _was_consumed(n)]
+        nodes = _outstanding(lambda node: True)
         backlog.clear()
         random_state.fold_draws()
         errors = _compute_each(nodes)
+        _reported.update(errors)
     _run_effects(wait=True)
-    if errors:
-        raise errors[0]
+    deliver(wait=True)
+    _raise_first(errors)
 
 
-def _compute_each(nodes: Sequence[Node]) -> list[Exception]:
-    """Compute all the nodes that can be computed, and return the errors of the rest."""
+def finish(device: Device) -> None:
+    """`sync_all` for the Vars of one device, and then wait for it."""
+    with lock:
+        errors = _compute_each(_outstanding(lambda node: device_of_node(node) is device))
+        _reported.update(errors)
+    if device.gpu:
+        device.gpu.synchronize()
+    _raise_first(errors)
+
+
+def wait_for_devices() -> None:
+    for gpu in gpus:
+        gpu.synchronize()
+    with lock:
+        loans.settle(wait=True)
+
+
+def compute_followers() -> None:
+    """Before `use_cuda` selects another device. A Var that fails stays on this one."""
+    with lock:
+        nodes = _outstanding(lambda node: isinstance(node.device, Following))
+        fetched = (node for effect in effects.chain for node in effect.inputs)
+        nodes += (node for node in fetched if node not in nodes)
+        _compute_each(nodes)
+        for node in filter(None, [*nodes, *map(held.get, _reported)]):
+            if node.buffer is None:
+                node.device = device_of_node(node)
+
+
+def _outstanding(is_meant: Callable[[Node], bool]) -> list[Node]:
+    """The Vars that no operator consumes, aside from views and those that have failed."""
+    _reported.intersection_update(held)
+    ids = [n for n, node in held.copy().items() if n not in _reported and is_meant(node)]
+    return [node for node in _unconsumed(ids) if not (_is_bare_view(node) or _was_consumed(node))]
+
+
+def _raise_first(errors: dict[int, Exception]) -> None:
+    for error in errors.values():
+        raise error
+
+
+def _compute_each(nodes: Sequence[Node]) -> dict[int, Exception]:
+    """Compute all the nodes that can be computed, and return the errors of the rest by id."""
     try:
         compute(nodes)
     except (JtvmError, MemoryError):
         pass
     else:
-        return []
-    errors: list[Exception] = []
+        return {}
+    errors: dict[int, Exception] = {}
     for node in nodes:
         try:
             compute([node])
         except (JtvmError, MemoryError) as error:
-            _reported.add(node.id)
-            errors.append(error.with_traceback(None))
+            errors[node.id] = error.with_traceback(None)
     return errors
 
 
@@ -170,14 +209,23 @@ def flush() -> None:
         nodes = [node for node in list(unswept.values()) if _is_worth_flushing(node)]
         unswept.clear()
         # An error belongs to the Var that has it, and is raised when that is read.
-        _compute_each(nodes)
-    _run_effects(wait=True)
+        _reported.update(_compute_each(nodes))
+    run_effects()
 
 
 def run_effects() -> None:
-    """Run all effects. One whose inputs fail raises their error, once, and is dropped."""
-    if effects.chain:
+    """Run all effects. One whose inputs fail raises their error, once, and is dropped.
+
+    The callbacks of `fetch` run as far as their data has arrived.
+    """
+    if effects.chain or deliveries:
         _run_effects(wait=True)
+        deliver(wait=False)
+
+
+def run_ready_effects() -> None:
+    """Run the effects, as far as their inputs are stored."""
+    _run_effects(wait=False)
 
 
 def _run_effects(wait: bool) -> None:
@@ -189,4 +237,4 @@ def _run_effects(wait: bool) -> None:
                 return
             effect = effects.chain.popleft()
             compute(effect.inputs)
-        effect.action(effect.inputs)
+            effect.action(effect.inputs)

@@ -12,10 +12,12 @@ from jtvm.graph.autodiff import alias
 from jtvm.graph.liveness import held, hold, release, unswept
 from jtvm.graph.node import Hints, Node, Tape
 from jtvm.graph.options import current_options, note_options, options_of, replace_options
+from jtvm.graph.placement import Placement
 from jtvm.graph.shapes import detach
 from jtvm.graph.walk import is_inflated
 from jtvm.ir.dtypes import FLOATS, Shape
 from jtvm.runtime.backlog import backlog
+from jtvm.runtime.default_device import default_placement
 from jtvm.runtime.sync import flush, sync
 from jtvm.settings import flag_scope, flags
 
@@ -138,6 +140,8 @@ def wrap(node: Node, is_scalar: bool = False, blank: Var | None = None) -> Var:
     var = _allocate(Handle._var_class) if blank is None else blank
     if node.id in held:
         node = alias(node)
+    if node.device is None:
+        node.device = default_placement()
     if node.tape is None and not flags.no_grad and node.dtype in FLOATS:
         node.tape = Tape(node)
     if flags.compile_options:
@@ -151,6 +155,12 @@ def wrap(node: Node, is_scalar: bool = False, blank: Var | None = None) -> Var:
     if backlog.add_var() or not flags.lazy_execution:
         _catch_up(node)
     return var
+
+
+def wrap_on(placement: Placement | None, node: Node, is_scalar: bool = False) -> Var:
+    """`wrap`, for a node that was made just now. If it has no device yet, it gets this one."""
+    node.device = node.device or placement
+    return wrap(node, is_scalar)
 
 
 def adopt(node: Node, is_scalar: bool) -> Var:
@@ -171,6 +181,8 @@ def rebind(var: Handle, node: Node) -> None:
     if node.id in held:
         node = alias(node)
     copy_marks(old, node)
+    if node.device is not old.device:
+        keep_placement(old, node)
     if old.dtype in FLOATS and var.is_stop_grad():
         node.tape = None
     elif node.tape is not None:
@@ -198,6 +210,12 @@ def copy_marks(source: Node, node: Node) -> None:
     node.name = source.name
     if source.hints is not None and source.hints.stop_fuse and type(source.hints) is Hints:
         node.hints = Hints(stop_fuse=True)
+
+
+def keep_placement(old: Node, node: Node) -> None:
+    """Unless the value is on another device, a Var that followed `use_cuda` goes on doing so."""
+    if not (old.device and node.device) or old.device.resolved() is node.device.resolved():
+        node.device = old.device
 
 
 def keep(node: Node) -> None:

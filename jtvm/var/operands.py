@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from jtvm.errors import ArgumentError, DTypeError, IntegerOverflowError, ShapeError
 from jtvm.graph.elementwise import cast
 from jtvm.graph.node import Node
+from jtvm.graph.placement import Placement
 from jtvm.graph.shapes import stretch
 from jtvm.graph.sources import constant
 from jtvm.ir.dtypes import DTYPES, FLOATS, INTEGERS, ITEMSIZE, Number, Shape, value_range
+from jtvm.runtime.default_device import default_placement
 from jtvm.runtime.memory import from_numpy
 from jtvm.settings import flags
 from jtvm.var.arguments import broadcast_shapes, checked_shape
@@ -83,7 +85,9 @@ def host_array(data: Any) -> tuple[NDArray[Any], str]:
     return array, dtype
 
 
-def array_node(data: Any, dtype: str | None = None, narrow: bool = True) -> Node:
+def array_node(
+    data: Any, dtype: str | None = None, narrow: bool = True, placement: Placement | None = None
+) -> Node:
     """A node with a copy of `data`. Without a `dtype`, 64 bits become 32 if `narrow`."""
     array, own = host_array(data)
     checked_shape("array", array.shape)
@@ -92,25 +96,30 @@ def array_node(data: Any, dtype: str | None = None, narrow: bool = True) -> Node
     if dtype is None:
         dtype = NARROWED.get(own, own) if narrow and flags.auto_convert_64_to_32 else own
     if dtype == own:
-        return from_numpy(array, dtype)
+        return from_numpy(array, dtype, placement)
     if own in INTEGERS and dtype in INTEGERS and array.size and not may_wrap:
         for value in (int(array.min()), int(array.max())):
             if not fits(value, dtype):
                 wide = "int64" if fits(value, "int64") else "uint64"
                 raise IntegerOverflowError(f'{value} does not fit {dtype}; pass dtype="{wide}"')
     with np.errstate(all="ignore"):
-        return from_numpy(array, dtype)
+        return from_numpy(array, dtype, placement)
 
 
 def as_node(x: Operand) -> Node:
     return x._node if isinstance(x, Handle) else array_node(x)
 
 
-def as_var(x: Operand) -> Var:
-    """`x` itself if it is a Var, or else `jt.array(x)`."""
+def placement_of(x: object) -> Placement:
+    """That of a Var, or else the default."""
+    return (x._node.device if isinstance(x, Handle) else None) or default_placement()
+
+
+def as_var(x: Operand, beside: object = None) -> Var:
+    """`x` itself if it is a Var, or else `jt.array(x)`, on the device of a Var `beside` it."""
     if isinstance(x, Handle._var_class):
         return x
-    node = array_node(x)
+    node = array_node(x, placement=placement_of(beside))
     return wrap(node, math.prod(node.shape) == 1)
 
 

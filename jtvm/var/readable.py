@@ -13,8 +13,10 @@ from jtvm.errors import DTypeError, ShapeError
 from jtvm.graph.inspect import describe
 from jtvm.ir.dtypes import FLOATS, ITEMSIZE
 from jtvm.runtime import memory
+from jtvm.runtime.default_device import device_of_node
+from jtvm.runtime.devices import Device
 from jtvm.runtime.recorder import forbid_reading, recorders
-from jtvm.runtime.sync import sync
+from jtvm.runtime.sync import sync, wait_for_devices
 from jtvm.var.arguments import as_axis
 from jtvm.var.handle import Handle
 from jtvm.var.nano_string import BY_NAME, NanoString
@@ -36,6 +38,10 @@ class Readable(Handle):
     @property
     def dtype(self) -> NanoString:
         return BY_NAME[self._node.dtype]
+
+    @property
+    def device(self) -> Device:
+        return device_of_node(self._node)
 
     @property
     def ndim(self) -> int:
@@ -70,6 +76,8 @@ class Readable(Handle):
     def sync(self, device_sync: bool = False, weak_sync: bool = True) -> Self:
         """Compute this Var and, if `weak_sync`, the earlier ones that no operator consumes."""
         sync([self._node], weak_sync)
+        if device_sync:
+            wait_for_devices()
         return self
 
     def numpy(self) -> NDArray[Any]:

@@ -16,10 +16,12 @@ from jtvm.graph.node import Node
 from jtvm.ops import (
     arithmetic,
     creation,
+    dlpack,
     functions,
     gathering,
     joining,
     meta,
+    moving,
     ordering,
     products,
     reductions,
@@ -29,6 +31,7 @@ from jtvm.ops import (
     subscripts,
 )
 from jtvm.ops.fused import softmax as softmaxes
+from jtvm.runtime.devices import DeviceLike
 from jtvm.var.handle import Handle, keep, rebind, wrap
 from jtvm.var.operands import Operand, array_node
 from jtvm.var.promotion import DTypeLike
@@ -60,9 +63,9 @@ class Var(Readable):
 
     __slots__ = ()
 
-    def __init__(self, data: Operand, dtype: DTypeLike = None) -> None:
+    def __init__(self, data: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> None:
         """A copy of `data`, as `jt.array` makes it."""
-        node = creation.copied_node(data, dtype)
+        node = creation.copied_node(data, dtype, device)
         wrap(node, math.prod(node.shape) == 1, self)
 
     def _become(self, node: Node, is_scalar: builtins.bool = False) -> Self:
@@ -73,10 +76,13 @@ class Var(Readable):
         return self
 
     def assign(self, value: Operand) -> Self:
-        """Take the value, of any shape and dtype, and its history. Name and marks stay."""
+        """Take the value, of any shape, dtype and device, and its history. Name and marks stay.
+
+        Data that is no Var comes to this Var's device.
+        """
         if isinstance(value, Handle):
             return self._become(alias(value._node), value._is_scalar)
-        node = array_node(value, narrow=self.dtype.dsize() < 8)
+        node = array_node(value, narrow=self.dtype.dsize() < 8, placement=self._node.device)
         return self._become(node, math.prod(node.shape) == 1)
 
     def update(self, value: Operand) -> Self:
@@ -115,10 +121,20 @@ class Var(Readable):
     def __copy__(self) -> Var:
         return self.clone()
 
+    def _marks(self) -> tuple[Any, ...]:
+        return self.name(), self.requires_grad, self.is_stop_fuse(), self._is_scalar
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle or a deep copy has the value and the marks, and no history."""
-        marks = self.name(), self.requires_grad, self.is_stop_fuse(), self._is_scalar
-        return Var, (self.numpy(), self._node.dtype), marks
+        """A pickle has the value and the marks, and no history. It loads on the default device."""
+        return Var, (self.numpy(), self._node.dtype), self._marks()
+
+    def __deepcopy__(self, memo: object) -> Var:
+        """As a pickle, but on the same device."""
+        node = self._node
+        copy = wrap(array_node(self.numpy(), node.dtype, placement=node.device))
+        copy.__setstate__(self._marks())
+        copy._node.device = node.device
+        return copy
 
     def __setstate__(self, marks: tuple[Any, ...]) -> None:
         name, self.requires_grad, stop_fuse, self._is_scalar = marks
@@ -286,6 +302,11 @@ class Var(Readable):
     chunk = joining.chunk
 
     fetch = running.fetch
+    to = moving.to
+    cuda = moving.cuda
+    cpu = moving.cpu
+    __dlpack__ = dlpack.to_dlpack
+    __dlpack_device__ = dlpack.dlpack_device
 
     clone = creation.clone
     copy = creation.copy

@@ -5,7 +5,8 @@ from jtvm import nn
 
 
 def test_devices_are_reported_missing():
-    assert not any([jt.has_cuda, jt.compiler.has_cuda, jt.compiler.has_acl, jt.compiler.has_rocm])
+    assert jt.has_cuda is jt.compiler.has_cuda
+    assert not any([jt.compiler.has_acl, jt.compiler.has_rocm])
 
 
 def test_gradient_scopes_take_other_flags():

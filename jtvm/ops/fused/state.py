@@ -10,14 +10,20 @@ from jtvm import ops
 from jtvm.compiler.translate import owner_of
 from jtvm.errors import DTypeError, JtvmError
 from jtvm.graph import autodiff
+from jtvm.graph.elementwise import cast
 from jtvm.graph.folding import folded
+from jtvm.graph.placement import Placement
 from jtvm.graph.shapes import broadcast, detach
 from jtvm.graph.sources import literal
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ops.fused.norms import statistic_before
 from jtvm.ops.gradients import own_node
+from jtvm.ops.moving import moved_node
+from jtvm.runtime.default_device import PlacementScope
 from jtvm.runtime.recorder import recorders
 from jtvm.var import Var, node_of, wrap
+from jtvm.var.handle import rebind, wrap_on
+from jtvm.var.operands import array_node, placement_of
 from jtvm.var.promotion import working_float
 
 
@@ -30,19 +36,52 @@ def reached_gradients(loss: Var, parameters: Sequence[Var], retain_graph: bool) 
     propagate = autodiff.propagated if recorders else folded
     targets = list(map(node_of, parameters))
     found = autodiff.gradients(node_of(loss), targets, retain_graph, propagate=propagate)
-    return [None if gradient is None else wrap(own_node(gradient)) for gradient in found]
+    return [
+        None if gradient is None else wrap_on(target.device, own_node(gradient))
+        for target, gradient in zip(targets, found, strict=True)
+    ]
 
 
 def zeros_view(like: Var, working: bool = False) -> Var:
     """Zeros that take no memory until they are asked for: no sync computes them by the way."""
     node = node_of(like)
     zero = literal(0, (1,), working_float(node.dtype) if working else node.dtype)
+    zero.device = node.device
     return wrap(broadcast(zero, node.shape, tuple(range(len(node.shape))))).stop_grad()
 
 
-def copied(value: Any, dtype: str) -> Var:
-    """A Var or an array as a Var with a buffer of its own, and no history."""
-    return ops.array(value, dtype).detach().stop_grad()
+def copied(value: Any, dtype: str, beside: Var) -> Var:
+    """A Var or an array as a Var with a buffer of its own and no history, on another's device."""
+    return ops.array(value, dtype, placement_of(beside)).detach().stop_grad()
+
+
+def setting_var(value: Any) -> Var:
+    """A number in float64 with no device, which goes to the parameters that it is used with."""
+    number = value.item() if isinstance(value, Var) else value
+    var = wrap(array_node([number] if isinstance(number, int | float) else number, "float64"))
+    node_of(var).device = None
+    return var.stop_grad()
+
+
+def placed_like(var: Var) -> PlacementScope:
+    """A scope in which new Vars are on the device of `var`."""
+    return PlacementScope(placement_of(var))
+
+
+def move(var: Var, placement: Placement | None, dtype: str | None = None) -> None:
+    """In place, and with no history. Its marks stay."""
+    node = detach(node_of(var))
+    if placement is not None and placement is not node.device:
+        node = moved_node(node, placement)
+    rebind(var, cast(node, dtype or node.dtype))
+    node_of(var).device = node.device
+
+
+def follow(state: Sequence[Var], parameters: Sequence[Var]) -> None:
+    """Move each Var of the state whose parameter has moved."""
+    for var, parameter in zip(state, parameters, strict=True):
+        if var._node.device is not parameter._node.device:
+            move(var, parameter._node.device)
 
 
 def is_stored(var: Var) -> bool:

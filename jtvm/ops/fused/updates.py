@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jtvm import ops
 from jtvm.graph import elementwise as ew
 from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import stretch
 from jtvm.graph.sources import literal_like
+from jtvm.ops.fused.state import setting_var
 from jtvm.ops.step import Updates
 from jtvm.var import Var, node_of
 from jtvm.var.promotion import working_float
@@ -26,9 +26,9 @@ class HyperParameters:
     def read(self, name: str, value: float) -> Node:
         """The number `name`, in float64. It is written first if `value` is new."""
         if name not in self._vars:
-            self._vars[name] = ops.array([value], "float64").stop_grad()
+            self._vars[name] = setting_var(value)
         elif self.values[name] != value:
-            self._vars[name].assign(ops.array([value], "float64"))
+            self._vars[name].assign(setting_var(value))
         else:
             return node_of(self._vars[name])
         self.values[name] = value
