@@ -1,11 +1,10 @@
-"""Cuts a relayed kernel into copies of its inputs, a library's call, and what follows the sum.
+"""Where the tensors of a library's call lie on the CPU.
 
 A library takes dense tensors. One that already lies so in an operand is not copied.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,9 +14,9 @@ from jtvm.ir import expr
 from jtvm.ir.dtypes import Shape
 from jtvm.ir.expr import TRUE, Expr
 from jtvm.ir.kernel import Kernel, Load, Operand, Store
-from jtvm.schedules.loops import collapsed, inner_stores, keep_loops, pruned
 from jtvm.schedules.patterns import match_of
 from jtvm.schedules.patterns.operations import Convolution, Input, Match, Matmul
+from jtvm.schedules.staging import Stager, dense_offset, is_fixed
 
 
 class Place(NamedTuple):
@@ -48,31 +47,24 @@ def _order_of(offset: Expr, indices: Sequence[Expr]) -> tuple[int, ...]:
     return tuple(sorted(range(len(indices)), key=lambda n: -distances[n]))
 
 
-def _dense(indices: Sequence[Expr], shape: Shape, order: Sequence[int]) -> Expr:
-    return expr.flatten([indices[n] for n in order], [shape[n] for n in order])
-
-
 def _place_of(access: Load | Store, indices: Sequence[Expr], shape: Shape) -> Place | None:
     """Where the tensor lies, if the access walks it densely."""
     order = _order_of(access.offset, indices)
-    start = access.offset - _dense(indices, shape, order)
-    is_fixed = all(atom.op == "arg" for atom in start.terms)
+    start = access.offset - dense_offset(indices, shape, order)
     is_whole = access.guard == expr.inside(indices, shape) == TRUE
-    return Place(access.operand, start, order) if is_fixed and is_whole else None
+    return Place(access.operand, start, order) if is_fixed(start) and is_whole else None
 
 
-class _Stager:
+class _DenseStager(Stager):
     def __init__(self, kernel: Kernel, match: Match) -> None:
-        self._kernel, self._match = kernel, match
-        self.operands = list(kernel.operands)
-        self.before: list[Kernel] = []
-        self.after: list[Kernel] = []
+        super().__init__(kernel)
+        self._match = match
 
     def _temporary(self, like: Expr, indices: Sequence[Expr], shape: Shape) -> tuple[Place, Expr]:
         """Room for a tensor in the order of the offset `like`, and the offset of its element."""
-        self.operands.append(Operand(self._match.operation.dtype, math.prod(shape)))
+        operand = self.temporary(self._match.operation.dtype, math.prod(shape))
         order = _order_of(like, indices)
-        return Place(len(self.operands) - 1, expr.ZERO, order), _dense(indices, shape, order)
+        return Place(operand, expr.ZERO, order), dense_offset(indices, shape, order)
 
     def _in_place(
         self, access: Load | Store, indices: Sequence[Expr], shape: Shape
@@ -87,41 +79,24 @@ class _Stager:
         offsets = (value.offset for value in source.values if isinstance(value, Load))
         largest = max(offsets, key=lambda x: len(x.axes))
         place, offset = self._temporary(largest, source.indices, shape)
-        copy = Kernel(
-            tuple(map(expr.const, source.extents)),
-            (),
-            tuple(self.operands),
-            source.values,
-            (Store(place.operand, len(source.values) - 1, offset),),
-            self._kernel.arguments,
-        )
-        self.before.append(collapsed(keep_loops(copy, sorted(offset.axes), source.extents)))
+        self.copy(source.extents, source.values, place.operand, offset)
         return place
 
     def result(self, shape: Shape) -> Place:
-        kernel, fold, indices = self._kernel, self._match.fold, self._match.indices
+        kernel, fold, indices = self.kernel, self._match.fold, self._match.indices
         first = kernel.stores[0]
         is_all = len(kernel.stores) == 1 and first.value == fold
         if is_all and (place := self._in_place(first, indices, shape)):
             return place
         place, offset = self._temporary(first.offset, indices, shape)
-        values = list(kernel.values)
-        values[fold] = Load(values[fold].dtype, place.operand, offset, expr.inside(indices, shape))
-        rest = pruned(
-            dataclasses.replace(
-                kernel, operands=tuple(self.operands), values=tuple(values), contraction=None
-            )
-        )
-        if not rest.folds and not inner_stores(rest):
-            rest = keep_loops(rest, rest.kept, [extent.const for extent in rest.extents])
-        self.after.append(collapsed(rest))
+        self.finish(fold, place.operand, offset, expr.inside(indices, shape))
         return place
 
 
 def staging_of(kernel: Kernel) -> Staging:
     match = match_of(kernel)
     assert match is not None
-    stager, shapes = _Stager(kernel, match), match.operation.shapes
+    stager, shapes = _DenseStager(kernel, match), match.operation.shapes
     places = (*map(stager.input, match.inputs, shapes), stager.result(shapes[-1]))
     return Staging(
         match.operation, tuple(stager.operands), tuple(stager.before), places, tuple(stager.after)

@@ -20,23 +20,28 @@ from jtvm.schedules.patterns.operations import (
 )
 from jtvm.schedules.patterns.roles import Loops, Roles, roles_reading_x, roles_writing_x
 from jtvm.schedules.patterns.terms import Factor, Terms, extracted, unmasked
-from jtvm.schedules.patterns.windows import Fit, fit_window
+from jtvm.schedules.patterns.windows import MOST_POINTS, Fit, fit_window
 
 # Jittor's names: a, b, c and d are the batch, the channels, the rows and the columns.
-_USUAL_FORMATS = {"x": ("abcd", "acdb"), "y": ("abcd", "acdb"), "w": ("oihw", "hwio")}
+_USUAL_FORMATS = {
+    2: {"x": ("abcd", "acdb"), "y": ("abcd", "acdb"), "w": ("oihw", "hwio")},
+    3: {"x": ("abcde", "acdeb"), "y": ("abcde", "acdeb"), "w": ("oidhw", "dhwio")},
+}
 
 
-def find_convolution(terms: Terms) -> Match | None:
+def find_convolution(terms: Terms, sides: int = 2, most_points: int = MOST_POINTS) -> Match | None:
+    """One with two or three `sides`, of which some may have a single pixel."""
     bare = _with_one_mask(terms)
     if bare is None:
         return None
     is_uneven = _is_uneven(bare)
     if len(terms.extents) <= 3 and not (is_uneven or _repeats_elements(bare)):
         return None
-    found = [*_readings(bare, FORWARD), *_readings(bare, BACKWARD_W)]
+    directions = [FORWARD, BACKWARD_W]
     # Windows that overlap make the input's gradient walk backwards, or need guards.
     if is_uneven or not _repeats_elements(bare):
-        found += _readings(bare, BACKWARD_X)
+        directions.append(BACKWARD_X)
+    found = [x for direction in directions for x in _readings(bare, direction, sides, most_points)]
     return min(found, key=_Reading.oddness).match() if found else None
 
 
@@ -80,7 +85,7 @@ def _repeats_elements(terms: Terms) -> bool:
     return any(terms.kernel.volume(x.axes) > x.high - x.low + 1 for x in offsets)
 
 
-def _readings(terms: Terms, direction: str) -> Iterator[_Reading]:
+def _readings(terms: Terms, direction: str, sides: int, most_points: int) -> Iterator[_Reading]:
     """Each way in which the terms are provably this kind of convolution."""
     kernel, ties = terms.kernel, [x.axes for x in _ties(terms)]
     guess = roles_writing_x if direction == BACKWARD_X else roles_reading_x
@@ -88,17 +93,19 @@ def _readings(terms: Terms, direction: str) -> Iterator[_Reading]:
         factors = dict(zip(TENSORS[direction][:2], pair, strict=True))
         offsets = {t: [load.offset for load in factor.loads] for t, factor in factors.items()}
         fits: dict[Loops, Fit | None] = {}
-        for roles in guess(terms, factors):
+        for roles in guess(terms, factors, sides):
             if not all(any(axes <= set(loops) for loops in roles.windows) for axes in ties):
                 continue
             for loops in roles.windows:
                 if loops not in fits:
                     kept = [n for n in loops if n in kernel.kept]
                     reduced = [n for n in loops if n in kernel.reduced]
-                    fits[loops] = fit_window(terms.extents, kept, reduced, offsets, terms.mask)
-            down, across = (fits[loops] for loops in roles.windows)
-            if down and across:
-                reading = _Reading(terms, direction, factors, roles, (down, across))
+                    fits[loops] = fit_window(
+                        terms.extents, kept, reduced, offsets, terms.mask, most_points
+                    )
+            fitting = [fit for loops in roles.windows if (fit := fits[loops])]
+            if len(fitting) == sides:
+                reading = _Reading(terms, direction, factors, roles, fitting)
                 if reading.is_natural():
                     yield reading
 
@@ -115,6 +122,7 @@ class _Reading:
         fits: Sequence[Fit],
     ) -> None:
         self._terms, self._factors, self._roles, self._fits = terms, factors, roles, fits
+        self._usual = _USUAL_FORMATS[len(fits)]
         batch, groups, channels, filters = map(terms.kernel.volume, roles[:4])
         windows = tuple(fit.window for fit in fits)
         self.operation = Convolution(
@@ -140,12 +148,12 @@ class _Reading:
         # compiler puts the sum of such a gradient last.
         sums_last = len(self._terms.extents) - 1 in self._terms.kernel.reduced
         return (
-            sum(formats[t] not in _USUAL_FORMATS[t] for t in "xyw"),
+            sum(formats[t] not in self._usual[t] for t in "xyw"),
             sum(map(math.prod, operation.shapes)),
             formats["x"] != formats["y"],
             math.prod(w.taps for w in operation.windows),
             operation.batch == 1,
-            formats["w"] != "oihw" and (sums_last or operation.direction != FORWARD),
+            formats["w"] != self._usual["w"][0] and (sums_last or operation.direction != FORWARD),
             operation.direction != FORWARD,
         )
 
@@ -168,7 +176,7 @@ class _Reading:
         else:
             axes = (*plain, *(fit.index.axes for fit in self._fits))
             ranks = [-max(loops) if loops else None for loops in axes]
-        usual = _USUAL_FORMATS[tensor]
+        usual = self._usual[tensor]
         rank = {axis: n for axis, n in zip(usual[0], ranks, strict=True) if n is not None}
         order = sorted(rank, key=lambda axis: -rank[axis])
         unusual = "".join([*(axis for axis in usual[0] if axis not in rank), *order])
@@ -178,8 +186,8 @@ class _Reading:
         return [expr.position_among(n, self._terms.extents) for n in self._plain_axes(tensor)]
 
     def _input(self, tensor: str) -> Input:
-        """Two further loops, over the tensor's own rows and columns, replace the windows'."""
-        extents, sides = self._terms.extents, self.operation.shape_of(tensor)[-2:]
+        """Further loops, over the tensor's own rows and columns, replace the windows'."""
+        extents, sides = self._terms.extents, self.operation.shape_of(tensor)[-len(self._fits) :]
         spatial = expr.axes_of(sides, first=len(extents))
         factor, replaced = self._factors[tensor], {n for w in self._roles.windows for n in w}
         moved = {}

@@ -16,7 +16,7 @@ def find_matmul(terms: Terms) -> Match | None:
     a, b = sorted(terms.factors, key=lambda factor: min(factor.axes & kept))
     if a.axes & b.axes != reduced or a.axes | b.axes != kept | reduced:
         return None
-    if _repeats_elements(terms, a) or _repeats_elements(terms, b):
+    if repeats_elements(terms, a) or repeats_elements(terms, b):
         return None
     # In the order of memory, loops are the most likely to walk it as one.
     larger = max(a, b, key=lambda factor: kernel.volume(factor.axes))
@@ -31,19 +31,19 @@ def find_matmul(terms: Terms) -> Match | None:
         terms.fold,
         (i, j),
         (
-            ("Trans_a", _transposition(terms, a, rows[-1], depth[-1])),
-            ("Trans_b", _transposition(terms, b, depth[-1], columns[-1])),
+            ("Trans_a", transposition(terms, a, rows[-1], depth[-1])),
+            ("Trans_b", transposition(terms, b, depth[-1], columns[-1])),
         ),
     )
 
 
-def _repeats_elements(terms: Terms, factor: Factor) -> bool:
+def repeats_elements(terms: Terms, factor: Factor) -> bool:
     """Windows that overlap would make a matrix that is many times the size of its source."""
     sizes = (terms.kernel.operands[load.operand].size or 0 for load in factor.loads)
     return terms.kernel.volume(factor.axes) > 2 * max(sizes)
 
 
-def _transposition(terms: Terms, factor: Factor, outer: int, inner: int) -> str:
+def transposition(terms: Terms, factor: Factor, outer: int, inner: int) -> str:
     load = factor.loads[0]
     first, second = (terms.rank_in(load, load.offset.stride(n) or 0) for n in (outer, inner))
     return "T" if first < second else "N"

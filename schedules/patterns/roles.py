@@ -17,7 +17,7 @@ class Roles(NamedTuple):
     group: Loops
     channel: Loops
     filter: Loops
-    windows: tuple[Loops, Loops]
+    windows: tuple[Loops, ...]
 
 
 def _one_or_none(loops: Sequence[int]) -> list[Loops]:
@@ -30,6 +30,18 @@ def _spread(loops: Sequence[int], slots: int) -> Iterator[list[Loops]]:
         yield [(loops[taken.index(n)],) if n in taken else () for n in range(slots)]
 
 
+def _cut(loops: Loops, pieces: int) -> Iterator[list[Loops]]:
+    """Each way to cut the loops into pieces of at most two."""
+    for lengths in itertools.product(range(3), repeat=pieces):
+        if sum(lengths) == len(loops):
+            ends = itertools.accumulate(lengths, initial=0)
+            yield [loops[start:stop] for start, stop in itertools.pairwise(ends)]
+
+
+def _paired(places: Sequence[Loops], taps: Sequence[Loops]) -> tuple[Loops, ...]:
+    return tuple(a + b for a, b in zip(places, taps, strict=True))
+
+
 def _by_tensors(terms: Terms, factors: Mapping[str, Factor]) -> dict[str, list[int]]:
     """The loops by the tensors that they move in: "xy" has those of x and y but not w."""
     axes = {t: factors[t].axes if t in factors else set(terms.kernel.kept) for t in "xyw"}
@@ -39,7 +51,7 @@ def _by_tensors(terms: Terms, factors: Mapping[str, Factor]) -> dict[str, list[i
     return found
 
 
-def roles_reading_x(terms: Terms, factors: Mapping[str, Factor]) -> Iterator[Roles]:
+def roles_reading_x(terms: Terms, factors: Mapping[str, Factor], sides: int) -> Iterator[Roles]:
     """A window is a loop of places and one of taps."""
     loops, load = _by_tensors(terms, factors), factors["x"].loads[0]
     if len(loops) > 4 or len(loops["xyw"]) > 1 or len(loops["yw"]) > 1:
@@ -48,13 +60,14 @@ def roles_reading_x(terms: Terms, factors: Mapping[str, Factor]) -> Iterator[Rol
         sorted(loops[kind], key=lambda n: -terms.rank_in(load, load.offset.stride(n) or 0))
         for kind in ("xy", "xw")
     )
-    for (batch, row, column), channel in itertools.product(_spread(outer, 3), _one_or_none(inner)):
-        for down, across in _spread([n for n in inner if n not in channel], 2):
-            windows = (row + down, column + across)
+    guesses = itertools.product(_spread(outer, 1 + sides), _one_or_none(inner))
+    for (batch, *places), channel in guesses:
+        for taps in _spread([n for n in inner if n not in channel], sides):
+            windows = _paired(places, taps)
             yield Roles(batch, tuple(loops["xyw"]), channel, tuple(loops["yw"]), windows)
 
 
-def roles_writing_x(terms: Terms, factors: Mapping[str, Factor]) -> Iterator[Roles]:
+def roles_writing_x(terms: Terms, factors: Mapping[str, Factor], sides: int) -> Iterator[Roles]:
     """A window is a loop of pixels, or their quotient and remainder by the stride, and its taps."""
     loops, kernel = _by_tensors(terms, factors), terms.kernel
     for batch, group, channel, summed in itertools.product(
@@ -65,7 +78,5 @@ def roles_writing_x(terms: Terms, factors: Mapping[str, Factor]) -> Iterator[Rol
     ):
         pixels = tuple(n for n in kernel.kept if n not in batch + group + channel)
         taps = [n for n in kernel.reduced if n not in summed]
-        for cut in range(max(len(pixels) - 2, 0), min(len(pixels), 2) + 1):
-            for down, across in _spread(taps, 2):
-                windows = (pixels[:cut] + down, pixels[cut:] + across)
-                yield Roles(batch, group, channel, summed, windows)
+        for pieces, spread in itertools.product(_cut(pixels, sides), _spread(taps, sides)):
+            yield Roles(batch, group, channel, summed, _paired(pieces, spread))

@@ -21,7 +21,7 @@ from jtvm.schedules.patterns.operations import Window
 Numbers = NDArray[np.int64]
 
 # These bound the time that a wrong guess takes, such as that of two loops over channels.
-_MOST_POINTS = 1 << 20
+MOST_POINTS = 1 << 20
 _MOST_TAPS = 127
 
 
@@ -70,13 +70,14 @@ def fit_window(
     reduced: Sequence[int],
     offsets: Mapping[str, Sequence[Expr]],
     mask: Sequence[Expr],
+    most_points: int,
 ) -> Fit | None:
     """`offsets` are those of the loads of two of x, y and w. The third is the result.
 
     No condition, and no term of an offset, may tie these loops to others.
     """
     sizes = sorted(extents[n] for n in (*kept, *reduced))
-    if math.prod(sizes) > _MOST_POINTS or math.prod(sizes[:-1]) > _MOST_TAPS:
+    if math.prod(sizes) > most_points or math.prod(sizes[:-1]) > _MOST_TAPS:
         return None
     points = _Points(extents, [*kept, *reduced], mask)
     if not points.count:
@@ -90,7 +91,7 @@ def fit_window(
     position = expr.position_among(kept, extents)
     index = position - int(points.values(position).min())
     indices[result] = points.values(index)
-    window = _window_through(indices["x"], indices["y"], indices["w"])
+    window = _window_through(indices["x"], indices["y"], indices["w"], most_points)
     if window is None:
         return None
     # The library itself clears the few pixels behind the last window.
@@ -112,14 +113,16 @@ def _index_of(offsets: list[Numbers]) -> tuple[Numbers, list[Line]] | None:
     return (index, lines) if is_linear else None
 
 
-def _window_through(pixel: Numbers, place: Numbers, tap: Numbers) -> Window | None:
+def _window_through(
+    pixel: Numbers, place: Numbers, tap: Numbers, most_points: int
+) -> Window | None:
     """The window whose meetings of a place and a tap are exactly these, each of them once."""
     centred = np.stack([place - place.mean(), tap - tap.mean()], axis=1)
     slopes = np.linalg.lstsq(centred, pixel - pixel.mean(), rcond=None)[0]
     stride, dilation = (max(round(float(slope)), 1) for slope in slopes)
     before = place * stride + tap * dilation - pixel
     pixels, places, taps = (int(index.max()) + 1 for index in (pixel, place, tap))
-    if np.ptp(before) or before[0] < 0 or places * taps > 4 * _MOST_POINTS:
+    if np.ptp(before) or before[0] < 0 or places * taps > 4 * most_points:
         return None
     met = np.add.outer(np.arange(places) * stride, np.arange(taps) * dilation) - before[0]
     expected = np.flatnonzero((met >= 0) & (met < pixels))
