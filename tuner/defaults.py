@@ -12,6 +12,7 @@ from jtvm.schedules.cpu.relay import RELAY
 from jtvm.schedules.cpu.templates import templates_for, wants_loop_nest
 from jtvm.schedules.cpu.winograd.blocking import WINOGRAD, WINOGRAD_KNOB
 from jtvm.schedules.cuda.target import CudaTarget
+from jtvm.schedules.patterns.calls import call_of
 from jtvm.schedules.template import Config, CpuTarget, Template
 from jtvm.settings import flags
 from jtvm.tuner.uses import Choice, Use
@@ -19,7 +20,7 @@ from jtvm.tuner.uses import Choice, Use
 DEFAULT_ORIGIN = "the template's default"
 # Options that are no template's knobs: relay, and insist on it under `enable_tuner=0`.
 RELAY_KNOB = "relay0"
-_DIRECT_CALL = "mkl_ops"
+DIRECT_CALL = "mkl_ops"
 # Knobs that choose a template. The others' configs leave them out, which means 0.
 _SELECTORS = {RELAY_KNOB: RELAY, WINOGRAD_KNOB: WINOGRAD}
 _TILE_KNOBS = frozenset(
@@ -41,7 +42,7 @@ def cpu_target_for(use: Use) -> CpuTarget:
 def _is_relayed(use: Use, options: Config, plain: bool) -> bool:
     asked = options.get(RELAY_KNOB)
     # A library has threads of its own, which a sweep's threads would fight with.
-    if asked == 0 or use.turns or (plain and not options.get(_DIRECT_CALL)):
+    if asked == 0 or use.turns or (plain and not options.get(DIRECT_CALL)):
         return False
     if asked is None and (not flags.use_mkl or wants_loop_nest(options)):
         return False
@@ -54,7 +55,7 @@ def _is_relayed(use: Use, options: Config, plain: bool) -> bool:
         )
     refusal = relay.refusal(use.kernel)
     # A direct call checks its own arguments, and its options may have reached a later kernel.
-    if refusal and asked and not options.get(_DIRECT_CALL):
+    if refusal and asked and not options.get(DIRECT_CALL):
         raise ArgumentError(f"compile_options: {RELAY_KNOB}=1 is impossible here: {refusal}")
     if refusal and not relay.is_installed() and refusal not in _warned:
         _warned.add(refusal)
@@ -106,11 +107,13 @@ def default_for(use: Use, plain: bool = False) -> Choice:
 def fixed_knobs(use: Use, default: Choice) -> dict[str, int]:
     """The user's options that bear on this kernel. No search or record may change them."""
     config = dict(default.schedule.config)
-    return {
-        knob: value
-        for knob, value in use.options
-        if knob in config or (knob in _SELECTORS and _SELECTORS[knob].takes(use.kernel))
-    }
+    return {knob: value for knob, value in use.options if knob in config or _selects_for(use, knob)}
+
+
+def _selects_for(use: Use, knob: str) -> bool:
+    if use.gpu:
+        return knob == RELAY_KNOB and call_of(use.kernel) is not None
+    return knob in _SELECTORS and _SELECTORS[knob].takes(use.kernel)
 
 
 def alternative(use: Use, default: Choice, knobs: Config, origin: str) -> Choice | None:

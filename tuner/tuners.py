@@ -14,6 +14,7 @@ from jtvm.ir.kernel import Load
 from jtvm.log import log
 from jtvm.schedules.cpu.templates import LOOP_NEST
 from jtvm.schedules.patterns import convolution_of, matmul_of
+from jtvm.schedules.patterns.calls import call_of
 from jtvm.settings import flags
 from jtvm.tuner.uses import Use
 
@@ -81,15 +82,24 @@ def _reduce(use: Use) -> tuple[int, Candidates]:
 
 
 def _relays(use: Use) -> Candidates:
+    if use.gpu:
+        # A program with no GPU does not pay for the import.
+        from jtvm.backends.cuda.relay import refusal
+
+        return {"relay0": [0] if refusal(use.kernel, use.gpu) else [1, 0]}
     return {"relay0": [0] if relay.refusal(use.kernel) else [1, 0]}
 
 
 def _matmul(use: Use) -> tuple[int, Candidates]:
-    return (_SURE, _relays(use)) if matmul_of(use.kernel) else _NOTHING
+    call = call_of(use.kernel) if use.gpu else None
+    found = call.products if call else matmul_of(use.kernel)
+    return (_SURE, _relays(use)) if found else _NOTHING
 
 
 def _conv(use: Use) -> tuple[int, Candidates]:
-    return (_SURE, _relays(use)) if convolution_of(use.kernel) else _NOTHING
+    call = call_of(use.kernel) if use.gpu else None
+    found = call.convolution if call else convolution_of(use.kernel)
+    return (_SURE, _relays(use)) if found else _NOTHING
 
 
 _TUNERS: dict[str, Callable[[Use], tuple[int, Candidates]]] = {

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import threading
 from collections.abc import Callable
 from ctypes import c_float, c_int, c_size_t, c_void_p
@@ -175,14 +174,20 @@ def check_usable(index: int) -> None:
         )
 
 
-_opened = functools.cache(Gpu)
+_opened: dict[int, Gpu] = {}
 _opening = threading.Lock()
 
 
 def gpu_at(index: int) -> Gpu:
     check_usable(index)
     with _opening:
-        return _opened(index)
+        if index not in _opened:
+            _opened[index] = Gpu(index)
+        return _opened[index]
+
+
+def opened_gpus() -> list[Gpu]:
+    return list(_opened.values())
 
 
 def present_targets() -> list[CudaTarget]:

@@ -10,7 +10,9 @@ from jtvm.backends.binary import Binary
 from jtvm.backends.cuda import nvrtc
 from jtvm.backends.cuda.gpu import Gpu
 from jtvm.backends.cuda.loader import GpuKernel
+from jtvm.backends.cuda.relay import routine_for
 from jtvm.errors import CompileError
+from jtvm.schedules.cuda.relay import CUDA_RELAY
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.template import Schedule
 
@@ -38,7 +40,9 @@ def build(schedule: Schedule, target: CudaTarget) -> Binary:
 
 def load(schedule: Schedule, binary: Binary, gpu: Gpu) -> GpuKernel:
     """The schedule's code, ready to be launched. The process's cache does not keep it."""
-    return GpuKernel(gpu, binary)
+    is_relayed = schedule.template == CUDA_RELAY
+    routine = routine_for(schedule, gpu, binary.workspace_bytes) if is_relayed else None
+    return GpuKernel(gpu, binary, routine)
 
 
 def load_kernels(schedules: Sequence[Schedule], gpu: Gpu) -> list[GpuKernel]:
