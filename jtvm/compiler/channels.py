@@ -24,7 +24,25 @@ class Digit(NamedTuple):
     new: int
 
 
-def channel_loop(nest: Nest, has_batch: bool) -> int | None:
+class Channels(NamedTuple):
+    """The digit of a buffer that is to go innermost."""
+
+    buffer: int
+    extent: int
+    stride: int
+
+
+def under_windows(nest: Nest, has_batch: bool) -> list[Channels]:
+    """Those of each operand, if the nest is a reduction over overlapping windows."""
+    loop = _channel_loop(nest, has_batch)
+    if loop is None:
+        return []
+    return [
+        Channels(x.operand, nest.extents[loop], x.offset.stride(loop) or 0) for x in nest.loads()
+    ]
+
+
+def _channel_loop(nest: Nest, has_batch: bool) -> int | None:
     """For a reduction over overlapping windows, the loop that its vectors would run along."""
     for load in nest.loads():
         if pairs := overlaps(load.offset, nest.extents, nest.reduced):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from jtvm.compiler.merging import merged
 from jtvm.compiler.nest import Nest
 from jtvm.compiler.plan import Options
+from jtvm.compiler.policy import Policy
 
 # How many of the groups that read the same buffer a stage tries to join.
 _SIBLINGS_TRIED = 4
@@ -47,7 +48,8 @@ class Group:
 class Fusion:
     """Takes stages in order. Each joins a group that it reads from or beside, or starts one."""
 
-    def __init__(self, joins: bool) -> None:
+    def __init__(self, joins: bool, policy: Policy) -> None:
+        self._policy = policy
         self._joins = joins
         self.groups: list[Group] = []
         self.writer: dict[int, Group] = {}
@@ -88,7 +90,7 @@ class Fusion:
         for group in candidates:
             if group in closed or any(producer.descends_from(group) for producer in producers):
                 continue
-            if nest := merged(group.nest, stage):
+            if nest := merged(group.nest, stage, self._policy):
                 group.nest = nest
                 return group
         return None

@@ -7,7 +7,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from jtvm.compiler import views
-from jtvm.compiler.simplify import UNWRITTEN
+from jtvm.compiler.rounding import is_widening
+from jtvm.compiler.simplify import UNWRITTEN, Graph
 from jtvm.compiler.views import typical_size
 from jtvm.graph.along import AlongAxis
 from jtvm.graph.elementwise import Elementwise
@@ -25,6 +26,8 @@ _MOST_SPREAD = 12
 _RECOMPUTED_IN_CACHE = 8
 _RECOMPUTED_IN_MEMORY = 28
 _CACHE_BYTES = 8 << 20
+# What a GPU computes while it writes a byte and reads it again.
+_RECOMPUTED_PER_BYTE = 20
 _FEWEST_TO_CONDENSE = 1 << 16
 
 
@@ -49,18 +52,20 @@ def count_readers(nodes: list[Node]) -> Counter[Node]:
     return Counter(source for node in nodes for source in set(node.inputs))
 
 
-def choose_stages(nodes: list[Node], pinned: Collection[Node], inlines: bool) -> list[Node]:
+def choose_stages(nodes: list[Node], graph: Graph, inlines: bool) -> list[Node]:
     """The nodes that get a stage. Fusion may still keep a result in registers.
 
     Unless it `inlines`, so does each elementwise result that is no larger than what it reads.
     """
-    readers, repeats = _usage(nodes, pinned)
+    pinned, saves_traffic = graph.pinned | graph.rounded_sums, graph.policy.saves_traffic
+    free = {node for node in nodes if saves_traffic and is_widening(node)}
+    readers, repeats = _usage(nodes, pinned, free)
     inlined: dict[Node, _Inlined] = {}
     stages = []
     # For a stage that is a function of one stored node of its size: that node, or its origin.
     origins: dict[Node, Node] = {}
     for node in nodes:
-        for source in _worth_condensing(node, inlined, origins):
+        for source in [] if saves_traffic else _worth_condensing(node, inlined, origins):
             if readers[source] == 1 and repeats[source] == 1:
                 stages.append(source)
                 inlined[source] = _stored(source)
@@ -69,7 +74,10 @@ def choose_stages(nodes: list[Node], pinned: Collection[Node], inlines: bool) ->
             node in pinned
             or node.op is UNWRITTEN
             or isinstance(node.op, Reduce | Scatter | AlongAxis)
-            or _is_worth_storing(node, summary, readers[node], repeats[node])
+            or (
+                node not in free
+                and _is_worth_storing(node, summary, readers[node], repeats[node], saves_traffic)
+            )
             or (not inlines and _is_plain_result(node, summary))
         )
         if is_stage:
@@ -111,12 +119,17 @@ def _worth_condensing(
     ]
 
 
-def _usage(nodes: list[Node], pinned: Collection[Node]) -> tuple[Counter[Node], dict[Node, float]]:
-    """For each node, through views: its readers, and how often one of them reads an element."""
+def _usage(
+    nodes: list[Node], pinned: Collection[Node], free: Collection[Node]
+) -> tuple[Counter[Node], dict[Node, float]]:
+    """For each node, through views and `free` nodes: its readers, and how often one of them reads
+    an element.
+    """
     readers: Counter[Node] = Counter()
     repeats = dict.fromkeys(nodes, 1.0)
     for node in reversed(nodes):
-        looks_through = isinstance(node.op, Reindex | Reshape) and node not in pinned
+        is_view = isinstance(node.op, Reindex | Reshape) or node in free
+        looks_through = is_view and node not in pinned
         for position, source in enumerate(dict.fromkeys(node.inputs)):
             times = repeats[node] if looks_through else 1.0
             if isinstance(node.op, Reindex) and position == 0:
@@ -157,7 +170,9 @@ def _is_plain_result(node: Node, summary: _Inlined) -> bool:
     return isinstance(node.op, Elementwise) and typical_size(node) <= summary.footprint
 
 
-def _is_worth_storing(node: Node, summary: _Inlined, readers: int, repeats: float) -> bool:
+def _is_worth_storing(
+    node: Node, summary: _Inlined, readers: int, repeats: float, saves_traffic: bool
+) -> bool:
     size = typical_size(node)
     # A product of broadcasts can be far larger than everything that it is computed from.
     is_inflated = summary.footprint * 2 <= size
@@ -179,5 +194,8 @@ def _is_worth_storing(node: Node, summary: _Inlined, readers: int, repeats: floa
         return False
     nbytes = size * ITEMSIZE[node.dtype]
     read_bytes = sum(count * ITEMSIZE[source.dtype] for source, count in summary.reads)
+    if saves_traffic:
+        extra_bytes = (readers - 1) * read_bytes - readers * nbytes
+        return extra_bytes > 0 or summary.cost > _RECOMPUTED_PER_BYTE * ITEMSIZE[node.dtype]
     affordable = _RECOMPUTED_IN_MEMORY if nbytes > _CACHE_BYTES else _RECOMPUTED_IN_CACHE
     return summary.cost > affordable or read_bytes > 1.5 * max(nbytes, 4 * size)

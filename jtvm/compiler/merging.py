@@ -10,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jtvm.compiler.nest import Nest, Refinement
+from jtvm.compiler.policy import Policy
 from jtvm.ir import expr
-from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.dtypes import HALVES, ITEMSIZE
 from jtvm.ir.expr import TRUE, Expr
-from jtvm.ir.kernel import Load, Renaming, Store
+from jtvm.ir.kernel import Apply, Load, Renaming, Store
 from jtvm.ir.sizes import surely_at_most, typical
 
 _MOST_VALUES = 200
@@ -22,13 +23,17 @@ _MOST_BUFFERS = 24
 _LONGEST_ROW_BYTES = 256 << 10
 _FEWEST_ROWS = 8
 _LONGEST_COLUMN = 256
+# What a block of a GPU's threads keeps at hand from one pass to the next.
+_LONGEST_HELD_ROW = 4096
 
 
-def merged(nest: Nest, stage: Nest) -> Nest | None:
+def merged(nest: Nest, stage: Nest, policy: Policy) -> Nest | None:
     """A new nest that does the work of both, if there is a good one."""
     if stage.contraction or any(store.combine for store in (*nest.stores, *stage.stores)):
         return None
     if nest.is_along_row or stage.is_along_row:
+        return None
+    if stage.is_call or (nest.is_call and not _only_rounds(stage, nest)):
         return None
     if len(nest.values) + len(stage.values) > _MOST_VALUES:
         return None
@@ -45,7 +50,26 @@ def merged(nest: Nest, stage: Nest) -> Nest | None:
         return None
     if not _adopt_loops(result, stage, axes) or not _append(result, stage, axes):
         return None
+    if policy.fuses_all_passes:
+        return None if _computes_again(result, nest, stage) else result
     return result if _passes_are_cheap(result) else None
+
+
+def _computes_again(result: Nest, nest: Nest, stage: Nest) -> bool:
+    """Whether a pass over rows that no cache holds would compute what an earlier one stores."""
+    if result.estimate(result.reduced) <= _LONGEST_HELD_ROW or result.passes() == 1:
+        return False
+    stored = {s.operand for s in nest.stores if nest.reduced & s.offset.axes}
+    is_later = result.passes() > nest.passes()
+    return is_later and any(load.operand in stored for load in stage.loads())
+
+
+def _only_rounds(stage: Nest, call: Nest) -> bool:
+    """Any other epilogue takes a launch anyway, and is better left to fuse with what follows."""
+    match stage.values, call.stores:
+        case [Load(operand=read), Apply(dtype, "cast")], [Store(operand=written)]:
+            return read == written and dtype in HALVES
+    return False
 
 
 def _digits(offset: Expr, extents: Sequence[int]) -> dict[int, int] | None:

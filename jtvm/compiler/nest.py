@@ -32,6 +32,8 @@ class Nest:
         self.values: list[Value] = []
         self.stores: list[Store] = []
         self.contraction: Contraction | None = None
+        # Whether a library is expected to compute its sum.
+        self.is_call = False
         self._numbers: dict[Value, int] = {}
 
     def add(self, value: Value) -> int:
@@ -85,7 +87,7 @@ class Nest:
         renaming = Renaming(numbers, loops.apply)
         for value in self.values:
             numbers.append(nest.add(renaming.value(value)))
-        nest.stores = list(map(renaming.store, self.stores))
+        nest.stores, nest.is_call = list(map(renaming.store, self.stores)), self.is_call
         if old := self.contraction:
             fold, rows, columns = (numbers[n] for n in (old.fold, old.rows, old.columns))
             nest.contraction = Contraction(fold, rows, columns, max(loops.axes[old.axis].axes))

@@ -82,8 +82,8 @@ def steady_layouts(request: Request, plan: Plan) -> list[Layout | None]:
 
 
 def _fuse(nodes: list[Node], translation: Translation, stages: Stages, passes: Passes) -> Fusion:
-    staged = set(choose_stages(nodes, translation.graph.pinned, passes.materialise))
-    fusion = Fusion(passes.fusion)
+    staged = set(choose_stages(nodes, translation.graph, passes.materialise))
+    fusion = Fusion(passes.fusion, translation.graph.policy)
     options: dict[Node, Options] = {}
     places: dict[Node, set[int]] = {}
     for node in nodes:

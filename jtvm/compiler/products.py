@@ -84,7 +84,9 @@ def contracted(graph: Graph, x: Node, axes: tuple[int, ...]) -> Node | None:
         inner.axes and typical_size(x) <= typical_size(a) + typical_size(b)
     ):
         return None
-    factors = tuple(_unguarded(graph, factor) for factor in product.inputs)
+    factors = product.inputs
+    if not graph.policy.calls_libraries:
+        factors = tuple(_unguarded(graph, factor) for factor in factors)
     total = graph.fold("add", graph.elementwise(MULTIPLY, factors, x.dtype), whole.axes)
     return graph.reshape(total, without(x.shape, axes))
 

@@ -10,9 +10,10 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from jtvm.compiler import products, views
+from jtvm.compiler import products, rounding, views
 from jtvm.compiler.inversion import Inverse, invert
 from jtvm.compiler.passes import Passes
+from jtvm.compiler.policy import Policy
 from jtvm.compiler.products import MULTIPLY
 from jtvm.compiler.views import plain_view, size_of, typical_size
 from jtvm.graph import elementwise as ew
@@ -49,13 +50,16 @@ def is_literal(node: Node, value: Number) -> bool:
 class Graph:
     """Makes nodes, in an order in which they can be computed. It must run under `no_grad`."""
 
-    def __init__(self, passes: Passes) -> None:
+    def __init__(self, passes: Passes, policy: Policy) -> None:
         self._passes = passes
+        self.policy = policy
         self._nodes: dict[Hashable, Node] = {}
         # Nodes that are stored whatever reads them, so that no rule looks through them.
         self.pinned: set[Node] = set()
         # The zero-padded copies that contractions read, each with the axes that windows slide on.
         self.padded: dict[Node, tuple[int, ...]] = {}
+        # The casts that a library's call ends with.
+        self.rounded_sums: set[Node] = set()
         # Nodes that are zero but for a small slice, each with that slice and its place.
         self.slices: dict[Node, tuple[Node, IndexMap]] = {}
 
@@ -93,6 +97,13 @@ class Graph:
                     return other
         if op.name == "copy":
             return inputs[0]
+        is_rounding = op.name == "cast" and dtype in HALVES and self.policy.calls_libraries
+        if (
+            is_rounding
+            and self._passes.products
+            and (x := rounding.rounded(self, inputs[0], dtype))
+        ):
+            return x
         varying = [source for source in inputs if not self._is_constant(source)]
         if len(varying) == 1 and (view := self._repeating_view(varying[0])):
             (small,) = varying[0].inputs

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 
 from jtvm.compiler import channels, layouts
 from jtvm.compiler.along import nest_along
 from jtvm.compiler.contractions import find_contraction
+from jtvm.compiler.library_calls import LibraryCall, along, library_call
 from jtvm.compiler.lowering import Lowering, cached_offset
 from jtvm.compiler.nest import Nest, Refinement
 from jtvm.compiler.plan import BufferSpec, Request
@@ -34,6 +35,8 @@ class Stages:
         self._readers = readers
         self._vector_bytes = request.vector_bytes
         self._passes = request.passes
+        self._gpu = request.gpu
+        self._generates = not translation.graph.policy.calls_libraries
         # The constant leaves that no nest has read yet.
         self._movable = set(request.constants if request.passes.layouts else ())
         self._constants: dict[str, int] = {}
@@ -90,22 +93,28 @@ class Stages:
         nest = nest if loops.is_identity else nest.refined(loops)
         value = nest.stores[0].value
 
+        call = None
         if self._passes.contractions:
+            call = library_call(nest, self.specs, self._gpu) if self._gpu else None
+            nest.is_call = call is not None
             nest.contraction = find_contraction(nest, value, self._vector_bytes, self._movable)
-            if packed := layouts.packed(nest, self._movable, self.specs):
+            if self._generates and (packed := layouts.packed(nest, self._movable, self.specs)):
                 operand, layout = packed
                 self._movable.remove(operand)
                 self.specs[operand] = dataclasses.replace(self.specs[operand], layout=layout)
                 yield from self._dense(node, owner, copies)
                 return
-        if copies is None and self._passes.layouts and nest.reduced and not nest.contraction:
-            copies = yield from self._channels_last(nest, has_batch=source.shape[0] > 1)
+        if copies is None and self._passes.layouts and nest.reduced:
+            copies = yield from self._channels_last(self._misplaced(nest, call, source))
             if copies:
                 yield from self._dense(node, owner, copies)
                 return
         self._movable -= {load.operand for load in nest.loads()}
         padded: Mapping[Node, tuple[int, ...]] = self._translation.graph.padded
-        if nest.contraction:
+        if call and self._passes.layouts:
+            order = call.result_order()
+            nest.contraction = nest.contraction and along(nest, nest.contraction, order[-1])
+        elif nest.contraction:
             order = layouts.contraction_order(nest)
         elif not self._passes.layouts or self._is_transposed_leaf(node, nest):
             order = nest.kept
@@ -122,7 +131,7 @@ class Stages:
 
     def _rereads_columns(self, node: Node, nest: Nest) -> bool:
         """Equal views are one node, so its readers are the products that have it as a factor."""
-        if not (nest.contraction and self._passes.layouts):
+        if not (nest.contraction and self._passes.layouts and self._generates):
             return False
         columns = nest.values[nest.contraction.columns]
         return isinstance(columns, Load) and any(
@@ -140,16 +149,22 @@ class Stages:
         is_whole = mapping.valid == TRUE and size_of(source) == size_of(node)
         return source.op is None and not extras and is_whole
 
-    def _channels_last(self, nest: Nest, has_batch: bool) -> Generator[Nest, None, dict[int, int]]:
+    def _misplaced(
+        self, nest: Nest, call: LibraryCall | None, source: Node
+    ) -> Iterable[channels.Channels]:
+        if call:
+            return call.misplaced_channels()
+        is_direct = self._generates and not nest.contraction
+        return channels.under_windows(nest, has_batch=source.shape[0] > 1) if is_direct else ()
+
+    def _channels_last(
+        self, wanted: Iterable[channels.Channels]
+    ) -> Generator[Nest, None, dict[int, int]]:
         """Yields the copies that a nest over windows still lacks, and returns all that it reads."""
         copies: dict[int, int] = {}
-        channel = channels.channel_loop(nest, has_batch)
-        if channel is None:
-            return copies
-        for load in nest.loads():
-            buffer, spec = load.operand, self.specs[load.operand]
-            stride = load.offset.stride(channel) or 0
-            digits = channels.moved_innermost(spec, nest.extents[channel], stride)
+        for buffer, extent, stride in wanted:
+            spec = self.specs[buffer]
+            digits = channels.moved_innermost(spec, extent, stride)
             if digits is None or buffer in copies:
                 continue
             moved = dataclasses.replace(spec, layout=channels.layout_of(digits))

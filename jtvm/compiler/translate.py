@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from jtvm.compiler import views
 from jtvm.compiler.accumulation import long_sums, rewritten_sum
 from jtvm.compiler.plan import NodeArgument, Options, PlanConstant, Request
+from jtvm.compiler.policy import policy_for
 from jtvm.compiler.simplify import UNWRITTEN, Graph
 from jtvm.compiler.views import size_of
 from jtvm.graph.along import AlongAxis
@@ -96,7 +97,7 @@ class Translation:
     """`nodes` maps the user's nodes to the compiler's, and `outputs` the stored ones to owners."""
 
     def __init__(self, request: Request, demand: Demand) -> None:
-        self.graph = Graph(request.passes)
+        self.graph = Graph(request.passes, policy_for(request.gpu))
         self.arguments: list[NodeArgument | PlanConstant] = []
         self.leaves = [Node(None, (), leaf.shape, leaf.dtype) for leaf in request.leaves]
         self.nodes = dict(zip(request.leaves, self.leaves, strict=True))
