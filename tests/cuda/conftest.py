@@ -3,6 +3,7 @@ from typing import NamedTuple
 
 import pytest
 
+import jtvm as jt
 from jtvm.backends.cuda.driver import driver
 from jtvm.backends.cuda.libraries import MissingError
 from jtvm.backends.cuda.pool import GPU_ALIGNMENT, GpuPool
@@ -70,6 +71,13 @@ def guarded(gpu, monkeypatch):
     monkeypatch.setattr(GpuPool, "take", take)
     monkeypatch.setattr(GpuPool, "give_back", drop)
     return gpu
+
+
+@pytest.fixture
+def on_gpu(guarded):
+    """`guarded`, under `use_cuda=1`."""
+    with jt.flag_scope(use_cuda=1):
+        yield guarded
 
 
 @pytest.fixture
