@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from jtvm.ir.dtypes import ITEMSIZE
-from jtvm.ir.kernel import Kernel, Order, Prefix
-from jtvm.ir.sizes import largest
+import dataclasses
+
+from jtvm.ir import expr
+from jtvm.ir.dtypes import HALVES, ITEMSIZE
+from jtvm.ir.kernel import Fold, Kernel, Order, Prefix, Store
 
 
 def row_loop(kernel: Kernel) -> int:
@@ -22,15 +24,29 @@ def order_of(kernel: Kernel) -> Order:
     return kernel.along_row
 
 
-def sorted_type(kernel: Kernel) -> str:
-    return kernel.values[order_of(kernel).source].dtype
+def key_bits_of(kernel: Kernel) -> int:
+    """Unsigned keys are sorted in the place of the elements. A half has the key of a float32."""
+    dtype = kernel.values[order_of(kernel).source].dtype
+    return 32 if dtype in HALVES else 8 * ITEMSIZE[dtype]
 
 
 def key_type(kernel: Kernel) -> str:
-    """That of the unsigned integers which are sorted in the place of the elements."""
-    return "uint64" if ITEMSIZE[sorted_type(kernel)] == 8 else "uint32"
+    return f"uint{max(key_bits_of(kernel), 32)}"
 
 
-def place_type(kernel: Kernel) -> str:
-    """That of the positions in a row, while they travel with the keys."""
-    return "int32" if largest(kernel.volume(kernel.reduced)) < 2**31 else "int64"
+def part_totals(kernel: Kernel, count: int, length: int, operand: int) -> Kernel:
+    """For a scan, the reduction of each of the first `count` parts of `length` of each row.
+
+    It has a further, last loop over the parts, which is the outermost in `operand`.
+    """
+    prefix, row, part = prefix_of(kernel), row_loop(kernel), len(kernel.extents)
+    extents = [*(length if n == row else x.const for n, x in enumerate(kernel.extents)), count]
+    axes = list(expr.axes_of(extents))
+    axes[row] += axes[part] * length
+    terms = kernel.with_indices(lambda x: x.substitute(axes)).values[: prefix.source + 1]
+    return dataclasses.replace(
+        kernel,
+        extents=tuple(map(expr.const, extents)),
+        values=(*terms, Fold(kernel.operands[operand].dtype, prefix.combine, prefix.source)),
+        stores=(Store(operand, len(terms), expr.position_among([part, *kernel.kept], extents)),),
+    )

@@ -5,46 +5,60 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jtvm.ir.dtypes import FLOATS, ITEMSIZE, SIGNED
+from jtvm.ir.dtypes import FLOATS, SIGNED
 from jtvm.ir.kernel import Kernel
-from jtvm.schedules import scalar
-from jtvm.schedules.along import key_type, order_of, sorted_type
+from jtvm.schedules.along import key_bits_of, key_type, order_of
 from jtvm.schedules.numbers import like, number
-from jtvm.schedules.tir import Builder, PrimExpr, cast, dtype_of, load, tirx
+from jtvm.schedules.tir import Builder, Integer, PrimExpr, TirBuffer, cast, dtype_of, load, tirx
 
-_INFINITY_BITS = {
-    "float16": 0x7C00,
-    "bfloat16": 0x7F80,
-    "float32": 0x7F800000,
-    "float64": 0x7FF0000000000000,
-}
+# The bits of infinity, and of the NaN that stands for all.
+_SPECIAL_BITS = {"float32": (0x7F80 << 16, 0x7FC0 << 16), "float64": (0x7FF0 << 48, 0x7FF8 << 48)}
 
 
-def _pattern(bits: int, dtype: str) -> PrimExpr:
+class Items(NamedTuple):
+    """Keys, and the place in its row that each came from."""
+
+    keys: TirBuffer
+    places: TirBuffer
+
+    def at(self, index: Integer) -> tuple[PrimExpr, PrimExpr]:
+        return load(self.keys, index), load(self.places, index)
+
+    def put(self, builder: Builder, index: Integer, key: PrimExpr, place: PrimExpr) -> None:
+        builder.store(self.keys, index, key)
+        builder.store(self.places, index, place)
+
+
+def _pattern(builder: Builder, bits: int, dtype: str) -> PrimExpr:
     """TVM has no constants from 2**63 on, and fails where it folds a cast to one."""
     if bits < 2**63:
         return number(bits, dtype)
-    return tirx.reinterpret(dtype, number(bits - 2**64, "int64"))
+    signed = builder.local("int64")
+    builder.store(signed, 0, number(bits - 2**64, "int64"))
+    return cast(load(signed, 0), dtype)
+
+
+def last_key(builder: Builder, kernel: Kernel) -> PrimExpr:
+    return _pattern(builder, (1 << key_bits_of(kernel)) - 1, key_type(kernel))
 
 
 def key_of(builder: Builder, kernel: Kernel, element: PrimExpr) -> PrimExpr:
-    """An unsigned integer, with no more bits than the element, that rises in the wanted order."""
-    dtype, wide = sorted_type(kernel), key_type(kernel)
-    width, stored = 8 * ITEMSIZE[dtype], scalar.to_memory(element, dtype)
-    is_bits = scalar.memory_type(dtype) not in FLOATS
-    bits = cast(stored, f"uint{width}") if is_bits else tirx.reinterpret(f"uint{width}", stored)
-    key, sign = builder.let(cast(bits, wide)), _pattern(1 << width - 1, wide)
+    """An unsigned integer that rises in the wanted order."""
+    dtype, wide, width = dtype_of(element), key_type(kernel), key_bits_of(kernel)
+    top = 1 << width - 1
+    bits = tirx.reinterpret(wide, element) if dtype in FLOATS else cast(element, f"uint{width}")
+    key, sign = builder.let(cast(bits, wide)), _pattern(builder, top, wide)
     if dtype in SIGNED:
         key = tirx.BitwiseXor(key, sign)
     elif dtype in FLOATS:
-        # Both zeros land on `sign`, and every NaN just above infinity.
-        infinity = _INFINITY_BITS[dtype]
-        size = builder.let(tirx.BitwiseAnd(key, like((1 << width - 1) - 1, key)))
+        # Both zeros land on `sign`.
+        infinity, nan = _SPECIAL_BITS[dtype]
+        size = builder.let(tirx.BitwiseAnd(key, like(top - 1, key)))
         ordinary = tirx.Select(tirx.GE(key, sign), tirx.Sub(sign, size), tirx.BitwiseOr(sign, size))
-        nan = _pattern((1 << width - 1) + infinity + 1, wide)
-        key = tirx.Select(tirx.GT(size, like(infinity, key)), nan, ordinary)
+        is_nan = tirx.GT(size, like(infinity, key))
+        key = tirx.Select(is_nan, _pattern(builder, top + nan, wide), ordinary)
     if order_of(kernel).descending:
-        key = tirx.BitwiseXor(key, _pattern((1 << width) - 1, wide))
+        key = tirx.BitwiseXor(key, last_key(builder, kernel))
     return builder.let(key)
 
 

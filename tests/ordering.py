@@ -38,7 +38,7 @@ def stable_order(data, dim, descending):
 
 
 def _only_schedule(schedules, template):
-    (schedule,) = (x for x in schedules if x.template.name == template)
+    (schedule,) = (x for x in schedules if x.template.name.endswith(template))
     return schedule
 
 

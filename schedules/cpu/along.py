@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, Order, Prefix
 from jtvm.ir.sizes import typical
-from jtvm.schedules.along import key_type, prefix_of, row_loop, sorted_type
+from jtvm.schedules.along import key_bits_of, key_type, prefix_of, row_loop
 from jtvm.schedules.cpu.lanes import LANES, native_lanes, power_of_two_within
 from jtvm.schedules.cpu.product import ceil_div
 from jtvm.schedules.loops import estimated_volume
@@ -47,12 +46,12 @@ class Sorting(Template):
         rows, length = (estimated_volume(kernel, axes) for axes in (kernel.kept, kernel.reduced))
         wanted = power_of_two_within(2 * ceil_div(target.threads, rows) - 1)
         parts = min(wanted, _useful_parts(kernel, _SHORTEST_SORTED_PART)[-1])
-        itemsize = ITEMSIZE[sorted_type(kernel)]
-        has_wide_digits = itemsize >= 4 and length // parts in _WITH_WIDE_DIGITS
+        is_wide = key_bits_of(kernel) >= 32
+        has_wide_digits = is_wide and length // parts in _WITH_WIDE_DIGITS
         return {
             "parts": parts,
             "digit_bits": 11 if has_wide_digits else 8,
-            "compared": 128 if itemsize >= 4 else 32,
+            "compared": 128 if is_wide else 32,
         }
 
     def space(self, kernel: Kernel, target: CpuTarget) -> dict[str, Sequence[int]]:

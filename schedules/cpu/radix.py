@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from jtvm.schedules.numbers import like, number
 from jtvm.schedules.program import Frame
+from jtvm.schedules.sort_keys import Items
 from jtvm.schedules.tir import (
     Builder,
     Integer,
@@ -26,20 +26,6 @@ PADDING = 16
 
 # Takes an item's rank, its key and its place.
 Sink = Callable[[Integer, PrimExpr, PrimExpr], None]
-
-
-class Items(NamedTuple):
-    """Keys, and the place in its row that each came from."""
-
-    keys: TirBuffer
-    places: TirBuffer
-
-    def at(self, index: Integer) -> tuple[PrimExpr, PrimExpr]:
-        return load(self.keys, index), load(self.places, index)
-
-    def put(self, builder: Builder, index: Integer, key: PrimExpr, place: PrimExpr) -> None:
-        builder.store(self.keys, index, key)
-        builder.store(self.places, index, place)
 
 
 def sort_by_comparing(builder: Builder, items: Items, count: Integer, sink: Sink) -> None:

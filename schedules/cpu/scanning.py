@@ -5,12 +5,11 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
-from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS
-from jtvm.ir.kernel import Fold, Kernel, Load, Operand, Store
+from jtvm.ir.kernel import Fold, Kernel, Load, Operand
 from jtvm.ir.sizes import largest, smallest
 from jtvm.schedules import scalar
-from jtvm.schedules.along import prefix_of, row_loop
+from jtvm.schedules.along import part_totals, prefix_of, row_loop
 from jtvm.schedules.cpu.along import SCANNED_COLUMNS
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.rows import emit_whole
@@ -36,28 +35,16 @@ def _with_part_totals(kernel: Kernel, parts: int, program: Program) -> tuple[Ker
     """The reduction that stores the total of each part but the last, and the scan with a last
     value that loads one. Both have a further loop, over those parts.
     """
-    prefix, row, part = prefix_of(kernel), row_loop(kernel), len(kernel.extents)
-    extents = [*(extent.const for extent in kernel.extents), parts - 1]
-    wide = "float64" if prefix.dtype in FLOATS else prefix.dtype
+    dtype = prefix_of(kernel).dtype
+    wide = "float64" if dtype in FLOATS else dtype
     operand = program.temporary(wide, (parts - 1) * kernel.volume(kernel.kept))
-    offset = expr.position_among([part, *kernel.kept], extents)
-    scan = dataclasses.replace(
+    kernel = dataclasses.replace(kernel, operands=(*kernel.operands, Operand(wide)))
+    totals = part_totals(kernel, parts - 1, kernel.volume(kernel.reduced) // parts, operand)
+    return totals, dataclasses.replace(
         kernel,
-        extents=tuple(map(expr.const, extents)),
-        operands=(*kernel.operands, Operand(wide)),
-        values=(*kernel.values, Load(wide, operand, offset)),
+        extents=(*kernel.extents, totals.extents[-1]),
+        values=(*kernel.values, Load(wide, operand, totals.stores[0].offset)),
     )
-    extents[row] //= parts
-    axes = list(expr.axes_of(extents))
-    axes[row] += axes[part] * extents[row]
-    terms = scan.with_indices(lambda x: x.substitute(axes)).values[: prefix.source + 1]
-    totals = dataclasses.replace(
-        scan,
-        extents=tuple(map(expr.const, extents)),
-        values=(*terms, Fold(wide, prefix.combine, prefix.source)),
-        stores=(Store(operand, len(terms), offset),),
-    )
-    return totals, scan
 
 
 class _Scan:

@@ -6,15 +6,14 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 
-from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, Operand
 from jtvm.ir.sizes import largest, smallest
-from jtvm.schedules.along import key_type, order_of, place_type, row_loop, sorted_type
+from jtvm.schedules.along import key_bits_of, key_type, order_of, row_loop
 from jtvm.schedules.cpu.point import Point
-from jtvm.schedules.cpu.radix import PADDING, Items, Sink, sort_by_comparing, sort_by_digits
+from jtvm.schedules.cpu.radix import PADDING, Sink, sort_by_comparing, sort_by_digits
 from jtvm.schedules.loops import cost_per_point
 from jtvm.schedules.program import Frame, Program
-from jtvm.schedules.sort_keys import Merge, Runs, key_of
+from jtvm.schedules.sort_keys import Items, Merge, Runs, key_of
 from jtvm.schedules.template import Config, CpuTarget
 from jtvm.schedules.tir import Integer, PrimExpr, cast, int64, lesser, load, quotient, tirx
 
@@ -37,7 +36,7 @@ class _Sort:
         self.levels = self.parts.bit_length() - 1
         self.rows, self.length = kernel.volume(kernel.kept), kernel.volume(kernel.reduced)
         self.part_length = -(-self.length // self.parts)
-        self.types = key_type(kernel), place_type(kernel)
+        self.types = key_type(kernel), "int32" if largest(self.length) < 2**31 else "int64"
         # A merge looks one key past its runs.
         dtypes, size = self.types * min(self.levels, 2), self.rows * self.length + 1
         self.waiting = [program.temporary(dtype, size) for dtype in dtypes]
@@ -84,8 +83,8 @@ class _Sort:
 
     def sort_parts(self) -> None:
         kernel, compared = self.kernel, self.config["compared"]
-        source, itemsize = order_of(kernel).source, ITEMSIZE[sorted_type(kernel)]
-        with self._phase(cost_per_point(kernel) + _CYCLES_PER_KEY_BYTE * itemsize) as frame:
+        source, key_bits = order_of(kernel).source, key_bits_of(kernel)
+        with self._phase(cost_per_point(kernel) + _CYCLES_PER_KEY_BYTE * key_bits // 8) as frame:
             builder = frame.builder
             items, spare = (
                 Items(*(frame.scratch(dtype, self.part_length + PADDING) for dtype in self.types))
@@ -109,7 +108,7 @@ class _Sort:
                         sort_by_comparing(builder, items, count, sink)
                 if may_be_long:
                     with builder.when(not may_be_short or tirx.Not(is_short)):
-                        bits = 8 * itemsize, self.config["digit_bits"]
+                        bits = key_bits, self.config["digit_bits"]
                         sort_by_digits(frame, (items, spare), count, bits, sink)
 
     def merge(self, level: int) -> None:

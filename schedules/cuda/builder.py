@@ -7,6 +7,7 @@ import functools
 from collections.abc import Iterable, Iterator
 
 from jtvm.schedules import scalar
+from jtvm.schedules.cuda.target import WARP
 from jtvm.schedules.tir import (
     Builder,
     Integer,
@@ -31,6 +32,13 @@ def index_type(count: int) -> str:
 def all_hold(conditions: Iterable[Condition]) -> Condition:
     unsure = [condition for condition in conditions if condition is not True]
     return functools.reduce(tirx.And, unsure) if unsure else True
+
+
+def spaced(slot: PrimExpr) -> PrimExpr:
+    """With a gap after each warp's worth, threads that each take a few neighbours in shared memory
+    meet in no bank.
+    """
+    return slot + tirx.RShift(slot, tirx.IntImm("int32", WARP.bit_length() - 1))
 
 
 def address_of(buffer: TirBuffer, index: Integer) -> PrimExpr:

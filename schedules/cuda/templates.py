@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from jtvm.errors import CompileError
 from jtvm.ir.kernel import Kernel
+from jtvm.schedules.cuda.along import SCANNING, SORTING
 from jtvm.schedules.cuda.map_template import MAP
 from jtvm.schedules.cuda.reduction_template import REDUCTIONS
 from jtvm.schedules.cuda.target import CudaTarget
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from jtvm.schedules.cuda.program import Program
 
 # In the order in which they are offered a kernel.
-TEMPLATES: tuple[CudaTemplate, ...] = (MAP, REDUCTIONS)
+TEMPLATES: tuple[CudaTemplate, ...] = (SORTING, SCANNING, MAP, REDUCTIONS)
 
 
 def generating(kernel: Kernel) -> CudaTemplate:
