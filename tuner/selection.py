@@ -30,8 +30,17 @@ def known_schedules(uses: Sequence[Use], plain: bool) -> list[Choice]:
 
 def choose_schedules(uses: Sequence[Use], plain: bool) -> list[Choice]:
     """With `plain`, which is `enable_tuner=0`, nothing is looked up, searched or proposed."""
-    if plain:
-        return known_schedules(uses, plain)
+    choices = known_schedules(uses, plain) if plain else _tuned_schedules(uses)
+    if uses and uses[0].gpu:
+        # A program with no GPU does not pay for the import.
+        from jtvm.tuner.atomic_log import log_moved_atomic
+
+        for use, choice in zip(uses, choices, strict=True):
+            log_moved_atomic(use, choice.schedule)
+    return choices
+
+
+def _tuned_schedules(uses: Sequence[Use]) -> list[Choice]:
     subjects = list(map(Subject, dict.fromkeys(uses)))
     for subject in subjects:
         if _proposed.is_new(subject.use, subject.default.schedule) and is_verbose():

@@ -33,4 +33,7 @@ class Passes(NamedTuple):
 def passes_without(excluded: str) -> Passes:
     """`excluded` has names between commas, or `*` for all. Other names are those of no pass."""
     names = {name.strip() for name in excluded.split(",")}
+    # Jittor's name for it.
+    if "atomic" in names:
+        names.add("atomic_tuner")
     return Passes(*(names.isdisjoint({name, "*"}) for name in Passes._fields))

@@ -18,7 +18,9 @@ from jtvm.ir.kernel import (
     sources_of_all,
 )
 from jtvm.schedules import scalar
+from jtvm.schedules.cuda.atomics import combine_atomically
 from jtvm.schedules.cuda.builder import Array, Condition, address_of, all_hold
+from jtvm.schedules.cuda.collisions import ATOMIC
 from jtvm.schedules.cuda.program import Frame
 from jtvm.schedules.cuda.spreading import LANE, is_vector, needed_until
 from jtvm.schedules.indices import IndexLowering, narrowest_type
@@ -100,7 +102,10 @@ class Point:
 
 
 def write(frame: Frame, store: Store, offset: PrimExpr, value: PrimExpr) -> None:
-    """No other thread may touch the element."""
+    """Unless the store is atomic, no other thread may touch the element."""
+    if store.combine and store.combine.startswith(ATOMIC):
+        combine_atomically(frame, store.operand, offset, store.combine.removeprefix(ATOMIC), value)
+        return
     memory, share = frame.buffers[store.operand], frame.builder.let
     dtype = frame.kernel.operands[store.operand].dtype
     if store.combine not in (None, ASSIGN):

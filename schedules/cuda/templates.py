@@ -9,6 +9,7 @@ from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cuda.along import SCANNING, SORTING
 from jtvm.schedules.cuda.map_template import MAP
 from jtvm.schedules.cuda.reduction_template import REDUCTIONS
+from jtvm.schedules.cuda.scatter_template import SCATTER
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.template import CudaTemplate
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from jtvm.schedules.cuda.program import Program
 
 # In the order in which they are offered a kernel.
-TEMPLATES: tuple[CudaTemplate, ...] = (SORTING, SCANNING, MAP, REDUCTIONS)
+TEMPLATES: tuple[CudaTemplate, ...] = (SORTING, SCANNING, MAP, REDUCTIONS, SCATTER)
 
 
 def generating(kernel: Kernel) -> CudaTemplate:

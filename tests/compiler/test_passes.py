@@ -63,7 +63,7 @@ def test_a_pass_is_turned_off(name, case, measure, with_it, without):
 
 
 def test_an_unknown_name_does_nothing():
-    assert kernels(convolution, "atomic,fus") == kernels(convolution, "")
+    assert kernels(convolution, "inverse,fus") == kernels(convolution, "")
 
 
 @pytest.mark.parametrize(("excluded", "is_row_major"), [("", False), ("layouts", True)])

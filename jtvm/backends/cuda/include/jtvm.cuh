@@ -2,6 +2,7 @@
 #ifndef JTVM_CUH
 #define JTVM_CUH
 
+#include "atomics.cuh"
 #include "ptx.cuh"
 
 // The names that TVM's code generator uses.
