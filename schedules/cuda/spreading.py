@@ -10,10 +10,13 @@ from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Kernel, Load, Store, Value, sources_of
 from jtvm.schedules.cuda.target import VECTOR_BYTES
+from jtvm.schedules.loops import cost_per_point
 
 # The loop over the neighbouring elements that one thread takes at once.
 LANE = 0
 LANES = (1, 2, 4, 8)
+_MOST_INSTRUCTIONS = 1200
+_MOST_ELEMENTS = 96
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -29,7 +32,9 @@ def widest_lanes(kernel: Kernel) -> int:
     reach = {access: len(kernel.axes_of(access.offset)) for access in kernel.accesses()}
     large = (access for access, count in reach.items() if count == max(reach.values()))
     narrowest = min(ITEMSIZE[kernel.operands[access.operand].dtype] for access in large)
-    return min(VECTOR_BYTES // narrowest, LANES[-1])
+    # Each lane is one more copy of the code, with registers of its own.
+    most = min(VECTOR_BYTES // narrowest, _MOST_INSTRUCTIONS // cost_per_point(kernel))
+    return max(n for n in LANES if n <= max(min(most, _MOST_ELEMENTS // len(reach)), 1))
 
 
 def in_lanes(axis: int, count: int | None, lanes: int) -> Expr:
