@@ -10,6 +10,7 @@ import contextlib
 import ctypes
 import itertools
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,8 @@ from jtvm.settings import flags
 RUNS_BEFORE_CAPTURE = 2
 # One move may be the arena's, which another plan has made larger.
 _MOVES_ALLOWED = 1
-# After so many runs with no move, those before no longer count.
-_RUNS_TO_FORGIVE = 16
+# At this run, and at each doubling, calls that have since kept still start afresh.
+_FIRST_REVIEW = 8
 
 
 class Operation(NamedTuple):
@@ -70,21 +71,17 @@ class Graphs:
 
     def __init__(self, gpu: Gpu, operations: Sequence[Operation], words: NDArray[np.int64]) -> None:
         self._gpu, self._operations, self._words = gpu, operations, words
-        self._runs = self._last_move = 0
-        # For each library's call that may be captured, how often its addresses have changed.
-        self._moves = {n: 0 for n, operation in enumerate(operations) if operation.frozen}
-        self._left_out: set[int] = set()
-        self._captured: list[Callable[[], object]] | None = None
-        self._watch()
-
-    def _watch(self) -> None:
-        pairs = [(n, word) for n in self._moves for word in self._operations[n].frozen]
+        self._runs, self._review = 0, _FIRST_REVIEW
+        pairs = [(n, word) for n, operation in enumerate(operations) for word in operation.frozen]
         self._owners, self._watched = np.array(pairs, "intp").reshape(-1, 2).T
-        self._seen = self._words[self._watched]
+        self._seen = words[self._watched]
+        # For each operation, how often its addresses have changed, and at which run they last did.
+        self._moves, self._last_move = np.zeros((2, len(operations)), "int64")
+        self._captured: list[Callable[[], object]] | None = None
 
     def run(self) -> None:
         self._runs += 1
-        if self._moves:
+        if len(self._watched):
             self._note_moves()
         if not flags.cuda_graphs or self._runs <= RUNS_BEFORE_CAPTURE:
             for operation in self._operations:
@@ -96,25 +93,25 @@ class Graphs:
             queue()
 
     def _note_moves(self) -> None:
-        has_moved = self._words[self._watched] != self._seen
-        if not has_moved.any():
-            return
-        if self._runs - self._last_move > _RUNS_TO_FORGIVE:
-            self._moves = dict.fromkeys(self._moves, 0)
-        self._captured, self._last_move = None, self._runs
-        for n in set(self._owners[has_moved].tolist()):
-            self._moves[n] += 1
-            if self._moves[n] > _MOVES_ALLOWED:
-                del self._moves[n]
-                self._left_out.add(n)
-        self._watch()
+        now = self._words[self._watched]
+        moved, self._seen = self._owners[now != self._seen], now
+        if len(moved):
+            if self._moves[moved].min() <= _MOVES_ALLOWED:
+                self._captured = None
+            self._moves[moved] += 1
+            self._last_move[moved] = self._runs
+        if self._runs == self._review:
+            is_still = self._last_move <= self._runs * 3 // 4
+            if (self._moves[is_still] > _MOVES_ALLOWED).any():
+                self._captured = None
+            self._moves[is_still], self._review = 0, 2 * self._review
 
     def _capture(self) -> list[Callable[[], object]]:
         self._gpu.destroy_discarded()
         queues: list[Callable[[], object]] = []
-        numbers = range(len(self._operations))
-        for is_left_out, group in itertools.groupby(numbers, self._left_out.__contains__):
-            operations = [self._operations[n] for n in group]
+        pairs = zip(self._moves > _MOVES_ALLOWED, self._operations, strict=True)
+        for is_left_out, group in itertools.groupby(pairs, itemgetter(0)):
+            operations = [operation for _, operation in group]
             graph = None if is_left_out or len(operations) == 1 else self._graph_of(operations)
             queues += [graph] if graph else (operation.queue for operation in operations)
         if count := sum(isinstance(queue, _Graph) for queue in queues):
