@@ -1,4 +1,4 @@
-"""With this folder on its path, a process gets the stand-in once it has imported jtvm."""
+"""With this folder on its path, a process gets the stand-in while it imports jtvm."""
 
 import importlib.util
 import sys
@@ -7,7 +7,8 @@ from pathlib import Path
 
 class AfterImport:
     def find_spec(self, name, path, target=None):
-        if name != "jtvm":
+        # Early enough for `use_cuda=1` in the environment, which the import checks.
+        if name != "jtvm.runtime.sync":
             return None
         sys.meta_path.remove(self)
         spec = importlib.util.find_spec(name)
