@@ -12,59 +12,82 @@ from jtvm.init.fans import fan
 from jtvm.var import Var
 
 
-def constant(shape: Sequence[int], dtype: Any = "float32", value: float = 0.0) -> Var:
-    return ops.full(shape, value, dtype)
+def constant(
+    shape: Sequence[int], dtype: Any = "float32", value: float = 0.0, device: Any = None
+) -> Var:
+    return ops.full(shape, value, dtype, device)
 
 
-def zero(shape: Sequence[int], dtype: Any = "float32") -> Var:
-    return constant(shape, dtype, 0)
+def zero(shape: Sequence[int], dtype: Any = "float32", device: Any = None) -> Var:
+    return constant(shape, dtype, 0, device)
 
 
-def one(shape: Sequence[int], dtype: Any = "float32") -> Var:
-    return constant(shape, dtype, 1)
+def one(shape: Sequence[int], dtype: Any = "float32", device: Any = None) -> Var:
+    return constant(shape, dtype, 1, device)
 
 
-def eye(shape: int | Sequence[int], dtype: Any = "float32") -> Var:
+def eye(shape: int | Sequence[int], dtype: Any = "float32", device: Any = None) -> Var:
     """Ones on the diagonal of a matrix. A single number is the size of a square."""
     sizes = shape if isinstance(shape, Sequence) else (shape, shape)
     if len(sizes) != 2:
         raise ShapeError(f"eye: a matrix has two axes, not shape {list(sizes)}")
-    return (ops.index(sizes, 0) == ops.index(sizes, 1)).cast(dtype)
+    rows, columns = ops.index(sizes, device=device)
+    return (rows == columns).cast(dtype)
 
 
-def uniform(shape: Sequence[int], dtype: Any = "float32", low: float = 0, high: float = 1) -> Var:
+def uniform(
+    shape: Sequence[int],
+    dtype: Any = "float32",
+    low: float = 0,
+    high: float = 1,
+    device: Any = None,
+) -> Var:
     if not low <= high:
         raise ArgumentError(f"uniform: low={low} must not be above high={high}")
-    return (ops.random(shape, dtype) * (high - low) + low).detach()
+    return (ops.random(shape, dtype, device=device) * (high - low) + low).detach()
 
 
-def gauss(shape: Sequence[int], dtype: Any = "float32", mean: float = 0.0, std: float = 1.0) -> Var:
+def gauss(
+    shape: Sequence[int],
+    dtype: Any = "float32",
+    mean: float = 0.0,
+    std: float = 1.0,
+    device: Any = None,
+) -> Var:
     if not std >= 0:
         raise ArgumentError(f"gauss: std must be at least 0, not {std}")
-    return (ops.random(shape, dtype, "normal") * std + mean).detach()
+    return (ops.random(shape, dtype, "normal", device) * std + mean).detach()
 
 
-def invariant_uniform(shape: Sequence[int], dtype: Any = "float32", mode: str = "fan_in") -> Var:
+def invariant_uniform(
+    shape: Sequence[int], dtype: Any = "float32", mode: str = "fan_in", device: Any = None
+) -> Var:
     """Uniform in `±1 / sqrt(fan)`."""
     bound = 1 / math.sqrt(fan(shape, mode))
-    return uniform(shape, dtype, -bound, bound)
+    return uniform(shape, dtype, -bound, bound, device)
 
 
-def relu_invariant_gauss(shape: Sequence[int], dtype: Any = "float32", mode: str = "fan_in") -> Var:
+def relu_invariant_gauss(
+    shape: Sequence[int], dtype: Any = "float32", mode: str = "fan_in", device: Any = None
+) -> Var:
     """Normal with variance `2 / fan`."""
-    return gauss(shape, dtype, 0.0, math.sqrt(2 / fan(shape, mode)))
+    return gauss(shape, dtype, 0.0, math.sqrt(2 / fan(shape, mode)), device)
 
 
 def _xavier_std(shape: Sequence[int], gain: float) -> float:
     return gain * math.sqrt(2 / (fan(shape, "fan_in") + fan(shape, "fan_out")))
 
 
-def xavier_uniform(shape: Sequence[int], dtype: Any = "float32", gain: float = 1.0) -> Var:
+def xavier_uniform(
+    shape: Sequence[int], dtype: Any = "float32", gain: float = 1.0, device: Any = None
+) -> Var:
     """Uniform in `±gain * sqrt(6 / (fan_in + fan_out))`."""
     bound = math.sqrt(3) * _xavier_std(shape, gain)
-    return uniform(shape, dtype, -bound, bound)
+    return uniform(shape, dtype, -bound, bound, device)
 
 
-def xavier_gauss(shape: Sequence[int], dtype: Any = "float32", gain: float = 1.0) -> Var:
+def xavier_gauss(
+    shape: Sequence[int], dtype: Any = "float32", gain: float = 1.0, device: Any = None
+) -> Var:
     """Normal with deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
-    return gauss(shape, dtype, 0.0, _xavier_std(shape, gain))
+    return gauss(shape, dtype, 0.0, _xavier_std(shape, gain), device)

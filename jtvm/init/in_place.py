@@ -7,13 +7,12 @@ from collections.abc import Callable
 
 from jtvm.init import fresh
 from jtvm.init.fans import calculate_std
-from jtvm.ops.fused.state import placed_like
 from jtvm.var import Var
+from jtvm.var.operands import placement_of
 
 
 def _refill(var: Var, make: Callable[..., Var], *arguments: object) -> Var:
-    with placed_like(var):
-        return var.assign(make(var.shape, var.dtype, *arguments))
+    return var.assign(make(var.shape, var.dtype, *arguments, device=placement_of(var)))
 
 
 def constant_(var: Var, value: float = 0.0) -> Var:

@@ -125,34 +125,19 @@ def set_default_device(device: DeviceLike, index: int | None = None) -> None:
     _current.context.choice.made = made
 
 
-class PlacementScope:
-    """A `with` block in which this thread's new Vars get the placement."""
-
-    __slots__ = ("_placement",)
-
-    def __init__(self, placement: Placement) -> None:
-        self._placement = placement
-
-    def __enter__(self) -> Self:
-        choice = _current.context.choice
-        _current.outer.append((choice, choice.made))
-        choice.made = self._placement, flags.use_cuda
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        choice, made = _current.outer.pop()
-        choice.made = made
-
-
-class using_device(PlacementScope):
+class using_device:
     """A `with` block in which `device` is this thread's default."""
 
     __slots__ = ("device",)
 
     def __init__(self, device: DeviceLike = None, index: int | None = None) -> None:
         self.device = get_device(device, index)
-        super().__init__(self.device)
 
     def __enter__(self) -> Self:
-        _of_this_context(self.device)
-        return super().__enter__()
+        choice = _of_this_context(self.device).context.choice
+        _current.outer.append(choice.made)
+        set_default_device(self.device)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.device.context.choice.made = _current.outer.pop()

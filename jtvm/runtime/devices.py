@@ -19,6 +19,7 @@ from jtvm.settings import NO_ASCEND, flags, watch_flag
 if TYPE_CHECKING:
     from jtvm.backends.cuda.gpu import Gpu
 
+# The library passes the placement of a Var, so that what it makes follows `use_cuda` if that does.
 DeviceLike: TypeAlias = "Placement | str | tuple[str, int] | None"
 
 _BACKENDS = {"cpu": "cpu", "native": "cpu", "cuda": "cuda"}
@@ -136,7 +137,7 @@ class Backend:
 class _Choice(threading.local):
     """The default that a thread chose, and the value that `use_cuda` had then."""
 
-    made: tuple[Placement, int] | None = None
+    made: tuple[Device, int] | None = None
 
 
 class Context:
@@ -169,9 +170,9 @@ class Context:
         """A later change of `use_cuda` outweighs a default of the other kind."""
         made = self.choice.made
         if made is not None:
-            placement, use_cuda = made
-            if use_cuda == flags.use_cuda or bool(device_of(placement).gpu) == bool(flags.use_cuda):
-                return placement
+            device, use_cuda = made
+            if use_cuda == flags.use_cuda or bool(device.gpu) == bool(flags.use_cuda):
+                return device
         return self.following
 
     def __repr__(self) -> str:

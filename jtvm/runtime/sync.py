@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from sys import getrefcount
 
 from jtvm.backends import loans
@@ -129,7 +129,7 @@ def sync_all() -> None:
     """Store every Var that no operator consumes, views aside, and run all effects."""
     with lock:
         _mark_arrays_as_run([node for node in list(held.values()) if node.buffer is not None])
-        nodes = _outstanding(lambda node: True)
+        nodes = _outstanding(list(held))
         backlog.clear()
         random_state.fold_draws()
         errors = _compute_each(nodes)
@@ -142,7 +142,8 @@ def sync_all() -> None:
 def finish(device: Device) -> None:
     """`sync_all` for the Vars of one device, and then wait for it."""
     with lock:
-        errors = _compute_each(_outstanding(lambda node: device_of_node(node) is device))
+        ids = [n for n, node in held.copy().items() if device_of_node(node) is device]
+        errors = _compute_each(_outstanding(ids))
         _reported.update(errors)
     if device.gpu:
         device.gpu.synchronize()
@@ -159,19 +160,19 @@ def wait_for_devices() -> None:
 def compute_followers() -> None:
     """Before `use_cuda` selects another device. A Var that fails stays on this one."""
     with lock:
-        nodes = _outstanding(lambda node: isinstance(node.device, Following))
-        fetched = (node for effect in effects.chain for node in effect.inputs)
-        nodes += (node for node in fetched if node not in nodes)
+        ids = [n for n, node in held.copy().items() if isinstance(node.device, Following)]
+        fetched = [node for effect in effects.chain for node in effect.inputs]
+        nodes = list(dict.fromkeys(_outstanding(ids) + fetched))
         _compute_each(nodes)
         for node in filter(None, [*nodes, *map(held.get, _reported)]):
             if node.buffer is None:
                 node.device = device_of_node(node)
 
 
-def _outstanding(is_meant: Callable[[Node], bool]) -> list[Node]:
-    """The Vars that no operator consumes, aside from views and those that have failed."""
+def _outstanding(ids: Sequence[int]) -> list[Node]:
+    """Those Vars that no operator consumes, aside from views and those that have failed."""
     _reported.intersection_update(held)
-    ids = [n for n, node in held.copy().items() if n not in _reported and is_meant(node)]
+    ids = [number for number in ids if number not in _reported]
     return [node for node in _unconsumed(ids) if not (_is_bare_view(node) or _was_consumed(node))]
 
 

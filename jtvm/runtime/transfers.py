@@ -17,10 +17,9 @@ _gpu_of_node = attrgetter("buffer.gpu")
 
 
 def copied_to(buffer: Buffer, device: Device) -> Buffer:
-    """In other memory it is row-major, since the layouts that suit one device slow another."""
+    """Row-major, since the layouts that suit one device slow another."""
     copy = buffer.copy(device.pool)
-    if copy.gpu is not buffer.gpu:
-        copy.rearrange(None)
+    copy.rearrange(None)
     return copy
 
 

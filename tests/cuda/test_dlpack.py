@@ -30,7 +30,9 @@ def address_of(var):
     return fields(jt.to_dlpack(var))[0]
 
 
-@pytest.mark.parametrize(("dtype", "code"), [("bfloat16", 4), ("bool", 6), ("int64", 0), ("float32", 2)])
+@pytest.mark.parametrize(
+    ("dtype", "code"), [("bfloat16", 4), ("bool", 6), ("int64", 0), ("float32", 2)]
+)
 def test_a_round_trip_shares_the_memory(dtype, code):
     values = DATA.astype(NUMPY[dtype])
     x = jt.array(values, dtype, "cuda")

@@ -24,6 +24,8 @@ CREATORS = {
     "random": lambda **k: jt.random([2], **k),
     "normal": lambda **k: jt.normal(0, 1, [2], **k),
     "normal of a Var": lambda **k: jt.normal(jt.ones(2), 1, **k),
+    "init.eye": lambda **k: init.eye(2, **k),
+    "init.xavier_gauss": lambda **k: init.xavier_gauss([2, 2], **k),
     "randint": lambda **k: jt.randint(3, **k),
     "randint_like": lambda **k: jt.randint_like(jt.ones(2), 3, **k),
     **{

@@ -1,5 +1,7 @@
 """Training on a device that is not the default."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -100,3 +102,13 @@ def test_jit_tells_devices_and_defaults_apart():
         with jt.using_device(default):
             for _ in range(4):
                 assert [y.device.name for y in function(x)] == [given, default, default]
+
+
+def test_a_pickled_optimizer_follows_its_model():
+    layer = nn.Linear(6, 1, bias=False)
+    optimizer = nn.Adam(layer.parameters(), 0.1)
+    optimizer.step(layer(jt.array(INPUTS)).sum())
+    twin, its_optimizer = pickle.loads(pickle.dumps((layer, optimizer)))
+    optimizer.step(layer(jt.array(INPUTS)).sum())
+    its_optimizer.step(twin.to("cpu:1")(INPUTS).sum())
+    np.testing.assert_allclose(twin.weight.numpy(), layer.weight.numpy(), rtol=1e-6)

@@ -12,6 +12,7 @@ from jtvm.errors import DTypeError, JtvmError
 from jtvm.graph import autodiff
 from jtvm.graph.elementwise import cast
 from jtvm.graph.folding import folded
+from jtvm.graph.node import Node
 from jtvm.graph.placement import Placement
 from jtvm.graph.shapes import broadcast, detach
 from jtvm.graph.sources import literal
@@ -19,7 +20,6 @@ from jtvm.ir.dtypes import FLOATS
 from jtvm.ops.fused.norms import statistic_before
 from jtvm.ops.gradients import own_node
 from jtvm.ops.moving import moved_node
-from jtvm.runtime.default_device import PlacementScope
 from jtvm.runtime.recorder import recorders
 from jtvm.var import Var, node_of, wrap
 from jtvm.var.handle import rebind, wrap_on
@@ -59,17 +59,21 @@ def setting_var(value: Any) -> Var:
     """A number in float64 with no device, which goes to the parameters that it is used with."""
     number = value.item() if isinstance(value, Var) else value
     var = wrap(array_node([number] if isinstance(number, int | float) else number, "float64"))
-    node_of(var).device = None
+    setting_node(var)
     return var.stop_grad()
 
 
-def placed_like(var: Var) -> PlacementScope:
-    """A scope in which new Vars are on the device of `var`."""
-    return PlacementScope(placement_of(var))
+def setting_node(var: Var) -> Node:
+    """The node of such a Var. One that came from a pickle loses the device that it got there."""
+    node = var._node
+    node.device = None
+    return node
 
 
 def move(var: Var, placement: Placement | None, dtype: str | None = None) -> None:
     """In place, and with no history. Its marks stay."""
+    if placement in (None, node_of(var).device) and dtype in (None, node_of(var).dtype):
+        return
     node = detach(node_of(var))
     if placement is not None and placement is not node.device:
         node = moved_node(node, placement)

@@ -10,7 +10,7 @@ from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import stretch
 from jtvm.graph.sources import literal_like
-from jtvm.ops.fused.state import setting_var
+from jtvm.ops.fused.state import setting_node, setting_var
 from jtvm.ops.step import Updates
 from jtvm.var import Var, node_of
 from jtvm.var.promotion import working_float
@@ -30,7 +30,7 @@ class HyperParameters:
         elif self.values[name] != value:
             self._vars[name].assign(setting_var(value))
         else:
-            return node_of(self._vars[name])
+            return setting_node(self._vars[name])
         self.values[name] = value
         return node_of(self._vars[name])
 
@@ -74,7 +74,7 @@ def _slope(numbers: HyperParameters, weight_decay: float, parameter: Var, gradie
 
 
 def _counted(steps: Var) -> Node:
-    count = node_of(steps)
+    count = setting_node(steps)
     return ew.add(count, literal_like(1, count))
 
 
@@ -111,7 +111,9 @@ def momentum_updates(
     if steps is not None:
         # The velocity starts as the first gradient, undamped.
         later = numbers.read("intake", 1 - dampening)
-        intake = ew.select(ew.compare("equal", node_of(steps), 0), literal_like(1, later), later)
+        intake = ew.select(
+            ew.compare("equal", setting_node(steps), 0), literal_like(1, later), later
+        )
         updates.append((steps, _counted(steps)))
     for parameter, gradient, velocity in rows:
         slope = _slope(numbers, weight_decay, parameter, gradient)
