@@ -143,9 +143,9 @@ def test_ctrl_c_never_leaves_half_a_step():
         send(launches)
 
     again(jt.array(DATA))
-    with mock.patch.object(launch.Launches, "_send_words", interrupted):
-        with pytest.raises(KeyboardInterrupt):
-            again(jt.array(DATA))
+    interrupting = mock.patch.object(launch.Launches, "_send_words", interrupted)
+    with interrupting, pytest.raises(KeyboardInterrupt):
+        again(jt.array(DATA))
     assert again(jt.array(DATA)).item() == pytest.approx(expected[2], rel=1e-5)
 
 

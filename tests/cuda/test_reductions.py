@@ -110,19 +110,20 @@ def test_a_long_float32_sum_does_not_drift(options):
         assert x.sum().item() == pytest.approx(63_000, rel=1e-6)
 
 
+# Each makes the layer from jtvm's `nn` or from PyTorch's.
 LAYERS = {
-    "softmax": (lambda x: nn.softmax(x, 1), lambda x: x.softmax(1)),
-    "layer norm": (lambda x: nn.LayerNorm(20)(x), lambda x: torch.layer_norm(x, [20])),
-    "batch norm": (lambda x: nn.BatchNorm(8)(x), lambda x: torch.nn.BatchNorm2d(8).double()(x)),
-    "group norm": (lambda x: nn.GroupNorm(2, 8)(x), lambda x: torch.group_norm(x, 2)),
-    "max pool": (lambda x: nn.max_pool2d(x, 3, 2, 1), lambda x: torch.max_pool2d(x, 3, 2, 1)),
+    "softmax": lambda layers: layers.Softmax(1),
+    "layer norm": lambda layers: layers.LayerNorm(20),
+    "batch norm": lambda layers: layers.BatchNorm2d(8),
+    "group norm": lambda layers: layers.GroupNorm(2, 8),
+    "max pool": lambda layers: layers.MaxPool2d(3, 2, 1),
 }
 
 
 @pytest.mark.parametrize("options", [{}, {"parts": 3}], ids=str)
 @pytest.mark.parametrize("name", LAYERS)
 def test_layers_and_their_gradients(name, options):
-    ours, theirs = LAYERS[name]
+    ours, theirs = LAYERS[name](nn), LAYERS[name](torch.nn).double()
     data, weights = np.random.default_rng(1).normal(size=(2, 3, 8, 9, 20)).astype("float32")
     x, tensor = (
         jt.array(data + 50),

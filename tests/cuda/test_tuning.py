@@ -50,10 +50,10 @@ def test_a_record_chooses_the_schedule_on_its_own_device(database):
     recipe = Recipe("cuda_reduction", 1, config)
     database.put(Record(subject.key, recipe, 2e-6, 1e-6, subject.family, (), "sum", "GPU", 1e9))
     for use_cuda in (1, 0):
-        with mock.patch.multiple(executor, _by_request={}, _by_references={}):
-            with jt.flag_scope(use_cuda=use_cuda):
-                sums = jt.array(DATA).sum(1)
-                (schedule,) = run(sums).schedules
+        new_plans = mock.patch.multiple(executor, _by_request={}, _by_references={})
+        with new_plans, jt.flag_scope(use_cuda=use_cuda):
+            sums = jt.array(DATA).sum(1)
+            (schedule,) = run(sums).schedules
         assert (schedule.config == config) == use_cuda
         np.testing.assert_array_equal(sums.numpy(), DATA.sum(1))
 
