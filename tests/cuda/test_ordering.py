@@ -111,3 +111,11 @@ def test_a_sort_takes_its_elementwise_input_and_is_logged_once():
     (key,) = find_log_with_re(logs, r"Jit op key (?:not )?found: (argsort\S*)")
     assert "«OP:negative«template:cuda_sort" in key
     np.testing.assert_array_equal(indices, np.argsort(-data, kind="stable"))
+
+
+def test_gradients_reach_the_input_through_the_sorted_values():
+    check_against_torch(
+        lambda x: x.argsort(0, descending=True)[1] * x,
+        lambda x: x.sort(0, descending=True)[0] * x,
+        sample(5, 44),
+    )
