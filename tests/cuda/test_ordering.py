@@ -96,6 +96,11 @@ def test_the_gradient_of_a_scan_runs_backward():
     )
 
 
+def test_sorted_halves_are_gathered():
+    data = whole_numbers(5, 44, dtype="float16")
+    assert_same(jt.argsort(jt.array(data))[1], np.sort(data), "float16")
+
+
 def test_jit_replays_the_sorted_values():
     ranked = jt.jit(lambda x: x.argsort(descending=True)[1].cumsum())
     for seed in range(6):

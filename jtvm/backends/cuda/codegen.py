@@ -60,7 +60,9 @@ def _call(call: PrimExpr) -> PrimExpr:
 
 
 def _number(number: PrimExpr) -> PrimExpr:
-    """TVM prints only 15 digits of a float64."""
+    """TVM prints only 15 digits of a float64, and a float16 by a function of NVIDIA's headers."""
+    if dtype_of(number) == "float16":
+        return tirx.Cast("float16", tirx.FloatImm("float32", number.value))
     if dtype_of(number) != "float64":
         return number
     (bits,) = struct.unpack("q", struct.pack("d", number.value))
