@@ -28,6 +28,8 @@ class _Ending:
 
 
 endings: deque[_Ending] = deque()
+# The ids of the `Borrowed` buffers. While there is none, nobody has to look for one.
+borrowed: set[int] = set()
 
 
 class Lent(Export):
@@ -48,9 +50,11 @@ class Borrowed(Buffer):
         self._own_block, self._block = self._block, Block(memory, address, size * ITEMSIZE[dtype])
         self.address, self.size, self.exports = address, size, 1
         self.set_constant(False)
+        borrowed.add(id(self))
 
     def __del__(self) -> None:
         if self._pool is not None:
+            borrowed.discard(id(self))
             if self.gpu:
                 endings.append(_Ending(self.gpu, self._block.memory))
             self._block, self.size = self._own_block, 0

@@ -5,6 +5,8 @@ A node's `device` is None if it goes wherever its siblings do, as constants and 
 
 from __future__ import annotations
 
+from typing import Any
+
 from jtvm.errors import DeviceError
 
 
@@ -16,7 +18,7 @@ class Placement:
     name: str
     context: object
 
-    def resolved(self) -> Placement:
+    def resolved(self) -> Any:
         """The device that it means now. That of a device is itself."""
         raise NotImplementedError
 
@@ -25,7 +27,8 @@ def joined(first: Placement, second: Placement | None) -> Placement:
     """The placement of an operator with such inputs. A named device outweighs a rule."""
     if second is None:
         return first
-    one, other = first.resolved(), second.resolved()
+    one: Placement = first.resolved()
+    other: Placement = second.resolved()
     if one is other:
         return one
     names = [one.name, other.name]

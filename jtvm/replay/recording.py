@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jtvm.backends.buffer import Buffer
+from jtvm.backends.loans import borrowed
 from jtvm.errors import GradientError
 from jtvm.graph import liveness
 from jtvm.graph.liveness import ALONE
@@ -179,7 +180,9 @@ class Replay:
             list(map(getrefcount, self._pick_updated(nodes))),
             list(map(getrefcount, self._pick_updated(buffers))),
         )
-        if references != self._owned or any(map(_exports_of, self._pick_updated(buffers))):
+        if references != self._owned or (
+            borrowed and any(map(_exports_of, self._pick_updated(buffers)))
+        ):
             self._make_private(survey, variables, nodes, buffers, references)
         buffers += self._template[len(buffers) :]
         for register in self._copied:

@@ -183,7 +183,8 @@ class Context:
 
 
 def device_of(placement: Placement) -> Device:
-    return placement.resolved()  # type: ignore[return-value]
+    device: Device = placement.resolved()
+    return device
 
 
 def names_a_device(text: str) -> bool:

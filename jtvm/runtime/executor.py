@@ -21,13 +21,14 @@ from jtvm.graph import liveness
 from jtvm.graph.inspect import describe_briefly
 from jtvm.graph.liveness import ALONE
 from jtvm.graph.node import Hints, Node
+from jtvm.graph.placement import Placement
 from jtvm.graph.shapes import Reshape
 from jtvm.graph.transfer import waves_of
 from jtvm.graph.walk import Walk, walk
 from jtvm.ir.layout import Layout
 from jtvm.log import is_verbose, log
 from jtvm.runtime import families, transfers
-from jtvm.runtime.default_device import by_device, device_of_node, get_default_device
+from jtvm.runtime.default_device import by_device, default_placement, device_of_node
 from jtvm.runtime.devices import Device, gpus
 from jtvm.runtime.executable import Executable
 from jtvm.runtime.garbage import collector
@@ -66,14 +67,25 @@ def compute(roots: Sequence[Node], state: State | None = None) -> None:
     roots = list(filter(_needs_plan, roots))
     if not roots:
         return
-    devices = {each.resolved() for each in set(map(_placement_of, roots)) if each}
-    if len(devices) > 1:
+    placement = roots[0].device
+    if placement is None or len(roots) > 1:
+        placement = _shared_device(roots)
+    if placement is None:
         *others, last = by_device(roots)
         for group in others:
             compute(group, state and _NOTHING_OVERWRITTEN)
         compute(last, state)
-    elif not _run_plan(devices.pop() if devices else get_default_device(), roots, state):
+    elif not _run_plan(placement.resolved(), roots, state):
         compute(roots, state)
+
+
+def _shared_device(roots: Sequence[Node]) -> Placement | None:
+    """None if they are on several."""
+    placements = set(map(_placement_of, roots))
+    placements.discard(None)
+    if len(placements) > 1:
+        placements = {each.resolved() for each in placements}
+    return None if len(placements) > 1 else placements.pop() if placements else default_placement()
 
 
 def _run_plan(device: Device, roots: list[Node], state: State | None) -> bool:
@@ -133,9 +145,11 @@ def _counted_walk(roots: Sequence[Node], state: State | None) -> tuple[Walk, tup
     references = _references(graph.pending)
     if state is not None:
         references += _references(graph.leaves)
-        # Memory that another library lent has a user, though nothing here refers to it for that.
         of_buffers = _references(list(map(_buffer_of, graph.leaves)))
-        references += tuple(map(add, of_buffers, map(_exports_of, graph.leaves)))
+        if loans.borrowed:
+            # Such memory has another user, though nothing here refers to it for that.
+            of_buffers = tuple(map(add, of_buffers, map(_exports_of, graph.leaves)))
+        references += of_buffers
     return graph, references
 
 

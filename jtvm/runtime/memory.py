@@ -17,7 +17,7 @@ from jtvm.graph.node import Node
 from jtvm.graph.placement import Placement
 from jtvm.ir.dtypes import NUMPY
 from jtvm.runtime.backlog import backlog
-from jtvm.runtime.devices import Device, device_of, gpus, live_devices
+from jtvm.runtime.devices import Device, gpus, live_devices
 from jtvm.runtime.recorder import current_recorder, forbid_reading, recorders
 
 
@@ -29,7 +29,7 @@ def buffer_with(data: NDArray[Any], dtype: str, device: Device | None) -> Buffer
 
 def from_numpy(data: NDArray[Any], dtype: str, placement: Placement | None = None) -> Node:
     """A node with a copy of `data`, converted as NumPy converts. Rank 0 becomes shape (1,)."""
-    device = device_of(placement) if placement else None
+    device = placement.resolved() if placement else None
     buffer = buffer_with(data, dtype, device)
     if recorders and (recorder := current_recorder()):
         recorder.note_array(buffer, np.asarray(data, NUMPY[dtype]).tobytes(), device)
