@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import partial
-from itertools import chain
 from operator import add, attrgetter
 from sys import getrefcount
 from typing import TypeVar
 
 from jtvm.backends import loans
-from jtvm.backends.cpu.host import host_target
-from jtvm.compiler.passes import Passes, passes_without
 from jtvm.compiler.pipeline import make_plan, steady_layouts
 from jtvm.compiler.plan import Request
 from jtvm.errors import DeviceError
 from jtvm.graph import liveness
 from jtvm.graph.inspect import describe_briefly
-from jtvm.graph.liveness import ALONE
 from jtvm.graph.node import Hints, Node
 from jtvm.graph.placement import Placement
 from jtvm.graph.shapes import Reshape
@@ -33,8 +28,8 @@ from jtvm.runtime.devices import Device, gpus
 from jtvm.runtime.executable import Executable
 from jtvm.runtime.garbage import collector
 from jtvm.runtime.recorder import current_recorder, recorders
+from jtvm.runtime.requests import packable, request_of
 from jtvm.runtime.unfolding import Unfolding, unfold
-from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.settings import PLANNING_FLAGS, flags
 
 T = TypeVar("T")
@@ -106,7 +101,7 @@ def _run_plan(device: Device, roots: list[Node], state: State | None) -> bool:
         if outline := unfold(graph):
             del graph
             graph, references = _counted_walk(roots, state)
-        request = _request(graph, len(roots), references, state is not None, device)
+        request = request_of(graph, len(roots), references, state is not None, device)
         executable = _executable_for(graph, request, device)
         learnt = outline.unfolding_to(graph, executable.plan.results) if outline else None
         has_moved = request.layouts != [leaf.buffer.layout for leaf in graph.leaves]
@@ -158,7 +153,7 @@ def request_for(root: Node) -> Request:
     graph = walk([root], [root])
     if waves_of(graph.pending):
         raise DeviceError("this Var takes plans on several devices; sync the moved Vars first")
-    return _request(graph, 1, _references(graph.pending), False, device_of_node(root))
+    return request_of(graph, 1, _references(graph.pending), False, device_of_node(root))
 
 
 def _needs_plan(root: Node) -> bool:
@@ -173,61 +168,6 @@ def _needs_plan(root: Node) -> bool:
         if root.tape:
             liveness.settle([root.tape])
     return False
-
-
-def _request(
-    graph: Walk, root_count: int, references: Sequence[int], is_step: bool, device: Device
-) -> Request:
-    pending, leaves = graph.pending, graph.leaves
-    edges = Counter(chain.from_iterable([node.inputs for node in pending]))
-    escaping = {n for n, node in enumerate(pending) if references[n] > ALONE + edges.get(node, 0)}
-    state = None
-    if is_step:
-        marked = graph.marked[root_count:]
-        pairs = zip(marked[: len(marked) // 2], marked[len(marked) // 2 :], strict=True)
-        state = tuple((a, b) for a, b in pairs if a is not None and b is not None and a < 0 <= b)
-        for n, leaf in enumerate(leaves):
-            # The caller's list refers to an old node, and the node to its buffer.
-            of_node, of_buffer = references[len(pending) + n :: len(leaves)]
-            if of_node > ALONE + edges[leaf] + 1 or of_buffer > ALONE + 1:
-                escaping.add(~n)
-    passes = passes_without(flags.exclude_pass)
-    return Request(
-        pending=pending,
-        leaves=leaves,
-        layouts=[leaf.buffer.layout for leaf in leaves],
-        roots=frozenset(place for place in graph.marked[:root_count] if place is not None),
-        escaping=frozenset(escaping),
-        held=frozenset(n for n in escaping if n >= 0 and pending[n].id in liveness.held),
-        state=state,
-        vector_bytes=host_target().vector_bytes,
-        plain=not flags.enable_tuner,
-        passes=passes,
-        constants=_packable(leaves, device),
-        threads=host_target().threads,
-        gpu=_gpu_target(device, passes),
-    )
-
-
-def _gpu_target(device: Device, passes: Passes) -> CudaTarget | None:
-    if device.gpu is None:
-        return None
-    return dataclasses.replace(
-        device.gpu.target,
-        allows_tf32=bool(flags.cuda_allow_tf32),
-        is_deterministic=bool(flags.deterministic),
-        hoists_atomics=passes.atomic_tuner,
-    )
-
-
-def _packable(leaves: Sequence[Node], device: Device) -> frozenset[int]:
-    buffers = [] if device.gpu else list(map(_buffer_of, leaves))
-    uses = Counter(buffers)
-    return frozenset(
-        n
-        for n, each in enumerate(buffers)
-        if each.is_constant and not each.layout and uses[each] == 1
-    )
 
 
 def _remember(plans: dict[Hashable, T], key: Hashable, plan: T) -> None:
@@ -261,7 +201,7 @@ def _specialised(
     plan = make_plan(request)
     layouts = steady_layouts(request, plan)
     _move_leaves(graph, layouts)
-    steady = (walk(graph.pending, ()).structure, asked, _packable(graph.leaves, device), device.gpu)
+    steady = (walk(graph.pending, ()).structure, asked, packable(graph.leaves, device), device.gpu)
     executable = _by_request.get(steady)
     if executable is None or executable.is_outgrown:
         planned = [spec.layout for spec in plan.buffers[: len(layouts)]]
