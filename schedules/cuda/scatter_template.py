@@ -29,7 +29,7 @@ def _ways(kernel: Kernel, target: CudaTarget) -> tuple[int, ...]:
     (store,) = kernel.stores
     if store.combine == ASSIGN or kernel.operands[store.operand].dtype not in FLOATS:
         return IN_TURN, BY_ATOMICS
-    return (IN_TURN,) if target.is_deterministic else (IN_TURN, BY_ATOMICS)
+    return (IN_TURN, SORTED) if target.is_deterministic else (IN_TURN, SORTED, BY_ATOMICS)
 
 
 class Scatter(CudaTemplate):

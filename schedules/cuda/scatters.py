@@ -9,7 +9,8 @@ from jtvm.schedules.cuda.map_template import MAP
 from jtvm.schedules.cuda.point import Lanes
 from jtvm.schedules.cuda.program import Program
 from jtvm.schedules.cuda.reduction_template import REDUCTIONS
-from jtvm.schedules.cuda.scatter_template import BY_ATOMICS
+from jtvm.schedules.cuda.scatter_template import BY_ATOMICS, SORTED
+from jtvm.schedules.cuda.segments import emit_sorted
 from jtvm.schedules.cuda.spreading import ceil_div, spread
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.templates import emit_generated
@@ -26,7 +27,10 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CudaTarget) -
         if hoists:
             totals, kernel = folded_apart(kernel, program.temporary)
             emit_generated(program, totals, target)
-        _emit_in_turn(program, kernel, threads)
+        if config["collisions"] == SORTED and kernel.reduced:
+            emit_sorted(program, kernel, threads, target)
+        else:
+            _emit_in_turn(program, kernel, threads)
     elif kernel.stores[0].combine == ASSIGN:
         emit_assignment(program, kernel, threads, target)
     else:

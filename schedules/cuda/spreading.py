@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from jtvm.ir import expr
-from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.dtypes import HALVES, ITEMSIZE
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Kernel, Load, Store, Value, sources_of
 from jtvm.schedules.cuda.target import VECTOR_BYTES
@@ -25,6 +25,10 @@ def ceil_div(a: int, b: int) -> int:
 
 def power_of_two_from(n: int) -> int:
     return 1 << max(n - 1, 0).bit_length()
+
+
+def register_bytes(dtype: str) -> int:
+    return 4 if dtype in HALVES else ITEMSIZE[dtype]
 
 
 def widest_lanes(kernel: Kernel) -> int:

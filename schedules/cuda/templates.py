@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING
 from jtvm.errors import CompileError
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cuda.along import SCANNING, SORTING
+from jtvm.schedules.cuda.contraction_template import CONTRACTIONS
 from jtvm.schedules.cuda.map_template import MAP
 from jtvm.schedules.cuda.reduction_template import REDUCTIONS
 from jtvm.schedules.cuda.scatter_template import SCATTER
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.template import CudaTemplate
+from jtvm.schedules.cuda.transpose_template import TRANSPOSE
 
 if TYPE_CHECKING:
     from jtvm.schedules.cuda.program import Program
 
 # In the order in which they are offered a kernel.
-TEMPLATES: tuple[CudaTemplate, ...] = (SORTING, SCANNING, MAP, REDUCTIONS, SCATTER)
+TEMPLATES: tuple[CudaTemplate, ...] = (SORTING, SCANNING, TRANSPOSE, MAP, CONTRACTIONS, REDUCTIONS, SCATTER)
 
 
 def generating(kernel: Kernel) -> CudaTemplate:
@@ -29,6 +31,7 @@ def generating(kernel: Kernel) -> CudaTemplate:
 
 def emit_generated(program: Program, kernel: Kernel, target: CudaTarget) -> None:
     """Further phases, which run a kernel over the program's operands with its default schedule."""
+    kernel = program.widened(kernel)
     template = generating(kernel)
-    shaped = template.shaped(program.widened(kernel))
+    shaped = template.shaped(kernel)
     template.emit(program, shaped, template.default(shaped, target), target)

@@ -27,7 +27,3 @@ def small_numbers(shape, dtype="float32", seed=0, most=4):
     """Whole numbers, whose sums are exact in any order."""
     low = 0 if dtype[0] == "u" else -most
     return np.random.default_rng(seed).integers(low, most + 1, shape).astype(NUMPY[dtype])
-
-
-def var(array):
-    return jt.array(array, dtype=array.dtype.name)

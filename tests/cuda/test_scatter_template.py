@@ -6,12 +6,13 @@ import pytest
 import jtvm as jt
 from jtvm.errors import ArgumentError
 from jtvm.ir.dtypes import NUMPY, identity_of
-from jtvm.schedules.cuda.scatter_template import BY_ATOMICS, IN_TURN
+from jtvm.schedules.cuda.scatter_template import BY_ATOMICS, IN_TURN, SORTED
 from jtvm.testing import find_log_with_re
 from jtvm.tuner import atomic_log
 from jtvm.tuner.uses import MetKernels
 from tests.cuda import templates
-from tests.cuda.templates import small_numbers, var
+from tests.cuda.templates import small_numbers
+from tests.kernels import stored
 
 pytestmark = pytest.mark.usefixtures("on_gpu")
 computed = functools.partial(templates.computed, "cuda_scatter")
@@ -34,7 +35,7 @@ def combined(op, rows, index, values):
 def into_rows(op, rows, index, values, conditions=()):
     """The first axis of `values` is looked up, the second kept, and any other summed."""
     shape = [rows, values.shape[1]]
-    return var(values).reindex_reduce(op, shape, ["@e0(i0)", "i1"], conditions, [var(index)])
+    return stored(values).reindex_reduce(op, shape, ["@e0(i0)", "i1"], conditions, [stored(index)])
 
 
 @pytest.mark.parametrize(
@@ -90,6 +91,8 @@ def test_a_long_sum_into_one_element_does_not_drift(flags):
         {"row_threads": 4, "columns": 1, "lanes": 2},
         {"collisions": IN_TURN},
         {"collisions": IN_TURN, "hoist": 0},
+        {"collisions": SORTED},
+        {"collisions": SORTED, "hoist": 0, "threads": 64},
     ],
     ids=str,
 )
@@ -105,7 +108,7 @@ def test_the_gradient_of_an_embedding():
 
     def gradient():
         table = jt.zeros((17, 12))
-        return jt.grad((table[var(tokens)] * var(weights)).sum(), table)
+        return jt.grad((table[stored(tokens)] * stored(weights)).sum(), table)
 
     result, _ = computed(gradient)
     expected = combined("add", 17, tokens.ravel(), weights.reshape(-1, 12))
@@ -113,8 +116,8 @@ def test_the_gradient_of_an_embedding():
 
 
 def assigned(target, index, values):
-    result = var(target)
-    result[index] = var(values)
+    result = stored(target)
+    result[index] = stored(values)
     return result
 
 
@@ -124,7 +127,7 @@ def assigned(target, index, values):
 def test_the_last_row_that_is_assigned_wins(rows, count, way):
     index = indices(count, min(rows, count // 2)) * (rows // 40 + 1)
     target, values = small_numbers((rows, 12)), small_numbers((count, 12), most=1000)
-    result, config = computed(lambda: assigned(target, var(index), values), deterministic=1)
+    result, config = computed(lambda: assigned(target, stored(index), values), deterministic=1)
     assert config["collisions"] == way
     for row, value in zip(index, values, strict=True):
         target[row] = value
@@ -135,9 +138,29 @@ def test_the_last_row_that_is_assigned_wins(rows, count, way):
 def test_the_last_element_that_is_assigned_wins(columns, dtype):
     index, target = indices((7, 33), 20), small_numbers((7, columns), dtype)
     values = small_numbers((7, 33), dtype, most=100)
-    result, _ = computed(lambda: var(target).scatter(1, var(index), var(values)))
+    result, _ = computed(lambda: stored(target).scatter(1, stored(index), stored(values)))
     for row, step in np.ndindex(7, 33):
         target[row, index[row, step]] = values[row, step]
+    np.testing.assert_array_equal(result, target)
+
+
+@pytest.mark.parametrize("op", ["add", "maximum"])
+def test_deterministic_sorts_segments_of_every_length(op):
+    index = np.random.default_rng(0).permutation(np.arange(-1, 40).repeat(np.arange(41)[::-1]))
+    index, values = index.astype("int32"), small_numbers((index.size, 5), most=1000)
+    result, config = computed(lambda: into_rows(op, 42, index, values), deterministic=1)
+    assert config["collisions"] == SORTED
+    np.testing.assert_array_equal(result, combined(op, 42, index, values))
+
+
+def test_deterministic_sorts_each_row_by_itself():
+    index, values = indices((3, 70), 6), small_numbers((3, 70), "float64")
+    target = small_numbers((3, 6), "float64")
+    result, config = computed(
+        lambda: stored(target).scatter(1, stored(index), stored(values), "add"), deterministic=1
+    )
+    assert config["collisions"] == SORTED
+    np.add.at(target, (np.arange(3)[:, None], index), values)
     np.testing.assert_array_equal(result, target)
 
 
@@ -175,14 +198,14 @@ class TestAtomicTuner:
     def test_it_is_silent_where_no_atomic_moves(self):
         x, rows = self.values, self.values[..., 0].copy()
         assert self.moves_of("add", deterministic=1) == []
-        assert self.moves(lambda: var(x).reindex_reduce("add", [3], ["i1"]), x.sum((0, 2))) == []
+        assert self.moves(lambda: stored(x).reindex_reduce("add", [3], ["i1"]), x.sum((0, 2))) == []
         expected = combined("add", 4, self.index, rows)
         assert self.moves(lambda: into_rows("add", 4, self.index, rows), expected) == []
 
     def test_a_scatter_that_is_not_inverted(self):
         x = self.values
         moves = self.moves(
-            lambda: var(x).reindex_reduce("add", [9], ["i0"]),
+            lambda: stored(x).reindex_reduce("add", [9], ["i0"]),
             x.sum((1, 2)),
             exclude_pass="inversion",
         )
