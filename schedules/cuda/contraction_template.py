@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 from collections.abc import Sequence
 from functools import lru_cache
@@ -35,6 +34,7 @@ _SHAPES = (
 _KNOBS = ("block_rows", "block_columns", "thread_rows", "thread_columns", "block_depth", "parts")
 # The registers of a thread hold what it has loaded for the next step.
 _MOST_LOADS = 8
+_SHALLOWEST_PART, _MOST_PARTIALS = 16, 1 << 26
 
 
 class Contractions(CudaTemplate):
@@ -79,7 +79,8 @@ class _Search(SearchSpace):
     def __init__(self, kernel: Kernel, target: CudaTarget) -> None:
         self._product, self._target = Product(kernel), target
         lengths = self._product.lengths
-        parts = [n for n in _PARTS if n == 1 or 16 * n <= lengths[DEPTH]]
+        most = min(lengths[DEPTH] // _SHALLOWEST_PART, _MOST_PARTIALS // kernel.volume(kernel.kept))
+        parts = [n for n in _PARTS if n <= max(most, 1)]
         super().__init__(CONTRACTIONS.space(kernel, target) | {"parts": parts}, formula_of(kernel))
         self.shape = tuple(lengths[role] for role in (*SIDES, DEPTH, BATCH))
 

@@ -15,10 +15,9 @@ from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.templates import emit_generated
 from jtvm.schedules.loops import in_parts
 from jtvm.schedules.template import Config
-from jtvm.schedules.tir import Integer, cast, int64, tirx
+from jtvm.schedules.tir import Integer, cast, int64
 
-# A float32 total of more terms than this would drift, so it is the sum of shorter ones.
-_LONGEST_SUM = 2048
+# A long sum is made of sums of at least so many terms.
 _SHORTER_SUM = 256
 
 
@@ -27,7 +26,8 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CudaTarget) -
     tiles, first, joining = product.tiles(config), product.kernel, None
     if tiles.parts > 1:
         first, joining = in_parts(first, tiles.parts, scalar.register_type, program.temporary)
-    with program.phase(first, math.prod(product.counts(tiles).values()), tiles.threads) as frame:
+    blocks = math.prod(product.counts(tiles).values())
+    with program.phase(first, blocks, tiles.threads, product.resident(tiles)) as frame:
         block = _Block(frame, product, tiles)
         block.accumulate()
         block.store(first)
@@ -39,7 +39,12 @@ class _Block:
     """One thread's share of a block's results, which it keeps row by row in `totals`."""
 
     def __init__(self, frame: Frame, product: Product, tiles: Tiles) -> None:
-        self._frame, self._builder, self._product, self._tiles = frame, frame.builder, product, tiles
+        self._frame, self._builder, self._product, self._tiles = (
+            frame,
+            frame.builder,
+            product,
+            tiles,
+        )
         builder, counts = frame.builder, product.counts(tiles)
         # Blocks that run together share the smaller factor, which then stays in the cache.
         self._blocks: dict[int, Integer] = {}
@@ -62,8 +67,7 @@ class _Block:
         builder, product, tiles = self._builder, self._product, self._tiles
         factors = [Factor(self._frame, product, tiles, side, self._blocks) for side in SIDES]
         steps = product.steps(tiles)
-        is_long = product.dtype == "float32" and steps * tiles.depth > _LONGEST_SUM
-        earlier = self._zeros() if is_long else None
+        earlier = self._zeros() if product.is_long(tiles) else None
         with builder.count(steps + 1) as turn:
             part = cast(int64(self._blocks[PART]), index_type(2 * steps * tiles.parts))
             step, (_, half) = builder.let(part * steps + turn), builder.split(turn, 2)

@@ -122,8 +122,8 @@ class Crossing:
         return spread(self.kernel, positions, [lanes, *counts.values()])
 
     def _widest(self, side: int, most: int) -> int:
-        for lanes in reversed(LANES[1:]):
-            if lanes <= most and self.lengths[side] % lanes == 0:
+        for lanes in sorted(LANES, reverse=True):
+            if 1 < lanes <= most and self.lengths[side] % lanes == 0:
                 threaded = self.threaded(side, lanes)
                 leader = list(threaded.accesses())[self.leaders[side == ACROSS]]
                 if is_vector(threaded, leader, lanes):

@@ -32,7 +32,9 @@ class Factor:
         self._count = ceil_div(self._vectors, tiles.threads)
         operands, builder = self._kernel.operands, self._builder
         self._fetched = {
-            n: builder.local(scalar.memory_type(operands[x.operand].dtype), self._count * self._width)
+            n: builder.local(
+                scalar.memory_type(operands[x.operand].dtype), self._count * self._width
+            )
             for n, x in product.loads(side).items()
         }
         self._shared = Array(builder, product.dtype, 2 * tiles.depth * tiles.pitch(side), True)
@@ -77,7 +79,9 @@ class Factor:
                 is_whole = is_vector(self._kernel, access, width)
                 whole = lanes.point(0).read(access, width) if is_whole else None
                 with builder.each(width) as lane:
-                    element = load(whole, lane) if is_whole else load(lanes.point(lane).read(access), 0)
+                    element = (
+                        load(whole, lane) if is_whole else load(lanes.point(lane).read(access), 0)
+                    )
                     builder.store(fetched, vector * width + lane, element)
 
     def put(self, step: Integer, turn: Integer) -> None:
@@ -86,7 +90,7 @@ class Factor:
         with self._shares(step) as (vector, lanes, start):
             values = Array(builder, dtype, width)
             with builder.each(width) as lane:
-                point: Point = lanes.point(lane)
+                point = lanes.point(lane)
                 for n, fetched in self._fetched.items():
                     stored = load(fetched, vector * width + lane)
                     point.known[n] = builder.let(point.converted(self._load(n), stored))
@@ -99,9 +103,9 @@ class Factor:
                     place = self._place(turn, start[DEPTH] + lane, start[self._side])
                     self._shared[place] = values[lane]
             else:
-                place = self._place(turn, start[DEPTH], start[self._side])
-                ends = address_of(values.buffer, 0), address_of(self._shared.buffer, place)
-                builder.call(f"jt_store<{width}>", *ends)
+                place, _ = builder.split(self._place(turn, start[DEPTH], start[self._side]), width)
+                ends = address_of(values.buffer, 0), address_of(self._shared.buffer, 0)
+                builder.call(f"jt_store<{width}>", *ends, place)
 
     def read(self, turn: Integer, term: Integer, thread: Integer) -> None:
         """Into `own`, the elements of one term for the thread of that number along the side."""

@@ -27,6 +27,8 @@ SIDES = (ROW, COLUMN)
 _MOST_THREADS = 256
 _MOST_TOTAL_BYTES = 256
 _SMALLEST_SIDE = 8
+_LONGEST_SUM = 2048
+_INDEX_REGISTERS, _TIGHT_REGISTERS = 24, 128
 
 # The model counts microseconds. Its figures are a data centre GPU's, for one multiprocessor.
 _LAUNCH, _MEMORY_LATENCY = 2.5, 0.5
@@ -67,7 +69,7 @@ class Tiles:
         return run * (self.of_block(side) // self.runs(side)) + thread * self.run(side)
 
     def pitch(self, side: int) -> int:
-        """From term to term in shared memory. The gap spreads a transposing store over the banks."""
+        """From term to term in shared memory. The gap spreads a crosswise store over the banks."""
         return self.of_block(side) + VECTOR_BYTES // self.itemsize
 
     @property
@@ -92,7 +94,9 @@ class Product:
         first, second = contraction.rows, contraction.columns
         for n in reversed(memory_order(kernel, kernel.kept, self._stored)):
             if n in kernel.value_axes[first] ^ kernel.value_axes[second]:
-                first, second = (second, first) if n in kernel.value_axes[first] else (first, second)
+                first, second = (
+                    (second, first) if n in kernel.value_axes[first] else (first, second)
+                )
                 break
         self.factors = {ROW: first, COLUMN: second}
         rows, columns = (kernel.value_axes[n] for n in (first, second))
@@ -101,6 +105,7 @@ class Product:
         self.loops[DEPTH] = self._ordered(frozenset(kernel.reduced), self._largest_first)
         self.loops[BATCH] = tuple(n for n in kernel.kept if n not in rows ^ columns)
         self.lengths = {role: kernel.volume(loops) for role, loops in self.loops.items()}
+        self._load_counts = {side: len(self.loads(side)) for side in SIDES}
         dtype = kernel.values[self.fold].dtype
         # Narrow integers wrap to the same result.
         narrowest = "float32" if dtype in FLOATS else "int32"
@@ -195,13 +200,29 @@ class Product:
         sides = {side: ceil_div(self.lengths[side], tiles.of_block(side)) for side in SIDES}
         return {**sides, BATCH: self.lengths[BATCH], PART: tiles.parts}
 
+    def is_long(self, tiles: Tiles) -> bool:
+        """Whether one running total would drift, so that a thread keeps a second."""
+        return self.dtype == "float32" and self.steps(tiles) * tiles.depth > _LONGEST_SUM
+
+    def _registers(self, tiles: Tiles) -> int:
+        totals = math.prod(tiles.thread) * (1 + self.is_long(tiles))
+        fetched = sum(
+            self._load_counts[side] * ceil_div(tiles.depth * tiles.of_block(side), tiles.threads)
+            for side in SIDES
+        )
+        return tiles.itemsize // 4 * (totals + 2 * sum(tiles.thread) + fetched) + _INDEX_REGISTERS
+
+    def resident(self, tiles: Tiles) -> int:
+        """The blocks to make room for. Left alone, NVRTC takes a few registers too many."""
+        is_tight = _TIGHT_REGISTERS * 3 // 4 < self._registers(tiles) <= _TIGHT_REGISTERS
+        return _REGISTERS // _TIGHT_REGISTERS // tiles.threads if is_tight else 1
+
     def microseconds(self, tiles: Tiles, target: CudaTarget) -> float:
         units, words = target.multiprocessors, tiles.itemsize // 4
         turns = ceil_div(math.prod(self.counts(tiles).values()), units)
         totals, edges = math.prod(tiles.thread), sum(tiles.thread)
         filled = tiles.depth * sum(tiles.block) / tiles.threads
-        registers = words * (totals + 2 * edges + filled) + 24
-        resident = min(turns, max(int(_REGISTERS / registers) // tiles.threads, 1))
+        resident = min(turns, max(_REGISTERS // self._registers(tiles) // tiles.threads, 1))
         # Shared memory serves a quarter as many threads at once as the arithmetic does.
         instructions = words * (tiles.depth * max(totals + edges / 2, 3 * edges) + 5 * filled) + 20
         computing = turns * max(tiles.threads, _BUSY_THREADS / resident) * instructions

@@ -23,6 +23,8 @@ class Phase:
     blocks: Expr
     threads: int
     body: Stmt
+    # A thread gets so few registers that this many blocks fit in a multiprocessor.
+    resident: int = 1
 
 
 class Program(Workspace):
@@ -36,7 +38,9 @@ class Program(Workspace):
         return dataclasses.replace(kernel, operands=operands)
 
     @contextlib.contextmanager
-    def phase(self, kernel: Kernel, blocks: Expr | int, threads: int) -> Iterator[Frame]:
+    def phase(
+        self, kernel: Kernel, blocks: Expr | int, threads: int, resident: int = 1
+    ) -> Iterator[Frame]:
         """The grid has one dimension, the only one that has room for any size."""
         assert threads % WARP == 0 < threads <= MOST_THREADS
         blocks = expr.ZERO + blocks
@@ -50,7 +54,7 @@ class Program(Workspace):
                 tvm.ir.Range(extent), index, tirx.IterVar.ThreadIndex, index.name
             )
             body = tirx.AttrStmt(binding, "thread_extent", extent, body)
-        self.phases.append(Phase(blocks, threads, body))
+        self.phases.append(Phase(blocks, threads, body, resident))
 
     def library_call(self) -> None:
         self.phases.append(Phase(expr.ZERO, 0, None))

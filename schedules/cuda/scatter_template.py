@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ir.kernel import ASSIGN, Kernel
-from jtvm.schedules.cuda.collisions import atomic_for, free_loops, with_atomics
+from jtvm.schedules.cuda.collisions import COMPARE_AND_SWAP, atomic_for, free_loops, with_atomics
 from jtvm.schedules.cuda.map_template import MAP
 from jtvm.schedules.cuda.reduction_template import REDUCTIONS
 from jtvm.schedules.cuda.target import CudaTarget
@@ -22,14 +22,35 @@ IN_TURN, BY_ATOMICS, SORTED = range(3)
 
 # So many steps of one thread take as long as the further launches of the other ways.
 _MOST_TURNS = {BY_ATOMICS: 8, SORTED: 48}
+# Threads that swap one element take turns, and all the others try again at each.
+_MOST_CONTENDERS = 1024
+# These soon stop changing the element, and then swap nothing.
+_SETTLING = ("maximum", "minimum", "logical_and", "logical_or", "bitwise_and", "bitwise_or")
 
 
 def _ways(kernel: Kernel, target: CudaTarget) -> tuple[int, ...]:
-    """The last is the default for a long scatter."""
     (store,) = kernel.stores
-    if store.combine == ASSIGN or kernel.operands[store.operand].dtype not in FLOATS:
+    if store.combine == ASSIGN:
         return IN_TURN, BY_ATOMICS
-    return (IN_TURN, SORTED) if target.is_deterministic else (IN_TURN, SORTED, BY_ATOMICS)
+    if target.is_deterministic and kernel.operands[store.operand].dtype in FLOATS:
+        return IN_TURN, SORTED
+    return IN_TURN, BY_ATOMICS, SORTED
+
+
+def _quickest_way(kernel: Kernel, target: CudaTarget, turns: int) -> int:
+    """`turns` values may meet in one element."""
+    (store,) = kernel.stores
+    if store.combine == ASSIGN:
+        return IN_TURN if turns <= _MOST_TURNS[BY_ATOMICS] else BY_ATOMICS
+    is_swapped = _atomic_of(kernel) == COMPARE_AND_SWAP and store.combine not in _SETTLING
+    if BY_ATOMICS in _ways(kernel, target) and not (is_swapped and turns > _MOST_CONTENDERS):
+        return BY_ATOMICS
+    return IN_TURN if turns <= _MOST_TURNS[SORTED] else SORTED
+
+
+def _atomic_of(kernel: Kernel) -> str:
+    (store,) = kernel.stores
+    return atomic_for(str(store.combine), kernel.operands[store.operand].dtype)
 
 
 class Scatter(CudaTemplate):
@@ -49,7 +70,7 @@ class Scatter(CudaTemplate):
         return dataclasses.replace(shaped, operands=tuple(operands))
 
     def default(self, kernel: Kernel, target: CudaTarget) -> dict[str, int]:
-        free, way = free_loops(kernel), _ways(kernel, target)[-1]
+        free = free_loops(kernel)
         # A warp's atomics are fastest on neighbouring elements, so a thread takes only one.
         config = {"lanes": 1, "threads": 256}
         if free:
@@ -57,12 +78,10 @@ class Scatter(CudaTemplate):
             config |= {} if target.hoists_atomics else {"lanes": 1}
             config["hoist"] = int(target.hoists_atomics)
         turns = kernel.volume(n for n in kernel.reduced if not (n in free and config["hoist"]))
-        is_one_launch = way == BY_ATOMICS and kernel.stores[0].combine != ASSIGN
-        is_short = not is_one_launch and turns <= _MOST_TURNS.get(way, 0)
-        return config | {"collisions": IN_TURN if is_short else way}
+        return config | {"collisions": _quickest_way(kernel, target, turns)}
 
     def space(self, kernel: Kernel, target: CudaTarget) -> dict[str, Sequence[int]]:
-        ways: dict[str, Sequence[int]] = {"collisions": sorted(_ways(kernel, target))}
+        ways: dict[str, Sequence[int]] = {"collisions": _ways(kernel, target)}
         if not free_loops(kernel):
             return MAP.space(kernel, target) | ways
         return REDUCTIONS.space(kernel, target) | ways | {"hoist": range(1 + target.hoists_atomics)}
@@ -75,9 +94,7 @@ def moved_atomic(kernel: Kernel, config: Config) -> tuple[str, int] | None:
     """The atomic that left the free loops, and the last loop that it is still in, or -1."""
     if not config.get("hoist") or config["collisions"] != BY_ATOMICS:
         return None
-    (store,) = kernel.stores
-    atomic = atomic_for(str(store.combine), kernel.operands[store.operand].dtype)
-    return atomic, max(kernel.axes_of(store.offset), default=-1)
+    return _atomic_of(kernel), max(kernel.axes_of(kernel.stores[0].offset), default=-1)
 
 
 class _Search(SearchSpace):

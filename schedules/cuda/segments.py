@@ -85,7 +85,10 @@ def _emit_sort(
         kernel.arguments,
     )
     emit_generated(program, sorting, target)
-    loads = Load(place_type, order, start + place), Load(key_type, unsorted, start + expr.value_of(0))
+    loads = (
+        Load(place_type, order, start + place),
+        Load(key_type, unsorted, start + expr.value_of(0)),
+    )
     gathering = dataclasses.replace(
         sorting, reduced=(), values=loads, stores=(Store(keys, 1, start + place),)
     )
@@ -145,7 +148,7 @@ class _Walk:
         with self._builder.when(tirx.And(self._is_continued, self._key > _DROPPED)):
             self._combine_to_the_chunks_end()
             totals = self._frame.buffers[self._tables.totals]
-            self._builder.store(totals, self._total_of(self._start), self._total[0])
+            self._builder.store(totals, self._total_of(self._start), load(self._total.buffer, 0))
 
     def finish(self) -> None:
         builder, store, totals = self._builder, self._store, self._tables.totals
@@ -153,5 +156,5 @@ class _Walk:
             end = self._combine_to_the_chunks_end()
             with self._in_segment(end, self._length, self._tables.chunk) as place:
                 total = load(self._frame.buffers[totals], self._total_of(place))
-                self._total.combine(0, str(store.combine), total)
+                self._total.combine(0, str(store.combine), scalar.from_memory(total, self._total.dtype))
             write(self._frame, store, self._point(self._start).index(store.offset), self._total[0])

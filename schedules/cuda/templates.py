@@ -19,7 +19,15 @@ if TYPE_CHECKING:
     from jtvm.schedules.cuda.program import Program
 
 # In the order in which they are offered a kernel.
-TEMPLATES: tuple[CudaTemplate, ...] = (SORTING, SCANNING, TRANSPOSE, MAP, CONTRACTIONS, REDUCTIONS, SCATTER)
+TEMPLATES: tuple[CudaTemplate, ...] = (
+    SORTING,
+    SCANNING,
+    TRANSPOSE,
+    MAP,
+    CONTRACTIONS,
+    REDUCTIONS,
+    SCATTER,
+)
 
 
 def generating(kernel: Kernel) -> CudaTemplate:

@@ -39,7 +39,9 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CudaTarget) -
 class _Block:
     """One thread's share of a tile. There are `counts` tiles on either side."""
 
-    def __init__(self, frame: Frame, crossing: Crossing, tile: Tile, counts: dict[int, int]) -> None:
+    def __init__(
+        self, frame: Frame, crossing: Crossing, tile: Tile, counts: dict[int, int]
+    ) -> None:
         self._frame, self._builder = frame, frame.builder
         self._crossing, self._tile, self._counts = crossing, tile, counts
         rest, along = self._builder.split(frame.block, counts[ALONG])

@@ -1,4 +1,5 @@
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -61,7 +62,14 @@ def test_factors_in_any_order(spelling, dtype):
     sizes = {"b": 3, "m": 20, "k": 28, "n": 44}
     shapes = ([sizes[x] for x in letters] for letters in spelling[:-5].split(","))
     a, b = factors(*shapes, dtype, most=100)
-    result, _ = computed(lambda: jt.einsum(spelling, stored(a), stored(b)))
+    left, right, order = re.split(",|->", spelling)
+
+    def over_all_loops(array, letters):
+        loops = order + "k"
+        indices = [f"i{loops.index(x)}" for x in letters]
+        return stored(array).reindex([sizes[x] for x in loops], indices)
+
+    result, _ = computed(lambda: (over_all_loops(a, left) * over_all_loops(b, right)).sum(3))
     np.testing.assert_array_equal(result, np.einsum(spelling, a, b))
 
 

@@ -153,6 +153,14 @@ def test_deterministic_sorts_segments_of_every_length(op):
     np.testing.assert_array_equal(result, combined(op, 42, index, values))
 
 
+@pytest.mark.parametrize(("op", "dtype"), [("add", "int8"), ("logical_xor", "bool")])
+def test_many_values_do_not_contend_for_one_swap(op, dtype):
+    index, values = indices(1500, 3), small_numbers((1500, 2), dtype)
+    result, config = computed(lambda: into_rows(op, 3, index, values))
+    assert config["collisions"] == SORTED
+    np.testing.assert_array_equal(result, combined(op, 3, index, values))
+
+
 def test_deterministic_sorts_each_row_by_itself():
     index, values = indices((3, 70), 6), small_numbers((3, 70), "float64")
     target = small_numbers((3, 6), "float64")

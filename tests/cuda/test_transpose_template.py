@@ -3,12 +3,6 @@ import functools
 import numpy as np
 import pytest
 
-import jtvm as jt
-from jtvm.ir import expr
-from jtvm.ir.dtypes import NUMPY
-from jtvm.ir.kernel import Apply, Kernel, Load, Operand, Store
-from jtvm.schedules.cuda.target import CudaTarget
-from jtvm.schedules.cuda.templates import generating
 from tests.cuda import templates
 from tests.cuda.templates import small_numbers
 from tests.kernels import stored

@@ -71,7 +71,10 @@ def _number(number: PrimExpr) -> PrimExpr:
 
 def _cast(cast: PrimExpr) -> PrimExpr:
     """The formulas wrap 64 bits by computing in 128. Unsigned numbers wrap as well."""
-    return tirx.Cast("uint64", cast.value) if dtype_of(cast).endswith("128") else cast
+    if not dtype_of(cast).endswith("128"):
+        return cast
+    # In a condition, TVM would fold its own cast of a negative constant, and fail.
+    return tirx.call_pure_extern("uint64", "uint64_t", cast.value)
 
 
 def _arithmetic(node: PrimExpr) -> PrimExpr:
@@ -101,6 +104,8 @@ def source_of(program: Program, arch: int) -> str:
         if phase.threads:
             name = phase_name(number)
             kind = {"global_symbol": name, "calling_conv": _DEVICE_KERNEL_LAUNCH, "target": target}
+            if phase.resident > 1:
+                kind["tirx.launch_bounds_min_blocks_per_sm"] = phase.resident
             functions[name] = tirx.PrimFunc([program.words], _legal(phase.body)).with_attr(kind)
     if not functions:
         return ""

@@ -43,12 +43,13 @@ __device__ __forceinline__ void jt_load(T* registers, const T* memory) {
   for (int n = 0; n < Count; ++n) registers[n] = vector.lanes[n];
 }
 
+// NVRTC splits a store to shared memory into elements, unless its place is counted in vectors.
 template <int Count, typename T>
-__device__ __forceinline__ void jt_store(const T* registers, T* memory) {
+__device__ __forceinline__ void jt_store(const T* registers, T* memory, int vectors = 0) {
   jt_vector<T, Count> vector;
 #pragma unroll
   for (int n = 0; n < Count; ++n) vector.lanes[n] = registers[n];
-  *reinterpret_cast<jt_vector<T, Count>*>(memory) = vector;
+  reinterpret_cast<jt_vector<T, Count>*>(memory)[vectors] = vector;
 }
 
 // The whole warp must call it. Narrow integers travel as int.
