@@ -12,7 +12,7 @@ from jtvm.backends.cuda.relay.addresses import in_workspace, tensor_addresses
 from jtvm.backends.cuda.relay.convolution import ConvolutionRoutine
 from jtvm.backends.cuda.relay.cublas_api import cublas
 from jtvm.backends.cuda.relay.cudnn_api import cudnn
-from jtvm.backends.cuda.relay.engines import best_plan
+from jtvm.backends.cuda.relay.engines import first_plan
 from jtvm.backends.cuda.relay.gemm import GemmRoutine
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ir.kernel import Kernel
@@ -54,7 +54,7 @@ def refusal(kernel: Kernel, target: CudaTarget) -> str | None:
     gpu = next((gpu for gpu in opened_gpus() if gpu.target.model == target.model), None)
     if gpu is None or isinstance(operation, Gemm):
         return None
-    plan = best_plan(gpu, operation, numerics_for(kernel, target))
+    plan = first_plan(gpu, operation, numerics_for(kernel, target))
     return plan if isinstance(plan, str) else None
 
 

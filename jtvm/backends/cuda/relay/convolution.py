@@ -9,16 +9,14 @@ from collections.abc import Sequence
 from jtvm.backends.cuda.gpu import Gpu
 from jtvm.backends.cuda.relay import cudnn_api as api
 from jtvm.backends.cuda.relay.addresses import Address, words_read_by
-from jtvm.backends.cuda.relay.descriptors import Descriptor, integers
-from jtvm.backends.cuda.relay.engines import ExecutionPlan, Search, best_plan, handle_of
-from jtvm.backends.cuda.relay.operation_graph import tensor_id
+from jtvm.backends.cuda.relay.descriptors import Descriptor
+from jtvm.backends.cuda.relay.engines import ExecutionPlan, Search, handle_of
+from jtvm.backends.cuda.relay.operation_graph import WORKSPACE_ALIGNMENT, variant_pack
+from jtvm.backends.cuda.relay.racing import chosen_plan
 from jtvm.errors import DeviceError
 from jtvm.schedules.cuda.relay import Numerics
 from jtvm.schedules.cuda.relay.convolution import PackedConvolution
-from jtvm.schedules.patterns.operations import TENSORS
 
-# That of the driver's own allocations, which cuDNN may count on.
-_WORKSPACE_ALIGNMENT = 256
 # Layers of one shape share a routine.
 _MOST_PACKS = 256
 
@@ -33,29 +31,15 @@ class ConvolutionRoutine:
         addresses: Sequence[Address],
         numerics: Numerics,
     ) -> None:
-        plan = best_plan(gpu, convolution, numerics)
-        if isinstance(plan, str):
-            raise DeviceError(f"cannot relay a kernel: {plan}")
+        plan = chosen_plan(gpu, convolution, numerics)
         self._plan, self._has_run = plan, False
         self._search = functools.partial(Search, gpu, convolution, numerics)
         self._execute = functools.partial(api.cudnn().cudnnBackendExecute, handle_of(gpu))
-        self._ids = integers(*map(tensor_id, TENSORS[convolution.operation.direction]))
+        new_pack = functools.partial(variant_pack, convolution.operation.direction)
         self._addresses = addresses if plan.workspace_bytes else addresses[:-1]
-        self._pack_for = functools.lru_cache(_MOST_PACKS)(self._new_pack)
+        self._pack_for = functools.lru_cache(_MOST_PACKS)(new_pack)
         self.words = words_read_by(self._addresses)
-        self.workspace_bytes = plan.workspace_bytes and plan.workspace_bytes + _WORKSPACE_ALIGNMENT
-
-    def _new_pack(self, first: int, second: int, result: int, workspace: int = 0) -> Descriptor:
-        aligned = workspace + -workspace % _WORKSPACE_ALIGNMENT
-        tensors = (api.CUDNN_TYPE_VOID_PTR, [first, second, result])
-        return Descriptor(
-            api.CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR,
-            {
-                api.CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS: self._ids,
-                api.CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS: tensors,
-                api.CUDNN_ATTR_VARIANT_PACK_WORKSPACE: (api.CUDNN_TYPE_VOID_PTR, [aligned]),
-            },
-        )
+        self.workspace_bytes = plan.workspace_bytes and plan.workspace_bytes + WORKSPACE_ALIGNMENT
 
     def run(self, words: Sequence[int]) -> None:
         pack = self._pack_for(*[address.at(words) for address in self._addresses])
@@ -70,8 +54,9 @@ class ConvolutionRoutine:
 
     def _run_another(self, pack: Descriptor) -> ExecutionPlan | None:
         """Some engines find only when they first run that they cannot."""
-        for plan in self._search().plans(self._plan.workspace_bytes):
-            with contextlib.suppress(DeviceError):
-                self._execute(plan.descriptor.handle, pack.handle)
-                return plan
+        for plan in self._search().plans():
+            if plan.workspace_bytes <= self._plan.workspace_bytes:
+                with contextlib.suppress(DeviceError):
+                    self._execute(plan.descriptor.handle, pack.handle)
+                    return plan
         return None

@@ -23,7 +23,7 @@ _C_TYPES: dict[int, Any] = {
     api.CUDNN_TYPE_BACKEND_DESCRIPTOR: c_void_p,
 }
 # More than there are kinds of notes.
-_MOST_NUMBERS = 64
+_MOST_NOTES = 64
 
 
 def integers(*numbers: int) -> Values:
@@ -69,8 +69,9 @@ class Descriptor:
         self._get(name, api.CUDNN_TYPE_INT64, array)
         return int(array[0])
 
-    def notes(self, name: int, kind: int) -> set[int]:
-        array = _array(kind, [0] * _MOST_NUMBERS)
+    def numerical_notes(self) -> set[int]:
+        name, kind = api.CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, api.CUDNN_TYPE_NUMERICAL_NOTE
+        array = _array(kind, [0] * _MOST_NOTES)
         return set(array[: self._get(name, kind, array)])
 
     def descriptors(self, name: int, kind: int, count: int | None = None) -> list[Descriptor]:

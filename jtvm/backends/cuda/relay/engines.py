@@ -1,11 +1,12 @@
-"""Chooses cuDNN's engine for a convolution: the first of its heuristics that the flags allow."""
+"""cuDNN's engines for a convolution that the flags allow, in the order of its heuristics."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from ctypes import c_void_p
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from jtvm.backends.cuda.gpu import Gpu
 from jtvm.backends.cuda.libraries import result_of
@@ -16,17 +17,15 @@ from jtvm.errors import DeviceError, DeviceMemoryError
 from jtvm.schedules.cuda.relay import Numerics
 from jtvm.schedules.cuda.relay.convolution import PackedConvolution
 
-S = TypeVar("S")
-T = TypeVar("T")
-
-# The first mode can have no answer, as for float64. The second has one for nearly everything.
-_MODES = (api.CUDNN_HEUR_MODE_A, api.CUDNN_HEUR_MODE_FALLBACK)
+# The first two can have no answer that the flags allow. The last has one for nearly everything.
+MODES = (api.CUDNN_HEUR_MODE_A, api.CUDNN_HEUR_MODE_B, api.CUDNN_HEUR_MODE_FALLBACK)
 # An engine that transforms whole tensors can ask for more memory than the model takes.
 _WORKSPACES_PER_GPU = 16
 
 
 class ExecutionPlan(NamedTuple):
     descriptor: Descriptor
+    engine: int
     workspace_bytes: int
 
 
@@ -57,70 +56,76 @@ def _forbidden_notes(dtype: str, numerics: Numerics) -> set[int]:
     return notes
 
 
-def _notes_of(config: Descriptor) -> set[int]:
-    kind = api.CUDNN_BACKEND_ENGINE_DESCRIPTOR
-    (engine,) = config.descriptors(api.CUDNN_ATTR_ENGINECFG_ENGINE, kind, 1)
-    return engine.notes(api.CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, api.CUDNN_TYPE_NUMERICAL_NOTE)
-
-
 class Search:
     """`refusals` has what cuDNN said against each engine that could not be built."""
 
     def __init__(self, gpu: Gpu, convolution: PackedConvolution, numerics: Numerics) -> None:
-        self._gpu, self._convolution = gpu, convolution
+        self._convolution = convolution
         self._forbidden = _forbidden_notes(convolution.dtype, numerics)
         self._handle = (api.CUDNN_TYPE_HANDLE, [handle_of(gpu)])
         self._properties = _properties_of(gpu)
+        self._most_bytes = gpu.total_bytes // _WORKSPACES_PER_GPU
         self.refusals: list[str] = []
 
-    def _configs(self, mode: int) -> list[Descriptor]:
-        graph = operation_graph(self._convolution, self._handle)
-        heuristics = Descriptor(
-            api.CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
-            {
-                api.CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH: graph,
-                api.CUDNN_ATTR_ENGINEHEUR_MODE: (api.CUDNN_TYPE_HEUR_MODE, [mode]),
-                api.CUDNN_ATTR_ENGINEHEUR_DEVICEPROP: self._properties,
-            },
-        )
-        kind = api.CUDNN_BACKEND_ENGINECFG_DESCRIPTOR
-        return heuristics.descriptors(api.CUDNN_ATTR_ENGINEHEUR_RESULTS, kind)
-
-    def _plan(self, config: Descriptor) -> list[ExecutionPlan]:
-        if not self._forbidden.isdisjoint(_notes_of(config)):
-            return []
-        plan = Descriptor(
-            api.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
-            {
-                api.CUDNN_ATTR_EXECUTION_PLAN_HANDLE: self._handle,
-                api.CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG: config,
-                api.CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP: self._properties,
-            },
-        )
-        return [ExecutionPlan(plan, plan.number(api.CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE))]
-
-    def _attempt(self, step: Callable[[S], list[T]], subject: S) -> list[T]:
+    @contextlib.contextmanager
+    def _attempt(self) -> Iterator[None]:
         try:
-            return step(subject)
+            yield
         except DeviceMemoryError:
             raise
         except DeviceError as error:
             self.refusals.append(str(error))
-            return []
 
-    def plans(self, most_bytes: int) -> Iterator[ExecutionPlan]:
+    def _configs(self, mode: int) -> list[Descriptor]:
+        with self._attempt():
+            graph = operation_graph(self._convolution, self._handle)
+            heuristics = Descriptor(
+                api.CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
+                {
+                    api.CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH: graph,
+                    api.CUDNN_ATTR_ENGINEHEUR_MODE: (api.CUDNN_TYPE_HEUR_MODE, [mode]),
+                    api.CUDNN_ATTR_ENGINEHEUR_DEVICEPROP: self._properties,
+                },
+            )
+            kind = api.CUDNN_BACKEND_ENGINECFG_DESCRIPTOR
+            return heuristics.descriptors(api.CUDNN_ATTR_ENGINEHEUR_RESULTS, kind)
+        return []
+
+    def _plan(self, config: Descriptor, is_wanted: Callable[[int], bool]) -> ExecutionPlan | None:
+        with self._attempt():
+            kind = api.CUDNN_BACKEND_ENGINE_DESCRIPTOR
+            (engine,) = config.descriptors(api.CUDNN_ATTR_ENGINECFG_ENGINE, kind, 1)
+            index = engine.number(api.CUDNN_ATTR_ENGINE_GLOBAL_INDEX)
+            if not (is_wanted(index) and self._forbidden.isdisjoint(engine.numerical_notes())):
+                return None
+            plan = Descriptor(
+                api.CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
+                {
+                    api.CUDNN_ATTR_EXECUTION_PLAN_HANDLE: self._handle,
+                    api.CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG: config,
+                    api.CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP: self._properties,
+                },
+            )
+            nbytes = plan.number(api.CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)
+            return ExecutionPlan(plan, index, nbytes) if nbytes <= self._most_bytes else None
+        return None
+
+    def plans_of(
+        self, mode: int, is_wanted: Callable[[int], bool] = lambda engine: True
+    ) -> Iterator[ExecutionPlan]:
         """The best first. Each is built when it is asked for, which can mean compiling it."""
-        for mode in _MODES:
-            for config in self._attempt(self._configs, mode):
-                built = self._attempt(self._plan, config)
-                yield from (plan for plan in built if plan.workspace_bytes <= most_bytes)
+        return filter(None, (self._plan(config, is_wanted) for config in self._configs(mode)))
+
+    def plans(self) -> Iterator[ExecutionPlan]:
+        for mode in MODES:
+            yield from self.plans_of(mode)
 
 
 @functools.cache
-def best_plan(gpu: Gpu, convolution: PackedConvolution, numerics: Numerics) -> ExecutionPlan | str:
+def first_plan(gpu: Gpu, convolution: PackedConvolution, numerics: Numerics) -> ExecutionPlan | str:
     """Or why there is none. It lives as long as the process, as a CUDA graph may need it."""
     with gpu:
         search = Search(gpu, convolution, numerics)
-        plan = next(search.plans(gpu.total_bytes // _WORKSPACES_PER_GPU), None)
+        plan = next(search.plans(), None)
     why = f": {search.refusals[0]}" if search.refusals else " within the flags and the memory"
     return plan or f"cuDNN has no engine for this convolution{why}"

@@ -1,4 +1,4 @@
-"""Describes a convolution to cuDNN."""
+"""Describes a convolution, and where its tensors are, to cuDNN."""
 
 from __future__ import annotations
 
@@ -12,9 +12,13 @@ from jtvm.schedules.patterns.operations import (
     BACKWARD_W,
     BACKWARD_X,
     FORWARD,
+    TENSORS,
     Convolution,
     Window,
 )
+
+# That of the driver's own allocations, which cuDNN may count on.
+WORKSPACE_ALIGNMENT = 256
 
 _TYPES = {
     "float16": api.CUDNN_DATA_HALF,
@@ -54,10 +58,6 @@ _OPERATIONS = {
 }
 
 
-def tensor_id(tensor: str) -> int:
-    return ord(tensor)
-
-
 def _tensor(operation: Convolution, tensor: str, has_channels_last: bool) -> Descriptor:
     """The dimensions are in the order NCHW whatever the format. Groups follow from the filter's."""
     shape = operation.shape_of(tensor)
@@ -74,7 +74,7 @@ def _tensor(operation: Convolution, tensor: str, has_channels_last: bool) -> Des
             api.CUDNN_ATTR_TENSOR_DATA_TYPE: (api.CUDNN_TYPE_DATA_TYPE, [_TYPES[operation.dtype]]),
             api.CUDNN_ATTR_TENSOR_DIMENSIONS: integers(first, channels, *sides),
             api.CUDNN_ATTR_TENSOR_STRIDES: integers(*strides),
-            api.CUDNN_ATTR_TENSOR_UNIQUE_ID: integers(tensor_id(tensor)),
+            api.CUDNN_ATTR_TENSOR_UNIQUE_ID: integers(ord(tensor)),
             api.CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT: integers(ALIGNMENT),
         },
     )
@@ -121,5 +121,19 @@ def operation_graph(convolution: PackedConvolution, handle: Values) -> Descripto
         {
             api.CUDNN_ATTR_OPERATIONGRAPH_OPS: Descriptor(kind, attributes),
             api.CUDNN_ATTR_OPERATIONGRAPH_HANDLE: handle,
+        },
+    )
+
+
+def variant_pack(direction: str, first: int, second: int, result: int, room: int = 0) -> Descriptor:
+    """The workspace starts at the first address in `room` that is aligned."""
+    workspace = room + -room % WORKSPACE_ALIGNMENT
+    tensors = (api.CUDNN_TYPE_VOID_PTR, [first, second, result])
+    return Descriptor(
+        api.CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR,
+        {
+            api.CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS: integers(*map(ord, TENSORS[direction])),
+            api.CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS: tensors,
+            api.CUDNN_ATTR_VARIANT_PACK_WORKSPACE: (api.CUDNN_TYPE_VOID_PTR, [workspace]),
         },
     )
