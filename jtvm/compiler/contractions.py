@@ -109,3 +109,13 @@ def _cycles(nest: Nest, rows: _Factor, columns: _Factor, axis: int, lanes: int) 
         else axis == max(own_rows | own_columns)
     )
     return multiplying + packing + (0 if is_usual else results * _ODD_LAYOUT)
+
+
+def along(nest: Nest, contraction: Contraction, axis: int) -> Contraction:
+    """The contraction with its result contiguous along `axis`, if one factor has that alone."""
+    axes = axes_of_values(nest.values, frozenset(nest.kept))
+    factors = contraction.rows, contraction.columns
+    for rows, columns in (factors, factors[::-1]):
+        if axis in axes[columns] - axes[rows]:
+            return Contraction(contraction.fold, rows, columns, axis)
+    return contraction

@@ -16,7 +16,7 @@ from jtvm.compiler.nest import Nest
 from jtvm.compiler.plan import BufferSpec
 from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS, HALVES
-from jtvm.ir.kernel import Apply, Contraction, Fold, axes_of_values
+from jtvm.ir.kernel import Apply, Fold
 from jtvm.schedules.cuda.relay.convolution import Format, order_of
 from jtvm.schedules.cuda.relay.gemm import best_fit
 from jtvm.schedules.cuda.relay.tensors import AMPERE, input_dtype, plain_load
@@ -106,13 +106,3 @@ def library_call(nest: Nest, specs: Sequence[BufferSpec], gpu: CudaTarget) -> Li
     assert step is not None
     call = call_of(step.kernel)
     return LibraryCall(call, step.buffers, gpu) if call else None
-
-
-def along(nest: Nest, contraction: Contraction, axis: int) -> Contraction:
-    """The contraction with its result contiguous along `axis`, if one factor has that alone."""
-    axes = axes_of_values(nest.values, frozenset(nest.kept))
-    factors = contraction.rows, contraction.columns
-    for rows, columns in (factors, factors[::-1]):
-        if axis in axes[columns] - axes[rows]:
-            return Contraction(contraction.fold, rows, columns, axis)
-    return contraction

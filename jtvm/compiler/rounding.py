@@ -8,6 +8,7 @@ from jtvm.compiler import products, views
 from jtvm.compiler.views import plain_view, typical_size
 from jtvm.graph import elementwise as ew
 from jtvm.graph.elementwise import Elementwise
+from jtvm.graph.macros import is_costly
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Reduce, Reshape
 from jtvm.ir.dtypes import HALVES
@@ -21,6 +22,18 @@ _ADD = ew.BINARY["add"]
 def is_widening(node: Node) -> bool:
     is_cast = isinstance(node.op, Elementwise) and node.op.name == "cast"
     return is_cast and node.dtype == "float32" and node.inputs[0].dtype in HALVES
+
+
+def rounds_costly_work(node: Node) -> bool:
+    """Whether a user's node is a layer's result, from the sum that it has in float32."""
+    is_cast = isinstance(node.op, Elementwise) and node.op.name == "cast"
+    if not is_cast or node.dtype not in HALVES:
+        return False
+    (source,) = node.inputs
+    source = source.inputs[0] if source.op is _ADD else source
+    while isinstance(source.op, Reshape):
+        (source,) = source.inputs
+    return source.op is not None and is_costly(source.op)
 
 
 def _widened_from(node: Node, dtype: str) -> Node | None:

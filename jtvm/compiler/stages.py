@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from jtvm.compiler import channels, layouts
 from jtvm.compiler.along import nest_along
-from jtvm.compiler.contractions import find_contraction
-from jtvm.compiler.library_calls import LibraryCall, along, library_call
+from jtvm.compiler.contractions import along, find_contraction
 from jtvm.compiler.lowering import Lowering, cached_offset
 from jtvm.compiler.nest import Nest, Refinement
 from jtvm.compiler.plan import BufferSpec, Request
@@ -25,6 +25,9 @@ from jtvm.ir import expr
 from jtvm.ir.expr import TRUE
 from jtvm.ir.kernel import Fold, Load, Store
 from jtvm.ir.layout import Layout
+
+if TYPE_CHECKING:
+    from jtvm.compiler.library_calls import LibraryCall
 
 
 class Stages:
@@ -93,10 +96,9 @@ class Stages:
         nest = nest if loops.is_identity else nest.refined(loops)
         value = nest.stores[0].value
 
-        call = None
+        call = self._library_call(nest)
+        nest.is_call = call is not None
         if self._passes.contractions:
-            call = library_call(nest, self.specs, self._gpu) if self._gpu else None
-            nest.is_call = call is not None
             nest.contraction = find_contraction(nest, value, self._vector_bytes, self._movable)
             if self._generates and (packed := layouts.packed(nest, self._movable, self.specs)):
                 operand, layout = packed
@@ -128,6 +130,14 @@ class Stages:
         if self._rereads_columns(node, nest) and (copy := self._matrices.redirect(nest)):
             yield copy
         yield nest
+
+    def _library_call(self, nest: Nest) -> LibraryCall | None:
+        if self._gpu is None or not self._passes.contractions:
+            return None
+        # A program with no GPU does not pay for the import.
+        from jtvm.compiler.library_calls import library_call
+
+        return library_call(nest, self.specs, self._gpu)
 
     def _rereads_columns(self, node: Node, nest: Nest) -> bool:
         """Equal views are one node, so its readers are the products that have it as a factor."""

@@ -11,6 +11,7 @@ from jtvm.compiler import views
 from jtvm.compiler.accumulation import long_sums, rewritten_sum
 from jtvm.compiler.plan import NodeArgument, Options, PlanConstant, Request
 from jtvm.compiler.policy import policy_for
+from jtvm.compiler.rounding import is_widening, rounds_costly_work
 from jtvm.compiler.simplify import UNWRITTEN, Graph
 from jtvm.compiler.views import size_of
 from jtvm.graph.along import AlongAxis
@@ -55,7 +56,7 @@ def demand_of(request: Request) -> Demand:
     A step stores it, to let go of its inputs. So does a plan that recomputes a Var, lest state that
     a loop carries be computed from an ever longer chain.
     """
-    pending = request.pending
+    pending, saves_traffic = request.pending, policy_for(request.gpu).saves_traffic
     stored = {owner_of(pending[place]) for place in request.roots}
     stored |= {owner_of(node) for node in pending if node.hints and node.hints.stop_fuse}
     places = request.roots | request.escaping
@@ -70,7 +71,11 @@ def demand_of(request: Request) -> Demand:
             continue
         is_due = request.state is not None or (node in carried and node in kept_by_user)
         is_view = node.op is not None and node.op.is_view
-        if is_costly(node.op) or (is_due and not is_view and not is_inflated(node)):
+        is_dear = is_costly(node.op)
+        if saves_traffic:
+            # Of a value in two widths, the narrow one is stored.
+            is_view, is_dear = is_view or is_widening(node), is_dear or rounds_costly_work(node)
+        if is_dear or (is_due and not is_view and not is_inflated(node)):
             stored.add(node)
         else:
             surviving.update(node.inputs)

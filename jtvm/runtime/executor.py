@@ -201,7 +201,7 @@ def _specialised(
     plan = make_plan(request)
     layouts = steady_layouts(request, plan)
     _move_leaves(graph, layouts)
-    steady = (walk(graph.pending, ()).structure, asked, packable(graph.leaves, device), device.gpu)
+    steady = (walk(graph.pending, ()).structure, asked, packable(graph.leaves), device.gpu)
     executable = _by_request.get(steady)
     if executable is None or executable.is_outgrown:
         planned = [spec.layout for spec in plan.buffers[: len(layouts)]]

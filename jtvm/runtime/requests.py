@@ -47,7 +47,7 @@ def request_of(
         vector_bytes=host_target().vector_bytes,
         plain=not flags.enable_tuner,
         passes=passes,
-        constants=packable(leaves, device),
+        constants=packable(leaves),
         threads=host_target().threads,
         gpu=_gpu_target(device, passes),
     )
@@ -64,8 +64,8 @@ def _gpu_target(device: Device, passes: Passes) -> CudaTarget | None:
     )
 
 
-def packable(leaves: Sequence[Node], device: Device) -> frozenset[int]:
-    buffers = [] if device.gpu else [leaf.buffer for leaf in leaves]
+def packable(leaves: Sequence[Node]) -> frozenset[int]:
+    buffers = [leaf.buffer for leaf in leaves]
     uses = Counter(buffers)
     return frozenset(
         n

@@ -10,9 +10,10 @@ from jtvm.schedules.patterns.convolution import find_convolution
 from jtvm.schedules.patterns.operations import TENSORS, Convolution, Match
 from jtvm.schedules.patterns.products import Products, find_products
 from jtvm.schedules.patterns.terms import Terms, terms_of
+from jtvm.schedules.patterns.windows import Limits
 
-# Enough for minutes of sound in one dimension.
-_MOST_POINTS = 1 << 23
+# For long lines and filters, as of sound. They are tried last, since they take the longest.
+_WIDE_LIMITS = Limits(points=1 << 23, taps=1 << 12)
 
 
 class Call(NamedTuple):
@@ -34,20 +35,24 @@ def reads_channels_first(match: Match) -> bool:
     return dict(match.traits)[f"{image.upper()}FORMAT"] in ("abcd", "abcde")
 
 
+def _is_meant(match: Match) -> bool:
+    """For one that is a product of matrices too, as any layer on the last of four axes is."""
+    has_patches = all(window.taps > 1 for window in operation_of(match).windows)
+    has_filters = dict(match.traits)["WFORMAT"] in ("oihw", "hwio", "oidhw", "dhwio")
+    return has_filters and (has_patches or reads_channels_first(match))
+
+
 @lru_cache(1024)
 def call_of(kernel: Kernel) -> Call | None:
     for terms in terms_of(kernel):
         products = find_products(terms)
-        readings = (find_convolution(terms, sides, _MOST_POINTS) for sides in (2, 3))
-        convolution = next(filter(None, readings), None)
+        convolution = find_convolution(terms) or find_convolution(terms, sides=3)
+        if not (products or convolution):
+            convolution = find_convolution(terms, limits=_WIDE_LIMITS)
         if products and convolution:
-            operation = operation_of(convolution)
-            # Any layer on the last of four axes can be read as a convolution.
-            if not reads_channels_first(convolution) and any(
-                window.taps == 1 for window in operation.windows
-            ):
+            if not _is_meant(convolution):
                 convolution = None
-            elif not operation.is_one_matmul:
+            elif not operation_of(convolution).is_one_matmul:
                 products = None
         if products or convolution:
             return Call(terms, products, convolution)

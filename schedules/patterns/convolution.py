@@ -20,16 +20,17 @@ from jtvm.schedules.patterns.operations import (
 )
 from jtvm.schedules.patterns.roles import Loops, Roles, roles_reading_x, roles_writing_x
 from jtvm.schedules.patterns.terms import Factor, Terms, extracted, unmasked
-from jtvm.schedules.patterns.windows import MOST_POINTS, Fit, fit_window
+from jtvm.schedules.patterns.windows import Fit, Limits, fit_window
 
 # Jittor's names: a, b, c and d are the batch, the channels, the rows and the columns.
 _USUAL_FORMATS = {
     2: {"x": ("abcd", "acdb"), "y": ("abcd", "acdb"), "w": ("oihw", "hwio")},
     3: {"x": ("abcde", "acdeb"), "y": ("abcde", "acdeb"), "w": ("oidhw", "dhwio")},
 }
+_USUAL_LIMITS = Limits()
 
 
-def find_convolution(terms: Terms, sides: int = 2, most_points: int = MOST_POINTS) -> Match | None:
+def find_convolution(terms: Terms, sides: int = 2, limits: Limits = _USUAL_LIMITS) -> Match | None:
     """One with two or three `sides`, of which some may have a single pixel."""
     bare = _with_one_mask(terms)
     if bare is None:
@@ -41,7 +42,7 @@ def find_convolution(terms: Terms, sides: int = 2, most_points: int = MOST_POINT
     # Windows that overlap make the input's gradient walk backwards, or need guards.
     if is_uneven or not _repeats_elements(bare):
         directions.append(BACKWARD_X)
-    found = [x for direction in directions for x in _readings(bare, direction, sides, most_points)]
+    found = [x for direction in directions for x in _readings(bare, direction, sides, limits)]
     return min(found, key=_Reading.oddness).match() if found else None
 
 
@@ -85,7 +86,7 @@ def _repeats_elements(terms: Terms) -> bool:
     return any(terms.kernel.volume(x.axes) > x.high - x.low + 1 for x in offsets)
 
 
-def _readings(terms: Terms, direction: str, sides: int, most_points: int) -> Iterator[_Reading]:
+def _readings(terms: Terms, direction: str, sides: int, limits: Limits) -> Iterator[_Reading]:
     """Each way in which the terms are provably this kind of convolution."""
     kernel, ties = terms.kernel, [x.axes for x in _ties(terms)]
     guess = roles_writing_x if direction == BACKWARD_X else roles_reading_x
@@ -101,7 +102,7 @@ def _readings(terms: Terms, direction: str, sides: int, most_points: int) -> Ite
                     kept = [n for n in loops if n in kernel.kept]
                     reduced = [n for n in loops if n in kernel.reduced]
                     fits[loops] = fit_window(
-                        terms.extents, kept, reduced, offsets, terms.mask, most_points
+                        terms.extents, kept, reduced, offsets, terms.mask, limits
                     )
             fitting = [fit for loops in roles.windows if (fit := fits[loops])]
             if len(fitting) == sides:

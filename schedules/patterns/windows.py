@@ -20,9 +20,12 @@ from jtvm.schedules.patterns.operations import Window
 
 Numbers = NDArray[np.int64]
 
-# These bound the time that a wrong guess takes, such as that of two loops over channels.
-MOST_POINTS = 1 << 20
-_MOST_TAPS = 127
+
+class Limits(NamedTuple):
+    """They bound the time that a wrong guess takes, such as that of two loops over channels."""
+
+    points: int = 1 << 20
+    taps: int = 127
 
 
 class Line(NamedTuple):
@@ -70,14 +73,14 @@ def fit_window(
     reduced: Sequence[int],
     offsets: Mapping[str, Sequence[Expr]],
     mask: Sequence[Expr],
-    most_points: int,
+    limits: Limits,
 ) -> Fit | None:
     """`offsets` are those of the loads of two of x, y and w. The third is the result.
 
     No condition, and no term of an offset, may tie these loops to others.
     """
     sizes = sorted(extents[n] for n in (*kept, *reduced))
-    if math.prod(sizes) > most_points or math.prod(sizes[:-1]) > _MOST_TAPS:
+    if math.prod(sizes) > limits.points or math.prod(sizes[:-1]) > limits.taps:
         return None
     points = _Points(extents, [*kept, *reduced], mask)
     if not points.count:
@@ -91,7 +94,7 @@ def fit_window(
     position = expr.position_among(kept, extents)
     index = position - int(points.values(position).min())
     indices[result] = points.values(index)
-    window = _window_through(indices["x"], indices["y"], indices["w"], most_points)
+    window = _window_through(indices["x"], indices["y"], indices["w"], limits.points)
     if window is None:
         return None
     # The library itself clears the few pixels behind the last window.

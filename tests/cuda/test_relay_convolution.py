@@ -143,10 +143,11 @@ def any_conv(x, w, stride, before, after):
     [
         ((2, 3, 20), (4, 3, 5), 2, 2, 2),
         ((2, 3, 20), (4, 3, 3), 1, 2, 0),
+        ((2, 2, 300), (3, 2, 128), 1, 64, 64),
         ((2, 3, 5, 6, 7), (4, 3, 3, 2, 3), 1, 1, 1),
         ((2, 3, 6, 4, 8), (4, 3, 3, 3, 3), 2, 1, 1),
     ],
-    ids=["line", "causal", "volume", "strided volume"],
+    ids=["line", "causal", "long filter", "volume", "strided volume"],
 )
 def test_one_and_three_dimensions(images, filters, stride, before, after):
     def theirs(x, w):
