@@ -156,5 +156,7 @@ class _Walk:
             end = self._combine_to_the_chunks_end()
             with self._in_segment(end, self._length, self._tables.chunk) as place:
                 total = load(self._frame.buffers[totals], self._total_of(place))
-                self._total.combine(0, str(store.combine), scalar.from_memory(total, self._total.dtype))
+                self._total.combine(
+                    0, str(store.combine), scalar.from_memory(total, self._total.dtype)
+                )
             write(self._frame, store, self._point(self._start).index(store.offset), self._total[0])

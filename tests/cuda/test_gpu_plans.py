@@ -1,4 +1,4 @@
-"""What the compiler makes of whole steps for a GPU. No kernel of theirs is compiled."""
+"""What the compiler makes of whole steps for a GPU."""
 
 from unittest import mock
 
@@ -32,7 +32,7 @@ def ones(*shape, dtype="float32"):
 
 
 def step_of(layer, x):
-    """The kernels of the gradients of the layer's parameters and its input."""
+    """The kernels of the gradients of the layer's parameters and its input. None is compiled."""
     parameters = [x]
     for parameter in layer.parameters():
         is_trained = not parameter.is_stop_grad()
@@ -41,13 +41,15 @@ def step_of(layer, x):
     y = layer(x)
     gradients = jt.grad((y * y).sum(), parameters)
     del y
+    kernels = []
 
     def stop(uses, *_):
-        raise Planned([use.kernel for use in uses])
+        kernels.extend(use.kernel for use in uses)
+        raise Planned
 
-    with mock.patch.object(executable, "choose_schedules", stop), pytest.raises(Planned) as caught:
+    with mock.patch.object(executable, "choose_schedules", stop), pytest.raises(Planned):
         jt.sync(gradients, weak_sync=False)
-    return caught.value.args[0]
+    return kernels
 
 
 def calls_in(kernels):

@@ -159,3 +159,14 @@ def test_cublas_has_a_workspace_and_sums_half_floats_in_float32(stand_in):
     (gemm,) = stand_in.gemms
     assert (gemm.compute_type, gemm.math_mode) == ("32F", 16)
     assert gemm.workspace_bytes > 0
+
+
+def test_a_search_times_the_library_beside_the_generated_kernel():
+    a, b = whole_numbers(6, 20), whole_numbers(20, 8)
+    with jt.log_capture_scope(
+        log_silent=1, log_vprefix="jit_searcher=100", jit_search_kernel=1
+    ) as logs:
+        np.testing.assert_array_equal((stored(a) @ stored(b)).numpy(), a @ b)
+    timed = find_log_with_re(logs, r"^Choices.*")
+    assert any("relay0:1" in line for line in timed)
+    assert any("relay0:1" not in line for line in timed)
