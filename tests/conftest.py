@@ -10,9 +10,38 @@ import pytest
 import jtvm as jt
 from jtvm.settings import Flags
 
+_FOR_ANY_DEVICE = {"init", "models", "nn", "ops", "optim", "replay", "var", "test_cases.py"}
+
 pytest.register_assert_rewrite(
     "tests.kernels", "tests.compiler.random_graphs", "tests.schedules.operators"
 )
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--use-cuda", action="store_true", help="run the library's own tests under use_cuda=1"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--use-cuda"):
+        items[:] = [item for item in items if _is_for_any_device(item)]
+
+
+def _is_for_any_device(item):
+    part = item.path.relative_to(Path(__file__).parent).parts[0]
+    return part in _FOR_ANY_DEVICE and not item.get_closest_marker("cpu_only")
+
+
+@pytest.fixture(autouse=True)
+def _device(request):
+    if not request.config.getoption("--use-cuda"):
+        yield
+        return
+    from tests.cuda.machine import working_cuda
+
+    with working_cuda(), jt.flag_scope(use_cuda=1):
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

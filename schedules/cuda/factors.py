@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from jtvm.ir.kernel import Load
 from jtvm.schedules import scalar
 from jtvm.schedules.cuda.builder import Array, Condition, address_of, index_type
-from jtvm.schedules.cuda.point import Lanes, Point
+from jtvm.schedules.cuda.point import Lanes
 from jtvm.schedules.cuda.product import BATCH, DEPTH, Product, Tiles
 from jtvm.schedules.cuda.program import Frame
 from jtvm.schedules.cuda.spreading import ceil_div, is_vector

@@ -1,44 +1,19 @@
 import functools
-from typing import NamedTuple
 
 import pytest
 
 import jtvm as jt
-from jtvm.backends.cuda.driver import driver
-from jtvm.backends.cuda.libraries import MissingError
 from jtvm.backends.cuda.pool import GPU_ALIGNMENT, GpuPool
-from tests.cuda.stand_in import building, control, seams
+from tests.cuda.machine import working_cuda
+from tests.cuda.stand_in import control
 from tests.cuda.stand_in.raw import RawGpu
-
-
-class Machine(NamedTuple):
-    is_real: bool
-    # What another process needs to have the same GPUs.
-    environment: dict
-
-
-@functools.cache
-def has_real_gpu():
-    try:
-        driver()
-    except MissingError:
-        return False
-    return True
 
 
 @pytest.fixture
 def gpu():
     """CUDA works: on a real GPU if there is one, and else on the stand-in, which has two."""
-    if has_real_gpu():
-        yield Machine(True, {})
-        return
-    if missing := building.what_is_missing():
-        pytest.skip(f"there is no GPU, and its stand-in needs {missing}")
-    with seams.switch_on():
-        control.stand_in.forget()
-        yield Machine(False, seams.child_environment())
-        faults = control.stand_in.finish()
-    assert not faults, "work that the test did not wait for has failed"
+    with working_cuda() as machine:
+        yield machine
 
 
 @pytest.fixture

@@ -121,6 +121,7 @@ def test_the_reference_agrees_with_torch():
     np.testing.assert_array_equal(got, torch.tensor(numbers).flip(1).cumsum(1).flip(1))
 
 
+@pytest.mark.cpu_only
 def test_views_and_elementwise_inputs_run_inside_the_kernel():
     data = whole_numbers(4, 6, 10)
     x = jt.array(data)
@@ -164,6 +165,7 @@ def test_jit_replays_both():
 
 
 @pytest.mark.usefixtures("nothing_pending")
+@pytest.mark.cpu_only
 def test_a_sort_is_logged_once_for_each_execution():
     with jt.log_capture_scope(log_silent=1, log_vprefix="op.cc=100") as logs:
         for _ in range(2):

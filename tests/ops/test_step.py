@@ -57,6 +57,7 @@ def test_a_failed_step_changes_nothing():
     jt.graph_check()
 
 
+@pytest.mark.cpu_only
 def test_a_step_runs_the_fetches_before_it():
     weight, seen = jt.array([4.0, 8.0]), []
     jt.fetch(weight + 1, lambda values: seen.append(values.tolist()))
