@@ -196,9 +196,8 @@ def _is_worth_storing(
     read_bytes = sum(count * ITEMSIZE[source.dtype] for source, count in summary.reads)
     if saves_traffic:
         extra_bytes = (readers - 1) * read_bytes - readers * nbytes
-        # The margin is for small operands, which stay in the cache.
-        return (
-            extra_bytes > nbytes / 2 or summary.cost > _RECOMPUTED_PER_BYTE * ITEMSIZE[node.dtype]
-        )
+        # Where the traffic is about equal, only cheap work is done again.
+        margin = 0 if summary.cost > _RECOMPUTED_IN_MEMORY else nbytes / 2
+        return extra_bytes >= margin or summary.cost > _RECOMPUTED_PER_BYTE * ITEMSIZE[node.dtype]
     affordable = _RECOMPUTED_IN_MEMORY if nbytes > _CACHE_BYTES else _RECOMPUTED_IN_CACHE
     return summary.cost > affordable or read_bytes > 1.5 * max(nbytes, 4 * size)
