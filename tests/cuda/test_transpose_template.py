@@ -3,6 +3,12 @@ import functools
 import numpy as np
 import pytest
 
+from jtvm.backends.buffer import Buffer
+from jtvm.backends.cuda.gpu import gpu_at
+from jtvm.backends.cuda.pool import GpuPool
+from jtvm.ir.layout import Layout
+from jtvm.schedules.cuda.templates import generating
+from jtvm.schedules.loops import moving_kernel
 from tests.cuda import templates
 from tests.cuda.templates import small_numbers
 from tests.kernels import stored
@@ -83,3 +89,14 @@ def test_a_result_that_crosses_its_operands():
     result, _ = computed(formula)
     target[3:93] = (a + b).T
     np.testing.assert_array_equal(result, target)
+
+
+def test_a_buffer_changes_its_layout_in_tiles():
+    data, channels_last = numbers((20, 330), "int16"), Layout.of([(20, 1), (330, 20)])
+    assert generating(moving_kernel(channels_last, 2, True)).name == "cuda_transpose"
+    buffer = Buffer.of(GpuPool(gpu_at(0)), data, "int16")
+    for layout, expected in [(channels_last, data.T), (None, data)]:
+        buffer.rearrange(layout)
+        in_memory = np.empty(data.size, "int16")
+        buffer.gpu.copier.read(buffer.address, in_memory.view("uint8"))
+        np.testing.assert_array_equal(in_memory, expected.ravel())
