@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from jtvm.ir.dtypes import INTEGERS
 from jtvm.ir.expr import TRUE, Atom, Expr
 from jtvm.ir.kernel import (
     ASSIGN,
@@ -25,7 +26,7 @@ from jtvm.schedules.cuda.program import Frame
 from jtvm.schedules.cuda.spreading import LANE, is_vector, needed_until
 from jtvm.schedules.indices import IndexLowering, narrowest_type
 from jtvm.schedules.numbers import number
-from jtvm.schedules.tir import Integer, PrimExpr, TirBuffer, cast, int64, load
+from jtvm.schedules.tir import Integer, PrimExpr, TirBuffer, cast, int64, load, tirx
 
 Known = Mapping[int, PrimExpr]
 
@@ -46,6 +47,8 @@ class Point:
     def _compute(self, n: int) -> PrimExpr:
         share = self._builder.let
         match self._kernel.values[n]:
+            case Apply(dtype, "pow", args) if dtype in INTEGERS:
+                return tirx.call_pure_extern(dtype, f"jt_power<{dtype}_t>", *map(self.value, args))
             case Apply(dtype, op, args):
                 return scalar.apply(op, [self.value(arg) for arg in args], dtype, share)
             case Load() as access:

@@ -52,16 +52,15 @@ def asked(descriptor, name, element, *values):
 
 
 def first_plan(handle, operation):
-    device = (PART, described("DEVICEPROP", HANDLE=("HANDLE", handle)))
     graph = (PART, described("OPERATIONGRAPH", OPS=(PART, operation), HANDLE=("HANDLE", handle)))
     for mode in (api.CUDNN_HEUR_MODE_A, api.CUDNN_HEUR_MODE_FALLBACK):
-        ranking = described(
-            "ENGINEHEUR", OPERATION_GRAPH=graph, MODE=("HEUR_MODE", mode), DEVICEPROP=device
-        )
+        ranking = described("ENGINEHEUR", OPERATION_GRAPH=graph, MODE=("HEUR_MODE", mode))
         configs = [empty("ENGINECFG") for _ in range(16)]
         for config in asked(ranking, "ENGINEHEUR_RESULTS", PART, *configs):
             try:
-                return described("EXECUTION_PLAN", ENGINE_CONFIG=(PART, config), DEVICEPROP=device)
+                return described(
+                    "EXECUTION_PLAN", ENGINE_CONFIG=(PART, config), HANDLE=("HANDLE", handle)
+                )
             except DeviceError:
                 continue
     raise AssertionError("cuDNN has no plan")

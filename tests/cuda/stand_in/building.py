@@ -28,8 +28,6 @@ _KERNEL = [
     *("-O1", "-w", "-s", "-nostdlib", "-nostdinc", "-Wl,-Bsymbolic", "-fno-gnu-unique"),
     *("-fno-exceptions", "-fno-asynchronous-unwind-tables", "-fno-stack-protector"),
     *("-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno"),
-    # It would multiply out an integer power's 31 squarings.
-    "-fno-tree-reassoc",
     *("-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"),
 ]
 _DEFINITION = re.compile(

@@ -113,7 +113,7 @@ class Cudnn(vendor.Vendor):
         for name, method in vars(Cudnn).items():
             if name.startswith("cudnnBackend"):
                 getattr(real, name).argtypes = method.parameters
-        self._real, self._descriptors = real, {}
+        self._real, self._descriptors, self._devices = real, {}, {}
         self.cudnnGetLastErrorString = ctypes.CFUNCTYPE(None, c_void_p, c_size_t)(self._last_error)
 
     def _last_error(self, message, size):
@@ -186,15 +186,31 @@ class Cudnn(vendor.Vendor):
         return 0
 
     def _set_handle(self, address, name, type_name, values):
-        """The real library cannot be given our handle, so it gets that device's properties."""
+        """The real library cannot take our handle, and gets the device's properties later."""
         require(type_name == "HANDLE" and len(values) == 1, "BAD_PARAM", f"{name} is one handle")
-        device = self._descriptor(address).device = self.handle(values[0]).device
-        if name != "DEVICEPROP_HANDLE":
-            return 0
-        text = _device_json(device)
-        attribute = _values("CUDNN_ATTR_")["DEVICEPROP_JSON_REPRESENTATION"]
-        kind = _values("CUDNN_TYPE_")["CHAR"]
-        return self._real.cudnnBackendSetAttribute(address, attribute, kind, len(text) + 1, text)
+        self._descriptor(address).device = self.handle(values[0]).device
+        return 0
+
+    def _describe_device(self, address, descriptor):
+        device, real = descriptor.device, self._real
+        require(device is not None, "BAD_PARAM", f"a {descriptor.kind} has no handle")
+        names, types = _values("CUDNN_ATTR_"), _values("CUDNN_TYPE_")
+        if device not in self._devices:
+            made, text = (c_void_p * 1)(), _device_json(device)
+            real.cudnnBackendCreateDescriptor(
+                _values("CUDNN_BACKEND_")["DEVICEPROP_DESCRIPTOR"], made
+            )
+            name = names["DEVICEPROP_JSON_REPRESENTATION"]
+            real.cudnnBackendSetAttribute(made[0], name, types["CHAR"], len(text) + 1, text)
+            require(
+                not real.cudnnBackendFinalize(made[0]), "INTERNAL_ERROR", "devices.json is refused"
+            )
+            self._devices[device] = made
+        name, kind = (
+            names[descriptor.kind.replace("DESCRIPTOR", "DEVICEPROP")],
+            "BACKEND_DESCRIPTOR",
+        )
+        real.cudnnBackendSetAttribute(address, name, types[kind], 1, self._devices[device])
 
     @exported(c_void_p, c_int, c_int, c_int64, POINTER(c_int64), c_void_p)
     def cudnnBackendGetAttribute(self, address, attribute, kind, most, count, elements):
@@ -211,6 +227,8 @@ class Cudnn(vendor.Vendor):
     @exported(c_void_p)
     def cudnnBackendFinalize(self, address):
         descriptor = self._descriptor(address)
+        if descriptor.kind in ("ENGINEHEUR_DESCRIPTOR", "EXECUTION_PLAN_DESCRIPTOR"):
+            self._describe_device(address, descriptor)
         if status := self._real.cudnnBackendFinalize(address):
             return status
         descriptor.is_finalized = True

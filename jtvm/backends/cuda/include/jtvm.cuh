@@ -52,6 +52,17 @@ __device__ __forceinline__ void jt_store(const T* registers, T* memory, int vect
   reinterpret_cast<jt_vector<T, Count>*>(memory)[vectors] = vector;
 }
 
+// A thread can leave the loop early, which the CPU's vectors cannot. A negative power truncates.
+template <typename T>
+__device__ __forceinline__ T jt_power(T base, T exponent) {
+  if (exponent < T(0) && base != T(1) && base != T(-1)) return T(0);
+  uint64_t result = 1, square = base;
+  for (uint64_t bits = exponent; bits; bits >>= 1, square *= square) {
+    if (bits & 1) result *= square;
+  }
+  return T(result);
+}
+
 // The whole warp must call it. Narrow integers travel as int.
 template <typename T>
 __device__ __forceinline__ T jt_shuffle_xor(T x, int distance) {

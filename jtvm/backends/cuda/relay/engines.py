@@ -37,12 +37,6 @@ def handle_of(gpu: Gpu) -> int:
     return handle
 
 
-@functools.cache
-def _properties_of(gpu: Gpu) -> Descriptor:
-    attributes = {api.CUDNN_ATTR_DEVICEPROP_HANDLE: (api.CUDNN_TYPE_HANDLE, [handle_of(gpu)])}
-    return Descriptor(api.CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, attributes)
-
-
 def _forbidden_notes(dtype: str, numerics: Numerics) -> set[int]:
     notes = {
         api.CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
@@ -63,7 +57,6 @@ class Search:
         self._convolution = convolution
         self._forbidden = _forbidden_notes(convolution.dtype, numerics)
         self._handle = (api.CUDNN_TYPE_HANDLE, [handle_of(gpu)])
-        self._properties = _properties_of(gpu)
         self._most_bytes = gpu.total_bytes // _WORKSPACES_PER_GPU
         self.refusals: list[str] = []
 
@@ -84,7 +77,6 @@ class Search:
                 {
                     api.CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH: graph,
                     api.CUDNN_ATTR_ENGINEHEUR_MODE: (api.CUDNN_TYPE_HEUR_MODE, [mode]),
-                    api.CUDNN_ATTR_ENGINEHEUR_DEVICEPROP: self._properties,
                 },
             )
             kind = api.CUDNN_BACKEND_ENGINECFG_DESCRIPTOR
@@ -103,7 +95,6 @@ class Search:
                 {
                     api.CUDNN_ATTR_EXECUTION_PLAN_HANDLE: self._handle,
                     api.CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG: config,
-                    api.CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP: self._properties,
                 },
             )
             nbytes = plan.number(api.CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)
