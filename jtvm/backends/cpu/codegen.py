@@ -10,6 +10,7 @@ from typing import Any
 
 from jtvm.backends.binary import SYMBOL, Binary
 from jtvm.backends.cpu.host import features
+from jtvm.backends.cpu.loader import loads_objects
 from jtvm.schedules.program import Program
 from jtvm.schedules.tir import Builder, Stmt, int64, tirx, tvm
 
@@ -56,7 +57,7 @@ def object_code(parameters: Sequence[Any], body: Stmt, machine: Machine | None =
             module = lowering(module)
     library = tvm.get_global_func("target.build.llvm")(module, target)
     with tempfile.TemporaryDirectory(prefix="jtvm-") as folder:
-        path = Path(folder) / "kernel.o"
+        path = Path(folder) / ("kernel.o" if machine or loads_objects() else "kernel.ll")
         library.write_to_file(str(path))
         return path.read_bytes()
 

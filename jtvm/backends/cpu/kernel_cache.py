@@ -10,7 +10,7 @@ from typing import Literal
 from jtvm.backends import cache_files
 from jtvm.backends.binary import Binary
 from jtvm.backends.cpu.host import host_target
-from jtvm.backends.cpu.loader import Loaded
+from jtvm.backends.cpu.loader import Loaded, loads_objects
 from jtvm.backends.relay import Relayed
 from jtvm.errors import CompileError
 from jtvm.schedules.cpu.relay import Relay
@@ -22,7 +22,8 @@ _loaded: dict[Schedule, Loaded] = {}
 @functools.cache
 def host_compiler() -> bytes:
     target = host_target()
-    return cache_files.compiler_digest(f"{target.identity} {target.vector_bytes}", "cuda")
+    form = "objects" if loads_objects() else "IR"
+    return cache_files.compiler_digest(f"{target.identity} {target.vector_bytes} {form}", "cuda")
 
 
 def build(schedule: Schedule) -> Binary:

@@ -1,4 +1,8 @@
-"""Loads object code into the process, with TVM's runtime but neither its compiler nor a linker."""
+"""Loads object code into the process, with TVM's runtime but neither its compiler nor a linker.
+
+Where apache-tvm-ffi-orcjit is not installed, kernels are kept as LLVM IR, for TVM's own JIT. That
+needs the compiler in every process, and makes machine code anew at each load.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ import ctypes
 import functools
 import importlib.util
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +28,12 @@ def tvm_folder() -> Path:
     return Path(spec.origin).parent
 
 
+@functools.cache
+def loads_objects() -> bool:
+    return importlib.util.find_spec("tvm_ffi_orcjit") is not None
+
+
+@functools.cache
 def _configure_thread_pool() -> None:
     """TVM's own defaults take half the cores, pin threads, and spin for 180 ms after a kernel."""
     os.environ["TVM_NUM_THREADS"] = str(host_target().threads)
@@ -44,12 +55,24 @@ def _session() -> tuple[Any, Any]:
     return orcjit.ExecutionSession(orc_rt=None), load
 
 
+def _module_of_object(code: bytes) -> Any:
+    session, load = _session()
+    return load(session, [code], "", None, None)
+
+
+def _module_of_ir(code: bytes) -> Any:
+    _configure_thread_pool()
+    with tempfile.TemporaryDirectory(prefix="jtvm-") as folder:
+        path = Path(folder) / "kernel.ll"
+        path.write_bytes(code)
+        return import_lean("tvm").runtime.load_module(str(path))
+
+
 class Loaded(LoadedKernel):
     """A binary whose function can be called, from Python or through `handle`."""
 
     def __init__(self, binary: Binary) -> None:
-        session, load = _session()
         self.binary = binary
-        self._module = load(session, [binary.code], "", None, None)
+        self._module = (_module_of_object if loads_objects() else _module_of_ir)(binary.code)
         self.function = self._module[SYMBOL]
         self.handle: int = self.function.__chandle__()

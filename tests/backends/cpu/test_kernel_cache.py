@@ -115,3 +115,11 @@ def test_the_cycle_collector_may_free_vars_while_a_kernel_is_built(run_python, t
         assert doubled.tolist() == [2, 4]
     """
     run_python(program, JTVM_HOME=tmp_path)
+
+
+def test_without_orcjit_kernels_are_kept_apart_and_load_by_tvms_own_jit(run_python, full_cache):
+    program = PROGRAM.replace(
+        "started = []", "started = []; sys.modules['tvm_ffi_orcjit'] = None", 1
+    )
+    runs = (json.loads(run_python(program, PATH="", JTVM_HOME=full_cache).stdout) for _ in "12")
+    assert [(seen["compiled"], seen["loaded"]) for seen in runs] == [(KERNELS, 0), (0, KERNELS)]
