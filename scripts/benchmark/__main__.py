@@ -6,7 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from scripts.benchmark import layouts
+from scripts.benchmark import gpu, layouts
+from scripts.benchmark.agreement import TOLERANCES
 from scripts.benchmark.contenders import JTVM, OWN, PEERS, contenders_for, installed
 from scripts.benchmark.machine import describe_machine
 from scripts.benchmark.matmul import NUMPY, measure_matmul
@@ -27,7 +28,7 @@ FULL_MATMUL = Schedule(rounds=60, round_seconds=0.15)
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m scripts.benchmark", description=__doc__)
     workloads = [*WORKLOADS, MATMUL]
-    parser.add_argument("-w", "--workloads", nargs="+", choices=workloads, default=workloads)
+    parser.add_argument("-w", "--workloads", nargs="+", choices=workloads)
     parser.add_argument("-p", "--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--peers-only", action="store_true", help="leave jtvm out")
     modes = parser.add_mutually_exclusive_group()
@@ -50,7 +51,15 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.set_defaults(caches=Caches.COLD)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
-    return parser.parse_args()
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    gpu.add_options(parser)
+    arguments = parser.parse_args()
+    if arguments.device == "cuda":
+        gpu.settle_options(parser, arguments)
+    elif option := gpu.given_option(arguments):
+        parser.error(f"{option} needs --device cuda")
+    arguments.workloads = arguments.workloads or workloads
+    return arguments
 
 
 def train(
@@ -72,6 +81,8 @@ def train(
 
 def main() -> int:
     arguments = parse_arguments()
+    if arguments.device == "cuda":
+        return gpu.main(arguments)
     frameworks = [*(() if arguments.peers_only else OWN), *installed(arguments.peers)]
     if not frameworks and arguments.workloads != [MATMUL]:
         sys.exit("there is no framework to run")
@@ -93,7 +104,7 @@ def main() -> int:
                 trained[name] = results = train(name, frameworks, arguments.caches, machine)
                 record[name] = [asdict(result) for result in results]
                 agreed = all(result.agreement.agrees for result in results if result.agreement)
-                print(training_report(name, results), flush=True)
+                print(training_report(name, results, TOLERANCES[name]), flush=True)
         except WorkerError as error:
             print(f"{name}: {error}\n", flush=True)
             agreed = False

@@ -3,13 +3,16 @@
 Losses are compared step by step. A weight is compared by its distance from the reference's, as a
 share of how far training moved the reference's. Ten steps move a weight by a small part of its
 size, so a bound relative to that size would also pass a weight that was never updated.
+
+In bfloat16 most steps are too small to change a weight at all, and one rounding is as large as all
+its training. So there the optimizers' momenta are compared too, which shows a wrong gradient.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scripts.benchmark.workloads import Array, Weights
+from scripts.benchmark.workloads import MOMENTUM, Array, Weights, Workload
 
 CHECKED_STEPS = 10
 # A shift that the next batch norm removes has no gradient, and moves by rounding alone. So every
@@ -21,6 +24,7 @@ LEAST_MOVE = 1e-5
 class Tolerance:
     loss: float
     weight: float
+    least_move: float = LEAST_MOVE
 
 
 TOLERANCES = {
@@ -37,6 +41,39 @@ TOLERANCES = {
     "unet": Tolerance(loss=1e-4, weight=3e-2),
     "lstm": Tolerance(loss=1e-5, weight=1e-3),
 }
+# A GPU's libraries add in other orders, and may choose Winograd's or an FFT's convolution.
+LEAST_LOSS_ON_A_GPU = 1e-4
+# The loss itself has only 8 bits. On the CPU, mlp, norm and gpt end up to 10% from PyTorch's.
+IN_BFLOAT16 = Tolerance(loss=2e-2, weight=0.25, least_move=2**-8)
+WITH_TF32 = Tolerance(loss=5e-3, weight=0.25, least_move=2**-11)
+# With so few bits, so many ReLUs flip in a deep network that resnet18 ends 48% from PyTorch's.
+MANY_FLIPS = dict.fromkeys(("resnet18", "mobilenet", "unet"), 0.8)
+# Rounding is all the gradient of the keys' bias, and of a shift before a batch norm. With so few
+# bits Adam moves the first by full steps, and the second's momentum is noise. They are left out.
+ONLY_ROUNDING = ("qkv.bias", f"project.norm.bias{MOMENTUM}")
+
+
+def tolerance_for(workload: Workload) -> Tolerance:
+    setup, usual = workload.setup, TOLERANCES[workload.name]
+    if setup.dtype == "bfloat16" or setup.allows_tf32:
+        coarse = WITH_TF32 if setup.allows_tf32 else IN_BFLOAT16
+        return replace(coarse, weight=MANY_FLIPS.get(workload.name, coarse.weight))
+    if setup.device == "cpu":
+        return usual
+    return replace(usual, loss=max(usual.loss, LEAST_LOSS_ON_A_GPU))
+
+
+def initial_state(workload: Workload) -> Weights:
+    """All that is compared, as it is before the first step."""
+    state, setup = workload.weights(), workload.setup
+    if setup.dtype == "bfloat16":
+        from ml_dtypes import bfloat16
+
+        state = {name: x.astype(bfloat16).astype("float32") for name, x in state.items()}
+        state |= {n + MOMENTUM: np.zeros_like(x) for n, x in state.items() if "running" not in n}
+    elif not setup.allows_tf32:
+        return state
+    return {name: x for name, x in state.items() if not name.endswith(ONLY_ROUNDING)}
 
 
 @dataclass(frozen=True)
@@ -60,8 +97,9 @@ def compare(
         _share(abs(loss - expected), abs(expected))
         for loss, expected in zip(outcome.losses, reference.losses, strict=True)
     )
+    found, least = outcome.weights, tolerance.least_move
     weight_error, worst_weight = max(
-        (_weight_error(outcome.weights.get(name), reference.weights[name], start), name)
+        (_weight_error(found.get(name), reference.weights[name], start, least), name)
         for name, start in initial.items()
     )
     agrees = loss_error <= tolerance.loss and weight_error <= tolerance.weight
@@ -75,10 +113,10 @@ def largest_error(actual: Array, expected: Array) -> float:
     return _share(float(np.abs(actual - expected).max()), float(np.abs(expected).max()))
 
 
-def _weight_error(actual: Array | None, expected: Array, start: Array) -> float:
+def _weight_error(actual: Array | None, expected: Array, start: Array, least_move: float) -> float:
     if actual is None or actual.shape != expected.shape:
         return np.inf
-    moved = max(np.linalg.norm(expected - start), LEAST_MOVE * np.linalg.norm(start))
+    moved = max(np.linalg.norm(expected - start), least_move * np.linalg.norm(start))
     return _share(float(np.linalg.norm(actual - expected)), float(moved))
 
 

@@ -12,11 +12,14 @@ JTVM = "jtvm"
 JIT = "jtvm.jit"
 EAGER = "torch"
 COMPILED = "torch.compile"
+GRAPHED = "torch.compile reduce-overhead"
 JAX = "jax"
 OWN = (JTVM, JIT)
 PEERS = (EAGER, COMPILED, JAX)
 # Each framework, and the package that it needs.
-PACKAGES = {JTVM: "jtvm", JIT: "jtvm", EAGER: "torch", COMPILED: "torch", JAX: "jax"}
+PACKAGES = {JTVM: "jtvm", JIT: "jtvm", JAX: "jax"} | dict.fromkeys(
+    (EAGER, COMPILED, GRAPHED), "torch"
+)
 
 # Timed steps cycle through as many batches as fit in this, so that data does not dominate memory.
 TIMED_BATCH_BYTES = 32 * 2**20
@@ -32,6 +35,14 @@ class Trainer(Protocol):
 
     def weights(self) -> Iterator[tuple[str, Array]]:
         """The parameters and running statistics, named and shaped as the workload's."""
+
+
+class GpuTrainer(Trainer, Protocol):
+    def release_idle_memory(self) -> None:
+        """Such as what the trials of convolution algorithms took. The peak starts anew."""
+
+    def peak_gpu_bytes(self) -> int:
+        """The most that the framework's allocator has held, whether in use or cached."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +68,8 @@ class Contender:
             return JaxTrainer(workload, channels_last=self.channels_last)
         from scripts.benchmark.in_torch import TorchTrainer
 
-        compiled = self.framework == COMPILED
-        return TorchTrainer(workload, compiled=compiled, channels_last=self.channels_last)
+        mode = {EAGER: None, COMPILED: "default", GRAPHED: "reduce-overhead"}[self.framework]
+        return TorchTrainer(workload, mode=mode, channels_last=self.channels_last)
 
 
 def is_installed(framework: str) -> bool:

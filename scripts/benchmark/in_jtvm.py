@@ -8,6 +8,7 @@ import numpy as np
 
 import jtvm as jt
 from jtvm import nn
+from jtvm.runtime.memory import memory_in_use
 from scripts.benchmark import odd_workloads as odd
 from scripts.benchmark import workloads as spec
 from scripts.benchmark.workloads import Array, Batch, Workload
@@ -153,7 +154,7 @@ class LSTM(nn.Module):
         self.weight_hh_l0, self.bias_hh_l0 = jt.zeros((4 * hidden, hidden)), jt.zeros(4 * hidden)
 
     def execute(self, x: jt.Var) -> jt.Var:
-        hidden = cell = jt.zeros((x.shape[1], self.weight_hh_l0.shape[1]))
+        hidden = cell = jt.zeros((x.shape[1], self.weight_hh_l0.shape[1]), x.dtype)
         outputs = []
         for from_input in nn.linear(x, self.weight_ih_l0, self.bias_ih_l0):
             gates = from_input + nn.linear(hidden, self.weight_hh_l0, self.bias_hh_l0)
@@ -189,8 +190,13 @@ MODELS: dict[str, Callable[[int], nn.Module]] = {
 
 class JtvmTrainer:
     def __init__(self, workload: Workload, *, jit: bool = False) -> None:
+        self.setup = workload.setup
+        if self.setup.device == "cuda":
+            jt.flags.use_cuda, jt.flags.cuda_allow_tf32 = 1, int(self.setup.allows_tf32)
         self.model = MODELS[workload.name](workload.depth)
         self.model.load_state_dict(workload.weights(), strict=True)
+        if self.setup.dtype != "float32":
+            self.model.to(self.setup.dtype)
         self.loss = nn.mse_loss if workload.loss == "mse" else nn.cross_entropy_loss
         parameters = self.model.parameters()
         self.optimizer = (
@@ -206,11 +212,28 @@ class JtvmTrainer:
         return loss
 
     def upload(self, batch: Batch) -> tuple[jt.Var, ...]:
-        return tuple(jt.array(values).stop_grad().sync() for values in batch)
+        arrays = (jt.array(x, self.setup.dtype if x.dtype.kind == "f" else None) for x in batch)
+        return tuple(array.stop_grad().sync() for array in arrays)
 
     def step(self, inputs: jt.Var, targets: jt.Var) -> float:
-        return float(self.train(inputs, targets).item())
+        loss = self.train(inputs, targets)
+        if self.setup.device == "cuda":
+            loss.sync(device_sync=True)
+        return float(loss.item())
 
     def weights(self) -> Iterator[tuple[str, Array]]:
         for name, value in self.model.state_dict().items():
-            yield name, value.numpy()
+            yield name, value.numpy().astype("float32", copy=False)
+        if self.setup.dtype != "float32":
+            (group,) = self.optimizer.param_groups
+            momenta = group["m" if isinstance(self.optimizer, jt.optim.Adam) else "values"]
+            for (name, _), momentum in zip(self.model.named_parameters(), momenta, strict=True):
+                yield name + spec.MOMENTUM, momentum.numpy()
+
+    def release_idle_memory(self) -> None:
+        jt.gc()
+
+    def peak_gpu_bytes(self) -> int:
+        """The pools and the work space only grow, while the steps are all alike."""
+        held = memory_in_use(jt.get_device().gpu)
+        return held["pool"] + held["arena"]

@@ -100,7 +100,7 @@ class GPT(nn.Module):
         self.head = nn.Linear(width, spec.GPT_VOCABULARY)
 
     def forward(self, text: Tensor) -> Tensor:
-        x = self.token(text) + self.position(torch.arange(text.shape[1]))
+        x = self.token(text) + self.position(torch.arange(text.shape[1], device=text.device))
         return self.head(self.norm(self.blocks(x))).reshape(-1, spec.GPT_VOCABULARY)
 
 
@@ -178,21 +178,37 @@ MODELS: dict[str, Callable[[int], nn.Module]] = {
 
 
 class TorchTrainer:
-    def __init__(self, workload: Workload, *, compiled: bool, channels_last: bool) -> None:
+    def __init__(self, workload: Workload, *, mode: str | None, channels_last: bool) -> None:
+        """`mode` is that of `torch.compile`, or None for eager."""
+        self.device, self.dtype = workload.setup.device, getattr(torch, workload.setup.dtype)
+        if self.device == "cuda":
+            torch.backends.cudnn.benchmark = True
+            torch.backends.cudnn.allow_tf32 = workload.setup.allows_tf32
+            torch.backends.cuda.matmul.allow_tf32 = workload.setup.allows_tf32
+            if mode:
+                from torch._inductor import config
+
+                # It would keep the choices that were timed while others used the GPU.
+                config.autotune_local_cache = False
         self.model = MODELS[workload.name](workload.depth)
         self.model.load_state_dict(
             {name: torch.from_numpy(values) for name, values in workload.weights().items()}
         )
-        self.channels_last = channels_last
+        self.model.to(self.device, self.dtype)
+        self.channels_last, self.is_graphed = channels_last, mode == "reduce-overhead"
         if channels_last:
             self.model.to(memory_format=torch.channels_last)
         self.loss = functional.mse_loss if workload.loss == "mse" else functional.cross_entropy
         # torch.compile leaves nn.LSTM to its fused kernel, and compiles what is around it.
         whole = not any(isinstance(module, nn.LSTM) for module in self.model.modules())
-        self.forward = torch.compile(self._forward, fullgraph=whole) if compiled else self._forward
+        self.forward = (
+            torch.compile(self._forward, fullgraph=whole, mode=mode) if mode else self._forward
+        )
         parameters = self.model.parameters()
+        # On the CPU, PyTorch's fused SGD leaves most of a bfloat16 tensor as it was.
+        fuses_sgd = self.device == "cuda" or self.dtype == torch.float32
         self.optimizer = (
-            torch.optim.SGD(parameters, lr=spec.SGD_LR, momentum=spec.SGD_MOMENTUM, fused=True)
+            torch.optim.SGD(parameters, lr=spec.SGD_LR, momentum=spec.SGD_MOMENTUM, fused=fuses_sgd)
             if workload.optimizer == "sgd"
             else torch.optim.Adam(parameters, lr=spec.ADAM_LR, fused=True)
         )
@@ -206,17 +222,36 @@ class TorchTrainer:
 
     def upload(self, batch: Batch) -> tuple[Tensor, ...]:
         return tuple(
-            torch.tensor(values, dtype=torch.int64 if values.dtype.kind == "i" else torch.float32)
-            for values in batch
+            torch.tensor(x, dtype=self.dtype if x.dtype.kind == "f" else torch.int64).to(
+                self.device
+            )
+            for x in batch
         )
 
     def step(self, inputs: Tensor, targets: Tensor) -> float:
         self.optimizer.zero_grad()
+        if self.is_graphed:
+            torch.compiler.cudagraph_mark_step_begin()
         loss = self.forward(inputs, targets)
         loss.backward()
         self.optimizer.step()
-        return float(loss.item())
+        value = float(loss.item())
+        if self.device == "cuda":
+            torch.cuda.synchronize()
+        return value
 
     def weights(self) -> Iterator[tuple[str, Array]]:
         for name, value in self.model.state_dict().items():
-            yield name, value.numpy()
+            yield name, value.float().numpy(force=True)
+        if self.dtype != torch.float32:
+            key = "exp_avg" if isinstance(self.optimizer, torch.optim.Adam) else "momentum_buffer"
+            for name, parameter in self.model.named_parameters():
+                momentum = self.optimizer.state[parameter][key]
+                yield name + spec.MOMENTUM, momentum.float().numpy(force=True)
+
+    def release_idle_memory(self) -> None:
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+
+    def peak_gpu_bytes(self) -> int:
+        return int(torch.cuda.max_memory_reserved())

@@ -19,7 +19,7 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**3
 OPENBLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
-def describe_machine(frameworks: Iterable[str]) -> dict[str, Any]:
+def describe_machine(frameworks: Iterable[str], **more: str) -> dict[str, Any]:
     """Prints what it returns."""
     cpu, cores = platform.processor(), os.cpu_count()
     if sys.platform == "linux":
@@ -27,7 +27,8 @@ def describe_machine(frameworks: Iterable[str]) -> dict[str, Any]:
         names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
         cpu, cores = next(names, platform.machine()), len(os.sched_getaffinity(0))
     packages = ["numpy", *(PACKAGES.get(name, name) for name in frameworks if name not in OWN)]
-    machine = {"cpu": cpu, "cores": cores} | {name: metadata.version(name) for name in packages}
+    machine = {"cpu": cpu, "cores": cores, **more}
+    machine |= {name: metadata.version(name) for name in packages}
     print(", ".join(f"{key} {value}" for key, value in machine.items()), flush=True)
     return machine
 

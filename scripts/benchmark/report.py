@@ -1,7 +1,7 @@
 """The results as text."""
 
 from scripts.benchmark import matmul
-from scripts.benchmark.agreement import CHECKED_STEPS, TOLERANCES
+from scripts.benchmark.agreement import CHECKED_STEPS, Tolerance
 from scripts.benchmark.contenders import JTVM
 from scripts.benchmark.matmul import MatmulResult
 from scripts.benchmark.tables import number, quartiles, table, with_ratio
@@ -14,12 +14,11 @@ Errors are relative, over {CHECKED_STEPS} steps: the worst loss, and the worst t
 """
 
 
-def training_report(workload_name: str, results: list[TrainingResult]) -> str:
+def training_report(title: str, results: list[TrainingResult], tolerance: Tolerance) -> str:
     own = next((result for result in results if result.contender.framework == JTVM), None)
     own_figures = _figures(own) if own else {}
-    tolerance = TOLERANCES[workload_name]
     errors = [f"loss error <= {tolerance.loss:.0e}", f"weight error <= {tolerance.weight:.0e}"]
-    rows = [[workload_name, "step quartiles ms", *_figures(results[0]), *errors]]
+    rows = [[title, "step quartiles ms", *_figures(results[0]), *errors]]
     for result in results:
         figures = [
             with_ratio(value, None if result is own else own_figures.get(heading))

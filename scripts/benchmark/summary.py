@@ -1,7 +1,7 @@
 """The training results of all workloads, against the targets."""
 
 import statistics
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from scripts.benchmark.contenders import COMPILED, EAGER, JIT, JTVM, OWN, PEERS
@@ -59,16 +59,21 @@ TARGETS = (
 )
 
 
-def summary(by_workload: dict[str, list[TrainingResult]]) -> str:
+def targets_table(
+    wanted: Sequence[Target], by_workload: dict[str, list[TrainingResult]]
+) -> list[str]:
     """Empty if nothing was measured that a target is about."""
-    measured = by_workload.values()
-    targets = [target for target in TARGETS if any(map(target.ratio, measured))]
+    targets = [target for target in wanted if any(map(target.ratio, by_workload.values()))]
     if not targets:
-        return ""
+        return []
     rows = [["against", *(target.heading for target in targets)], ["target", *map(str, targets)]]
     for name, results in by_workload.items():
         rows.append([name, *(target.cell(name, results) for target in targets)])
-    lines = table(rows)
+    return table(rows)
+
+
+def summary(by_workload: dict[str, list[TrainingResult]]) -> str:
+    lines, measured = targets_table(TARGETS, by_workload), by_workload.values()
     if speedups := [ratio for ratio in map(SPEEDUP.ratio, measured) if ratio]:
         mean = statistics.geometric_mean(speedups)
         ran = {result.contender.framework for results in measured for result in results}

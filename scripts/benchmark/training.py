@@ -5,14 +5,21 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from scripts.benchmark.agreement import CHECKED_STEPS, TOLERANCES, Agreement, Outcome, compare
+from scripts.benchmark.agreement import (
+    CHECKED_STEPS,
+    Agreement,
+    Outcome,
+    compare,
+    initial_state,
+    tolerance_for,
+)
 from scripts.benchmark.contenders import Contender
 from scripts.benchmark.machine import cold_environment, usual_environment, warm_environment
 from scripts.benchmark.process import Worker, start_worker
@@ -56,6 +63,8 @@ class Entry:
     def __init__(
         self, workload: Workload, contender: Contender, folder: Path, caches: Caches
     ) -> None:
+        if contender.is_peer and workload.setup.has_peers_on_cpu:
+            workload = replace(workload, setup=replace(workload.setup, device="cpu"))
         self.workload = workload
         self.contender = contender
         self.folder = folder
@@ -69,10 +78,11 @@ class Entry:
         module = "scripts.benchmark.training_worker"
         return start_worker(stack, str(self.contender), module, self.environment)
 
+    def start(self, worker: Worker) -> None:
+        worker.call("start", self.workload.to_json(), *astuple(self.contender))
+
     def first_loss(self, worker: Worker) -> float:
-        worker.call(
-            "start", self.workload.name, self.contender.framework, self.contender.channels_last
-        )
+        self.start(worker)
         return float(worker.call("train_on", 0))
 
     def seconds_to_first_loss(self) -> float:
@@ -106,9 +116,8 @@ def measure_training(
         ]
         # The process that is checked is the one that is timed.
         workers = [entry.spawn(stack) for entry in entries]
-        with ThreadPoolExecutor(STARTED_AT_ONCE) as pool:
-            first_losses = list(pool.map(Entry.first_loss, entries, workers))
-        outcomes = list(map(Entry.train_checked_steps, entries, workers, first_losses))
+        is_on_gpu = workload.setup.device == "cuda"
+        outcomes = (_outcomes_on_gpu if is_on_gpu else _outcomes_on_cpu)(entries, workers)
         for worker in workers:
             worker.call("prepare_timing")
         timings = take_turns(workers, schedule)
@@ -120,12 +129,26 @@ def measure_training(
     return [TrainingResult(*row) for row in rows]
 
 
+def _outcomes_on_cpu(entries: list[Entry], workers: list[Worker]) -> list[Outcome]:
+    with ThreadPoolExecutor(STARTED_AT_ONCE) as pool:
+        first_losses = list(pool.map(Entry.first_loss, entries, workers))
+    return list(map(Entry.train_checked_steps, entries, workers, first_losses))
+
+
+def _outcomes_on_gpu(entries: list[Entry], workers: list[Worker]) -> list[Outcome]:
+    """A first step has the GPU to itself, since it chooses algorithms by timing them."""
+    with ThreadPoolExecutor(len(entries)) as pool:
+        list(pool.map(Entry.start, entries, workers))
+        first_losses = [worker.call("train_on", 0) for worker in workers]
+        return list(pool.map(Entry.train_checked_steps, entries, workers, first_losses))
+
+
 def _compare_with_first_peer(
     workload: Workload, contenders: list[Contender], outcomes: list[Outcome]
 ) -> list[Agreement | None]:
     peers = (place for place, contender in enumerate(contenders) if contender.is_peer)
     reference = outcomes[next(peers, 0)]
-    initial, tolerance = workload.weights(), TOLERANCES[workload.name]
+    initial, tolerance = initial_state(workload), tolerance_for(workload)
     return [
         None if outcome is reference else compare(outcome, reference, initial, tolerance)
         for outcome in outcomes

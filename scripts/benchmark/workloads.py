@@ -4,8 +4,8 @@ Weights go by the names and shapes of a `state_dict`. Images are row-major NCHW.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import astuple, dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -20,6 +20,9 @@ from scripts.benchmark.draw import noise as noise
 SGD_LR = 0.01
 SGD_MOMENTUM = 0.9
 ADAM_LR = 3e-4
+
+# After a parameter's name, it names the optimizer's running average of its gradients.
+MOMENTUM = ":momentum"
 
 CLASSES = 10
 TINY_WIDTHS = (1, 10, 1)
@@ -48,6 +51,16 @@ GPT_TOKENS = 128
 
 
 @dataclass(frozen=True)
+class Setup:
+    """Weights, running statistics, inputs, activations, gradients and the loss all have `dtype`."""
+
+    device: Literal["cpu", "cuda"] = "cpu"
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    allows_tf32: bool = False
+    has_peers_on_cpu: bool = False
+
+
+@dataclass(frozen=True)
 class Workload:
     """`depth` counts the repeated layers of the models that can have more of them."""
 
@@ -59,6 +72,7 @@ class Workload:
     batch_size: int
     depth: int = 1
     has_images: bool = False
+    setup: Setup = Setup()
 
     def weights(self) -> Weights:
         return self.draw_weights(np.random.default_rng(0), self.depth)
@@ -66,6 +80,10 @@ class Workload:
     def batch(self, number: int) -> Batch:
         """The inputs and targets of a step; the same in every process."""
         return self.draw_batch(np.random.default_rng(1 + number), self.batch_size)
+
+    def to_json(self) -> list[Any]:
+        """The arguments of `workload_from`."""
+        return [self.name, self.batch_size, *astuple(self.setup)]
 
 
 def mlp_widths(depth: int) -> tuple[int, ...]:
@@ -168,3 +186,7 @@ _ALL = (
     Workload("lstm", "cross_entropy", "adam", odd.lstm_weights, odd.lstm_batch, 19),
 )
 WORKLOADS = {workload.name: workload for workload in _ALL}
+
+
+def workload_from(name: str, batch_size: int, *setup: Any) -> Workload:
+    return replace(WORKLOADS[name], batch_size=batch_size, setup=Setup(*setup))

@@ -98,7 +98,7 @@ def test_a_worker_that_dies_is_an_error():
         closing(Worker("doomed", "scripts.benchmark.training_worker", dict(os.environ))) as worker,
         pytest.raises(WorkerError, match="doomed ended with status 1 in start"),
     ):
-        worker.call("start", "no such workload", "torch", False)
+        worker.call("start", ["no such workload", 1], "torch", False)
 
 
 def test_the_command_measures_and_skips_absent_peers(run_command, monkeypatch, capsys):
