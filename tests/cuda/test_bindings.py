@@ -156,3 +156,16 @@ def test_the_back_end_uses_only_what_is_checked_here():
     functions = re.findall(r"\.(cu(?:blas|dnn)?[A-Z]\w+)", sources)
     constants = re.findall(r"(?:^|api\.)(CU(?:DA|BLAS|DNN)?_\w+)", sources, re.MULTILINE)
     assert {*functions, *constants} - known == set()
+
+
+def test_cudnn_is_found_though_the_pathfinder_does_not_know_it(monkeypatch):
+    expected = real_library("cudnn").cudnnGetVersion()
+    from cuda import pathfinder
+
+    def unknown(name):
+        raise pathfinder.DynamicLibNotFoundError(f"Unknown library name: {name}")
+
+    monkeypatch.setattr(pathfinder, "load_nvidia_dynamic_lib", unknown)
+    assert libraries.shared_object("cudnn").cudnnGetVersion() == expected
+    with pytest.raises(libraries.MissingError, match="cusparse cannot be loaded"):
+        libraries.path_of("cusparse")

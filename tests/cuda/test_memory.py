@@ -1,11 +1,14 @@
 """The caching allocator, and copies to and from a GPU."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import jtvm as jt
 from jtvm.backends.buffer import Buffer
-from jtvm.backends.cuda import copies
+from jtvm.backends.cuda import copies, kernel_cache
+from jtvm.backends.cuda.driver import CUDA_ERROR_OUT_OF_MEMORY
 from jtvm.backends.cuda.gpu import gpu_at
 from jtvm.backends.cuda.pool import GpuPool
 from jtvm.errors import DeviceError
@@ -106,3 +109,11 @@ def test_a_buffer_changes_its_layout_on_the_gpu(guarded):
         buffer.gpu.copier.read(buffer.address, in_memory.view("uint8"))
         np.testing.assert_array_equal(in_memory, data.transpose(order).ravel())
         np.testing.assert_array_equal(buffer.to_numpy(data.shape), data)
+
+
+def test_the_cache_is_freed_when_code_finds_no_room(empty):
+    filled(8)
+    empty.fail("cuModuleLoadData", CUDA_ERROR_OUT_OF_MEMORY)
+    with mock.patch.object(kernel_cache, "_loaded", {}):
+        assert jt.arange(77).reshape(7, 11).sum(0)[10].item() == sum(range(10, 77, 11))
+    assert empty.calls["cuMemFree_v2"] > 0

@@ -49,5 +49,7 @@ def load_kernels(schedules: Sequence[Schedule], gpu: Gpu) -> list[GpuKernel]:
     if new := [schedule for schedule in schedules if (gpu, schedule) not in _loaded]:
         for_gpu, tools = functools.partial(build, target=gpu.target), f"{__package__}.codegen"
         binaries = cache_files.binaries_of(new, compiler_for(gpu.target), for_gpu, tools)
-        _loaded.update(((gpu, s), load(s, binary, gpu)) for s, binary in binaries.items())
+        for schedule, binary in binaries.items():
+            loading = functools.partial(load, schedule, binary, gpu)
+            _loaded[gpu, schedule] = gpu.memory.making_room(loading)
     return [_loaded[gpu, schedule] for schedule in schedules]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import importlib.util
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jtvm.errors import DeviceError
@@ -21,6 +24,17 @@ class MissingError(DeviceError):
     """A driver, a GPU or a library is not there. The message says how to get it."""
 
 
+def _loaded_from_own_wheel(name: str) -> str | None:
+    """Only a recent cuda-pathfinder knows cuDNN, and PyTorch is content with an older one."""
+    package = importlib.util.find_spec("nvidia")
+    for root in (package and package.submodule_search_locations) or ():
+        for path in sorted(Path(root, name, "lib").glob(f"lib{name}.so.*")):
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(str(path))
+                return str(path)
+    return None
+
+
 def path_of(name: str) -> str:
     """Loads a library of the `cuda` extra, such as "cublas", and gives its file."""
     try:
@@ -30,6 +44,8 @@ def path_of(name: str) -> str:
     try:
         return str(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
     except (pathfinder.DynamicLibNotFoundError, OSError, RuntimeError) as error:
+        if path := _loaded_from_own_wheel(name):
+            return path
         raise MissingError(f"the library {name} cannot be loaded; {INSTALL_EXTRA}") from error
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
 from pathlib import Path
@@ -23,13 +24,19 @@ OPTIONS = (
 )
 
 
+def load() -> None:
+    """NVRTC 13.0 opens its built-ins by name, which finds a wheel's only once they are loaded."""
+    for path in Path(path_of("nvrtc")).parent.glob("libnvrtc-builtins.so.13.0"):
+        ctypes.CDLL(str(path))
+
+
 @functools.cache
 def _bindings() -> Any:
     try:
         from cuda.bindings import nvrtc
     except ImportError:
         raise MissingError(f"NVRTC needs the package cuda-bindings; {INSTALL_EXTRA}") from None
-    path_of("nvrtc")
+    load()
     return nvrtc
 
 

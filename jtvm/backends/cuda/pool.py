@@ -9,8 +9,9 @@ from __future__ import annotations
 import ctypes
 import gc
 import weakref
+from collections.abc import Callable
 from ctypes import c_size_t, c_uint64
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from jtvm.backends.arena import Arena
 from jtvm.backends.cpu.pool import Block, Pool
@@ -19,6 +20,8 @@ from jtvm.errors import DeviceMemoryError
 
 if TYPE_CHECKING:
     from jtvm.backends.cuda.gpu import Gpu
+
+T = TypeVar("T")
 
 # That of the driver's own blocks, which DLPack promises too.
 GPU_ALIGNMENT = 256
@@ -71,6 +74,15 @@ class GpuMemory:
                 f"emptied. Vars hold {held:,}"
             )
         return block
+
+    def making_room(self, create: Callable[[], T]) -> T:
+        """For code and handles, whose memory the driver takes itself. No plan may be under way."""
+        try:
+            return create()
+        except DeviceMemoryError:
+            gc.collect()
+            self.release_idle()
+        return create()
 
     def release_idle(self) -> None:
         self.arena.release()

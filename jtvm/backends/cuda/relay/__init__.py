@@ -54,7 +54,8 @@ def refusal(kernel: Kernel, target: CudaTarget) -> str | None:
     gpu = next((gpu for gpu in opened_gpus() if gpu.target.model == target.model), None)
     if gpu is None or isinstance(operation, Gemm):
         return None
-    plan = first_plan(gpu, operation, numerics_for(kernel, target))
+    numerics = numerics_for(kernel, target)
+    plan = gpu.memory.making_room(lambda: first_plan(gpu, operation, numerics))
     return plan if isinstance(plan, str) else None
 
 

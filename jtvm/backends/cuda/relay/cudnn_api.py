@@ -6,7 +6,8 @@ import ctypes
 import functools
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 
-from jtvm.backends.cuda.libraries import INSTALL_EXTRA, Library, MissingError, Signatures, path_of
+from jtvm.backends.cuda import nvrtc
+from jtvm.backends.cuda.libraries import INSTALL_EXTRA, Library, MissingError, Signatures
 from jtvm.errors import DeviceError, DeviceMemoryError
 
 # The first with a descriptor of a device's properties.
@@ -125,7 +126,7 @@ def error_for(cudnn: Library, function: str, status: int) -> Exception:
 @functools.cache
 def cudnn() -> Library:
     # Some engines open NVRTC by its name, which finds a wheel's copy only once that is loaded.
-    path_of("nvrtc")
+    nvrtc.load()
     library = Library("cudnn", CHECKED, UNCHECKED, error_for)
     if (version := library.cudnnGetVersion()) < OLDEST_VERSION:
         found = f"{version // 10000}.{version // 100 % 100}"
