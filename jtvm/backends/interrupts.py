@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import signal
+# The wrappers in `signal` try to turn each handler into an enum, which takes longer than a launch.
+import _signal as signal  # type: ignore[import-not-found]
 import threading
 from typing import Any, Self
 
