@@ -6,6 +6,7 @@ In registers a half-precision value is a float32 that has been rounded, and a bo
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 
 from jtvm.ir.dtypes import FLOATS, HALVES, ITEMSIZE, SIGNED, Number
 from jtvm.schedules import transcendental, trigonometry
@@ -22,6 +23,9 @@ from jtvm.schedules.numbers import (
 from jtvm.schedules.tir import PrimExpr, cast, dtype_of, tirx
 
 Formula = Callable[..., PrimExpr]
+
+# While a kernel is emitted for a device that rounds a float32 to bfloat16 itself: its function.
+bfloat16_rounding: ContextVar[str | None] = ContextVar("bfloat16_rounding", default=None)
 
 
 def register_type(dtype: str) -> str:
@@ -85,6 +89,8 @@ def _round_to_odd(x: PrimExpr, share: Share) -> PrimExpr:
 
 
 def _round_to_bfloat16(x: PrimExpr, share: Share) -> PrimExpr:
+    if function := bfloat16_rounding.get():
+        return tirx.call_pure_extern("float32", function, x)
     bits = share(tirx.reinterpret("uint32", tirx.Select(is_nan(x), like(float("nan"), x), x)))
     odd = tirx.BitwiseAnd(tirx.RShift(bits, like(16, bits)), like(1, bits))
     nearest = tirx.Add(tirx.Add(bits, like(0x7FFF, bits)), odd)

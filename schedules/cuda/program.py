@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from jtvm.ir import expr
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Kernel
+from jtvm.schedules import scalar
 from jtvm.schedules.cuda.builder import ThreadBuilder, index_type
 from jtvm.schedules.cuda.target import MOST_BLOCKS, MOST_THREADS, WARP
 from jtvm.schedules.tir import PrimExpr, Stmt, cast, tirx, tvm
@@ -46,7 +47,11 @@ class Program(Workspace):
         blocks = expr.ZERO + blocks
         most = blocks.const if blocks.is_const else MOST_BLOCKS
         frame = Frame(self, self.widened(kernel), most, threads)
-        yield frame
+        before = scalar.bfloat16_rounding.set("jt_round_to_bfloat16")
+        try:
+            yield frame
+        finally:
+            scalar.bfloat16_rounding.reset(before)
         body = frame.builder.result()
         for index, extent in ((frame.thread, threads), (frame.grid_index, min(most, MOST_BLOCKS))):
             extent = tirx.IntImm("int32", extent)

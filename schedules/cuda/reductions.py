@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from jtvm.ir import expr
 from jtvm.ir.dtypes import identity_of
 from jtvm.ir.kernel import Fold, Kernel, Load, Store, count_passes, sources_of_all
 from jtvm.schedules import scalar
-from jtvm.schedules.cuda.builder import Array, all_hold, index_type
+from jtvm.schedules.cuda.builder import Array, Condition, all_hold, index_type
 from jtvm.schedules.cuda.geometry import MOST_HELD, Geometry, Reduction
 from jtvm.schedules.cuda.passes import by_passes
 from jtvm.schedules.cuda.point import Known, Lanes, Point
+from jtvm.schedules.cuda.prefetching import Prefetch
 from jtvm.schedules.cuda.program import Frame, Program
 from jtvm.schedules.cuda.reduction_template import REDUCTIONS, quickest
 from jtvm.schedules.cuda.spreading import LANE, ceil_div, in_lanes, needed_until, spread
@@ -27,24 +29,37 @@ _ROW, _ELEMENT, _PART = 1, 2, 3
 _MOST_HELD_VALUES = 3 * MOST_HELD
 # A thread that adds more float32 numbers than this keeps its total in float64, lest it drift.
 _LONGEST_NARROW_SUM = 128
+# So many threads of a multiprocessor have 64 registers each.
+_TIGHT_THREADS = 1024
 
 
 def emit(program: Program, kernel: Kernel, config: Config, target: CudaTarget) -> None:
     geometry = Reduction(kernel).geometry(config)
     if geometry.parts == 1:
-        _emit_launch(program, kernel, geometry)
+        _emit_launch(program, kernel, geometry, target)
         return
     for one_pass in map(program.widened, by_passes(kernel, program.temporary)):
         if not one_pass.folds:
             emit_generated(program, one_pass, target)
             continue
         first, second = in_parts(one_pass, geometry.parts, scalar.register_type, program.temporary)
-        _emit_launch(program, first, geometry)
+        _emit_launch(program, first, geometry, target)
         second = REDUCTIONS.shaped(second)
         emit(program, second, quickest(second, target, (1,)), target)
 
 
-def _emit_launch(program: Program, kernel: Kernel, g: Geometry) -> None:
+def _resident(kernel: Kernel, g: Geometry, target: CudaTarget) -> int:
+    """A grid that just fills the GPU would run in two waves for a few registers too many."""
+    threads = g.kept_blocks * g.parts * g.threads / target.multiprocessors
+    large = [
+        x for x in kernel.accesses() if not kernel.axes_of(x.offset).isdisjoint(kernel.reduced)
+    ]
+    is_light = count_passes(kernel.values, inner_stores(kernel)) == 1 and g.lanes * len(large) <= 32
+    is_tight = _TIGHT_THREADS * 3 // 4 < threads <= _TIGHT_THREADS
+    return _TIGHT_THREADS // g.threads if is_light and is_tight else 1
+
+
+def _emit_launch(program: Program, kernel: Kernel, g: Geometry, target: CudaTarget) -> None:
     """With parts, the kernel's last loop is over them."""
     rows, length = g.rows // g.kept_lanes, g.length // g.reduced_lanes
     kept = kernel.kept[:-1] if g.parts > 1 else kernel.kept
@@ -56,7 +71,8 @@ def _emit_launch(program: Program, kernel: Kernel, g: Geometry) -> None:
         positions[kernel.kept[-1:]] = expr.axis(_PART, g.parts)
     reduced = [_ELEMENT] if g.columns else [LANE, _ELEMENT]
     threaded = spread(kernel, positions, [g.lanes, rows, length, g.parts], reduced)
-    with program.phase(threaded, g.kept_blocks * g.parts, g.threads) as frame:
+    resident = _resident(kernel, g, target)
+    with program.phase(threaded, g.kept_blocks * g.parts, g.threads, resident) as frame:
         _Rows(frame, kernel, g).emit()
 
 
@@ -166,9 +182,12 @@ class _Rows:
         turns = ceil_div(g.steps, unrolled)
         if turns:
             with builder.count(turns) as turn:
+                ahead = Prefetch(self._frame, computed, unrolled, g.lanes)
                 with builder.each(unrolled) as within:
-                    step = turn * unrolled + within
-                    self._take_step(step, turns * unrolled, folds, totals, stores, to_hold)
+                    ahead.read(within, self._place(turn * unrolled + within, turns * unrolled)[0])
+                with builder.each(unrolled) as within:
+                    step, read = turn * unrolled + within, partial(ahead.known, within)
+                    self._take_step(step, turns * unrolled, read, folds, totals, stores, to_hold)
                 for n, total in wide.items():
                     with builder.each(g.kept_lanes) as lane:
                         total.combine(lane, "add", cast(totals[n][lane], "float64"))
@@ -187,15 +206,8 @@ class _Rows:
             total[lane] = scalar.literal(identity_of(combine, dtype), dtype)
         return total
 
-    def _take_step(
-        self,
-        step: Integer,
-        steps: int,
-        folds: dict[int, Fold],
-        totals: dict[int, Array],
-        stores: Sequence[Store],
-        to_hold: dict[int, Array],
-    ) -> None:
+    def _place(self, step: Integer, steps: int) -> tuple[dict[int, Integer], Condition]:
+        """The loops at the thread's step, and whether that lies inside its row."""
         g = self._g
         reach = steps * g.parts * g.row_threads
         first = cast(int64(step), index_type(reach))
@@ -204,10 +216,23 @@ class _Rows:
             g.length // g.reduced_lanes,
             reach,
         )
+        return {_ROW: self._row, _ELEMENT: element, _PART: self._part}, is_inside
+
+    def _take_step(
+        self,
+        step: Integer,
+        steps: int,
+        prefetched: Callable[[Integer], Known],
+        folds: dict[int, Fold],
+        totals: dict[int, Array],
+        stores: Sequence[Store],
+        to_hold: dict[int, Array],
+    ) -> None:
+        g, (indices, is_inside) = self._g, self._place(step, steps)
 
         def known(lane: Integer) -> Known:
             held = {n: array[step * g.lanes + lane] for n, array in self._held.items()}
-            return {**self._known_of_rows(lane), **held}
+            return {**self._known_of_rows(lane), **held, **prefetched(lane)}
 
         def use(point: Point, lane: Integer) -> None:
             for n, array in to_hold.items():
@@ -219,6 +244,5 @@ class _Rows:
                     term = tirx.Select(is_inside, term, nothing)
                 totals[n].combine(lane if g.columns else 0, fold.combine, term)
 
-        indices = {_ROW: self._row, _ELEMENT: element, _PART: self._part}
         lanes = Lanes(self._frame, indices, g.lanes, known, all_hold([self._is_real, is_inside]))
         lanes.run(stores, [*to_hold, *(fold.source for fold in folds.values())], use)

@@ -83,7 +83,21 @@ def is_vector(kernel: Kernel, access: Load | Store, lanes: int) -> bool:
         return False
     start = access.offset - expr.axis(LANE, lanes)
     is_aligned = all(n % lanes == 0 for n in (start.const, *start.terms.values()))
-    return is_aligned and LANE not in kernel.axes_of(access.guard)
+    return is_aligned and _holds_for_all_or_none(kernel, access.guard, lanes)
+
+
+def _holds_for_all_or_none(kernel: Kernel, guard: Expr, lanes: int) -> bool:
+    """A bound may lie between two vectors, as those of a concatenation's parts often do."""
+    if LANE not in kernel.axes_of(guard):
+        return True
+    atom = guard.atom
+    if atom and atom.op == "and":
+        return all(_holds_for_all_or_none(kernel, part, lanes) for part in atom.args)
+    if not atom or atom.op != "ge0" or (step := kernel.stride(atom.args[0], LANE)) is None:
+        return False
+    first = atom.args[0] - expr.axis(LANE, lanes) * step
+    is_within_one = first.const // lanes == (first.const + step * (lanes - 1)) // lanes
+    return is_within_one and all(n % lanes == 0 for n in first.terms.values())
 
 
 def needed_until(

@@ -25,6 +25,16 @@ struct half {
   __device__ __forceinline__ explicit operator float() const { return jt_from_half(bits); }
 };
 
+// One instruction from sm_80 on, where the CPU's formula takes six.
+__device__ __forceinline__ float jt_round_to_bfloat16(float x) {
+#if __CUDA_ARCH__ >= 800
+  return __uint_as_float(jt_to_bfloat16_pair(x, 0.0f));
+#else
+  const uint32_t bits = __float_as_uint(x == x ? x : CUDART_NAN_F);
+  return __uint_as_float((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
+#endif
+}
+
 // Tells the compiler that an address is in global memory, which has faster loads.
 __device__ __forceinline__ void* jt_global(int64_t address) {
   return __cvta_global_to_generic(address);

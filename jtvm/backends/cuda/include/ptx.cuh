@@ -14,4 +14,13 @@ __device__ __forceinline__ unsigned short jt_to_half(float x) {
   return bits;
 }
 
+#if __CUDA_ARCH__ >= 800
+// The first is in the upper half.
+__device__ __forceinline__ unsigned int jt_to_bfloat16_pair(float upper, float lower) {
+  unsigned int bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(upper), "f"(lower));
+  return bits;
+}
+#endif
+
 #endif

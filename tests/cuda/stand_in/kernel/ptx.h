@@ -15,3 +15,13 @@ inline unsigned short jt_to_half(float x) {
   if (fabsf(x) < 0x1p-14f) return sign | unsigned(rintf(fabsf(x) * 0x1p24f));
   return sign | (bits - (112 << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
 }
+
+inline unsigned jt_to_bfloat16(float x) {
+  if (x != x) return 0x7fff;
+  unsigned kept = __float_as_uint(x) >> 16, dropped = __float_as_uint(x) & 0xffff;
+  return kept + (dropped > 0x8000 || (dropped == 0x8000 && kept % 2));
+}
+
+inline unsigned jt_to_bfloat16_pair(float upper, float lower) {
+  return jt_to_bfloat16(upper) << 16 | jt_to_bfloat16(lower);
+}
