@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from jtvm.compiler import views
+from jtvm.compiler.factors import computed_factors
 from jtvm.compiler.rounding import is_widening
 from jtvm.compiler.simplify import UNWRITTEN, Graph
 from jtvm.compiler.views import typical_size
@@ -59,6 +60,7 @@ def choose_stages(nodes: list[Node], graph: Graph, inlines: bool) -> list[Node]:
     """
     pinned, saves_traffic = graph.pinned | graph.rounded_sums, graph.policy.saves_traffic
     free = {node for node in nodes if saves_traffic and is_widening(node)}
+    factors = set(computed_factors(graph, nodes)) if graph.policy.calls_libraries else ()
     readers, repeats = _usage(nodes, pinned, free)
     inlined: dict[Node, _Inlined] = {}
     stages = []
@@ -72,6 +74,7 @@ def choose_stages(nodes: list[Node], graph: Graph, inlines: bool) -> list[Node]:
         summary = _summarise(node, inlined)
         is_stage = node.op is not None and (
             node in pinned
+            or node in factors
             or node.op is UNWRITTEN
             or isinstance(node.op, Reduce | Scatter | AlongAxis)
             or (

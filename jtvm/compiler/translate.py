@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from jtvm.compiler import views
 from jtvm.compiler.accumulation import long_sums, rewritten_sum
+from jtvm.compiler.factors import UniformFactors
 from jtvm.compiler.plan import NodeArgument, Options, PlanConstant, Request
 from jtvm.compiler.policy import policy_for
 from jtvm.compiler.rounding import is_widening, rounds_costly_work
@@ -116,6 +117,7 @@ class Translation:
         # Nodes that no reader may be fused with.
         self.barriers: set[Node] = set()
         self._claimed = set(self.leaves)
+        self._factors = UniformFactors(self.graph)
         sums = long_sums(request.pending, demand.stored) if request.passes.products else {}
         for place, node in enumerate(request.pending):
             self._last_ids.append(count_id())
@@ -179,11 +181,13 @@ class Translation:
                 op = dataclasses.replace(op, expression=in_plan(op.expression)) if node.args else op
                 return graph.index(op, inputs)
             case Elementwise() as op:
-                return graph.elementwise(op, inputs, node.dtype)
+                return graph.elementwise(op, self._factors.inputs_for(node, inputs), node.dtype)
             case Reshape():
                 return graph.reshape(inputs[0], node.shape)
             case Broadcast() as op:
-                return graph.view(inputs[0], views.of_broadcast(op))
+                mapping = views.of_broadcast(op)
+                self._factors.note_broadcast(node, inputs[0], mapping)
+                return graph.view(inputs[0], mapping)
             case Reindex(map=mapping, fill=fill):
                 return graph.view(inputs[0], views.changed(mapping, in_plan), fill, inputs[1:])
             case Reduce(combine=combine, axes=axes):

@@ -20,6 +20,28 @@ def matmul(a, b):
     return a @ b
 
 
+@pytest.mark.parametrize(
+    ("make", "total"),
+    [
+        (jt.random, jt.sum),
+        (lambda shape: jt.random(shape, "float16"), jt.sum),
+        (lambda shape: jt.arange(np.prod(shape)).reshape(shape).float32(), jt.mean),
+        (jt.ones, jt.sum),
+    ],
+    ids=["random", "half", "range", "ones"],
+)
+def test_factors_that_are_only_formulas_are_relayed_too(make, total):
+    with running() as relayed:
+        a, b = make((2, 5)), make((5, 3))
+        results = [a @ b, *jt.grad(total(a @ b), [a, b])]
+        jt.sync(results)
+    assert relayed.names == ["cublas_matmul"] * 3
+    x, y = a.numpy().astype("float64"), b.numpy().astype("float64")
+    weights = np.full((2, 3), 1 / 6 if total is jt.mean else 1)
+    for actual, expected in zip(results, [x @ y, weights @ y.T, x.T @ weights], strict=True):
+        assert_close(actual, expected)
+
+
 @pytest.mark.parametrize("dtype", TOLERANCES)
 @pytest.mark.parametrize("function", [matmul, by_hand])
 def test_a_matmul_is_one_call_and_its_gradients_are_two_more(function, dtype):
