@@ -28,7 +28,7 @@ from jtvm.var.arguments import (
     integers,
 )
 from jtvm.var.handle import Handle, wrap, wrap_on
-from jtvm.var.operands import Operand, as_node, as_number, fitted
+from jtvm.var.operands import Operand, as_node, as_number, fitted, placement_of
 from jtvm.var.promotion import DTypeLike, dtype_name, index_dtype
 
 if TYPE_CHECKING:
@@ -66,7 +66,9 @@ def broadcast(x: Operand, shape: Ints | Handle, dims: Ints = ()) -> Var:
     result, repeats = _broadcast_plan(node.shape, _shape_of("broadcast", shape), new_axes)
     if result != node.shape:
         node = shapes.broadcast(node, result, repeats)
-    return wrap(node, isinstance(x, Handle) and x._is_scalar)
+    if isinstance(x, Handle):
+        return wrap(node, x._is_scalar)
+    return wrap_on(placement_of(shape), node)
 
 
 @overload

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ContextDecorator
 from typing import Any, Self
 
 from jtvm.errors import DeviceError, DTypeError
@@ -57,10 +58,8 @@ def set_global_default_context(context: Context | None) -> None:
     _Current.context = _FIRST_CONTEXT if context is None else _checked(context)
 
 
-class context_scope:
-    """A `with` block in which `context` is this thread's default."""
-
-    __slots__ = ("context",)
+class context_scope(ContextDecorator):
+    """A `with` block or a decorator under which `context` is this thread's default."""
 
     def __init__(self, context: Context) -> None:
         self.context = _checked(context)
@@ -125,10 +124,8 @@ def set_default_device(device: DeviceLike, index: int | None = None) -> None:
     _current.context.choice.made = made
 
 
-class using_device:
-    """A `with` block in which `device` is this thread's default."""
-
-    __slots__ = ("device",)
+class using_device(ContextDecorator):
+    """A `with` block or a decorator under which `device` is this thread's default."""
 
     def __init__(self, device: DeviceLike = None, index: int | None = None) -> None:
         self.device = get_device(device, index)

@@ -84,6 +84,22 @@ def test_a_scope_takes_effect_on_entry_nests_and_restores():
     assert jt.get_default_device().name == "cpu:0"
 
 
+def test_the_scopes_are_decorators_too():
+    context = jt.Context()
+
+    @jt.context_scope(context)
+    @jt.using_device(context.get_device("cpu:1"))
+    def countdown(n):
+        assert jt.ones(1).device is context.get_device("cpu:1")
+        return countdown(n - 1) if n else 1 / n
+
+    before = jt.get_device()
+    with pytest.raises(ZeroDivisionError):
+        countdown(2)
+    assert jt.get_device() is before
+    assert context.get_device().name == "cpu:0"
+
+
 def test_threads_can_share_a_scope():
     scope, entered, may_leave = jt.using_device("cpu:1"), threading.Event(), threading.Event()
 

@@ -93,6 +93,11 @@ def test_mixing_devices_names_both(operator):
     assert "cpu:1" in str(caught.value)
 
 
+def test_data_is_broadcast_on_the_device_of_the_var_that_gives_the_shape():
+    x = jt.ones(2, 3, device="cpu:1")
+    assert (x * jt.broadcast([1.0, 2.0, 3.0], x)).tolist() == [[1, 2, 3]] * 2
+
+
 def test_mixing_contexts_names_them():
     context, x = jt.Context(), jt.ones(2)
     with jt.context_scope(context), pytest.raises(RuntimeError) as caught:
