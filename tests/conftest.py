@@ -10,14 +10,25 @@ import pytest
 import jtvm as jt
 from jtvm.settings import Flags
 
-_FOR_ANY_DEVICE = {"init", "models", "nn", "ops", "optim", "replay", "var", "test_cases.py"}
+_FOR_ANY_DEVICE = {
+    "init",
+    "models",
+    "nn",
+    "ops",
+    "optim",
+    "replay",
+    "table",
+    "var",
+    "test_cases.py",
+}
 
 pytest.register_assert_rewrite(
-    "tests.kernels", "tests.compiler.random_graphs", "tests.schedules.operators"
+    "tests.kernels", "tests.compiler.random_graphs", "tests.schedules.operators", "tests.table.row"
 )
 
 
 def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the whole table of operators")
     parser.addoption(
         "--use-cuda", action="store_true", help="run the library's own tests under use_cuda=1"
     )
