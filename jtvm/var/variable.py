@@ -30,6 +30,7 @@ from jtvm.ops import (
     selection,
     subscripts,
 )
+from jtvm.ops.fused import activations, rectifiers
 from jtvm.ops.fused import softmax as softmaxes
 from jtvm.runtime.devices import DeviceLike
 from jtvm.var.handle import Handle, keep, rebind, wrap
@@ -283,6 +284,8 @@ class Var(Readable):
     cumsum = ordering.cumsum
     softmax = softmaxes.softmax
     log_softmax = softmaxes.log_softmax
+    log_sigmoid = rectifiers.log_sigmoid
+    relu = activations.relu
 
     broadcast = broadcast_var = meta.broadcast
     reindex = meta.reindex

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+from jtvm.errors import ArgumentError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.autodiff import Gradients, composite
 from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.sources import literal_like
 from jtvm.ops.fused.precision import float_operands
-from jtvm.var import Var, wrap
+from jtvm.var.handle import wrap
 from jtvm.var.operands import as_node
+
+if TYPE_CHECKING:
+    from jtvm.var.variable import Var
 
 
 def relu(x: Var, inplace: bool = False) -> Var:
@@ -20,10 +25,12 @@ def relu(x: Var, inplace: bool = False) -> Var:
     return wrap(_relu((as_node(x),)))
 
 
-def gelu(x: Var) -> Var:
-    """`x * (1 + erf(x / sqrt(2))) / 2`, the exact form."""
+def gelu(x: Var, approximate: str = "none") -> Var:
+    """`x * (1 + erf(x / sqrt(2))) / 2`, or with `approximate="tanh"` the form that GPT-2 has."""
+    if approximate not in ("none", "tanh"):
+        raise ArgumentError(f"gelu: approximate is 'none' or 'tanh', not {approximate!r}")
     (node,), dtype = float_operands(x)
-    return wrap(ew.cast(_gelu((node,)), dtype))
+    return wrap(ew.cast((_gelu if approximate == "none" else _gelu_tanh)((node,)), dtype))
 
 
 def silu(x: Var, inplace: bool = False) -> Var:
@@ -40,6 +47,13 @@ def _relu(x: Node) -> Node:
 @macro
 def _gelu(x: Node) -> Node:
     return composite(_gelu_value, _gelu_gradient, x)
+
+
+@macro
+def _gelu_tanh(x: Node) -> Node:
+    # (1 + tanh(z)) / 2 is sigmoid(2z), which does not cancel for negative z.
+    cubic = ew.mul(x, ew.add(literal_like(1, x), ew.scale(ew.mul(x, x), 0.044715)))
+    return ew.mul(x, ew.unary("sigmoid", ew.scale(cubic, 2 * math.sqrt(2 / math.pi))))
 
 
 @macro
