@@ -11,7 +11,7 @@ import typing as _typing
 from jtvm.var import NanoString, NanoVector, Var
 
 # isort: split
-from jtvm import compiler, init, models, nn, ops, optim, testing
+from jtvm import compiler, init, models, nn, ops, optim, pool, testing
 from jtvm.log import LOG, log_capture_scope
 from jtvm.nn import Module, make_module
 from jtvm.ops import (
@@ -433,6 +433,7 @@ __all__ = [
     "ops",
     "optim",
     "permute",
+    "pool",
     "pow",
     "prod",
     "product",

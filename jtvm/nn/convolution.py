@@ -26,7 +26,7 @@ class _Convolution(Module):
         self.in_channels = count(name, "in_channels", in_channels, least=1)
         self.out_channels = count(name, "out_channels", out_channels, least=1)
         sliding = window(name, kernel_size, stride, padding, dilation)
-        self.kernel_size, self.stride, self.padding, self.dilation = sliding
+        self.kernel_size, self.stride, self.padding, self.dilation = sliding[:4]
         self.groups = count(name, "groups", groups, least=1)
         check_divisible(name, "in_channels", in_channels, groups)
         check_divisible(name, "out_channels", out_channels, groups)

@@ -1,72 +1,93 @@
-"""Pooling: a view `[N, C, OH, OW, KH, KW]` of the windows, reduced over its last two axes."""
+"""Pooling: a view `[N, C, *places, *window]` of the windows, reduced over the window's axes."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from jtvm.errors import ArgumentError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.autodiff import Gradients, composite
-from jtvm.graph.indexing import IndexMap, index_map, reindex, reindex_reduce
+from jtvm.graph.indexing import (
+    ASSIGN,
+    IndexMap,
+    check_range,
+    index_map,
+    reindex,
+    reindex_reduce,
+    scatter,
+)
 from jtvm.graph.node import Node
-from jtvm.graph.shapes import broadcast, reduce
+from jtvm.graph.shapes import broadcast, reduce, reshape
 from jtvm.graph.sources import OP_CACHE_SIZE, index, literal, literal_like
 from jtvm.ir import expr
 from jtvm.ir.dtypes import Shape, identity_of
 from jtvm.ir.expr import Expr
 from jtvm.ops.fused.precision import float_operands
-from jtvm.ops.fused.windows import Pair, Size, Window, check_images, window
+from jtvm.ops.fused.windows import Padding, Sides, Size, Window, check_images, window
 from jtvm.settings import flags
 from jtvm.var import Var, wrap
 from jtvm.var.operands import as_node
 
-_WINDOW_AXES = (4, 5)
+# The extents of a result. None keeps that of the input.
+OutputSize = tuple[int | None, ...]
 
 
 def pooling_window(
-    name: str, size: Size, stride: Size | None, padding: Size, dilation: Size | None = None
+    name: str,
+    size: Size,
+    stride: Size | None,
+    padding: Padding,
+    dilation: Size | None,
+    extents: Sides,
 ) -> Window:
     """The stride defaults to the window's size."""
     stride = size if stride is None else stride
-    sliding = window(name, size, stride, padding, 1 if dilation is None else dilation)
-    if any(2 * sliding.padding[side] > sliding.span(side) for side in (0, 1)):
+    sliding = window(name, size, stride, padding, 1 if dilation is None else dilation, extents)
+    if any(2 * margin > sliding.span(side) for side, margin in enumerate(sliding.padding)):
         raise ArgumentError(f"{name}: padding {padding} is more than half the window of {size}")
     return sliding
 
 
 @lru_cache(OP_CACHE_SIZE)
-def _windows(images: Shape, sliding: Window, ceil_mode: bool) -> IndexMap:
-    domain = (*images[:2], *sliding.places("pool", images, ceil_mode), *sliding.size)
-    sample, channel, row, column, down, across = expr.axes_of(domain)
-    pixel = sliding.pixel(0, row, down), sliding.pixel(1, column, across)
-    return index_map(domain, images, (sample, channel, *pixel))
+def sliding_windows(name: str, images: Shape, sliding: Window, ceil_mode: bool) -> IndexMap:
+    domain = (*images[:2], *sliding.places(name, images, ceil_mode), *sliding.size)
+    axes, rank = expr.axes_of(domain), len(images)
+    return index_map(domain, images, (*axes[:2], *sliding.pixels(axes[2:rank], axes[rank:])))
+
+
+@lru_cache(OP_CACHE_SIZE)
+def _window_axes(domain: Shape) -> tuple[int, ...]:
+    return tuple(range(len(domain) // 2 + 1, len(domain)))
 
 
 def _fold(combine: str, windows: Node) -> Node:
-    return reduce(combine, windows, _WINDOW_AXES, windows.shape[:4])
+    axes = _window_axes(windows.shape)
+    return reduce(combine, windows, axes, windows.shape[: axes[0]])
 
 
-def extreme_pool(x: Var, combine: str, sliding: Window, ceil_mode: bool) -> Var:
+def _spread(x: Node, domain: Shape) -> Node:
+    return broadcast(x, domain, _window_axes(domain))
+
+
+def extreme_pool(x: Var, combine: str, mapping: IndexMap) -> Var:
     """The "maximum" or "minimum" of each window. The first element that wins gets the gradient."""
     images = as_node(x)
-    mapping = _windows(images.shape, sliding, ceil_mode)
     if flags.no_grad or images.tape is None:
         return wrap(_fold(combine, _padded_windows(combine, mapping, images)))
     forward, backward = partial(_extreme, combine, mapping), partial(_extreme_gradient, mapping)
     return wrap(composite(forward, backward, images))
 
 
-def extreme_pixels(x: Var, combine: str, sliding: Window, ceil_mode: bool) -> Var:
-    """`row * W + column` of the first element that wins each window."""
+def extreme_pixels(x: Var, combine: str, mapping: IndexMap) -> Var:
+    """The row-major position, in its image, of the first element that wins each window."""
     images = as_node(x)
-    mapping = _windows(images.shape, sliding, ceil_mode)
     windows = _padded_windows(combine, mapping, images)
-    height, width = images.shape[2:]
-    pixel = expr.flatten(mapping.indices[2:], (height, width))
+    pixel, beyond = expr.flatten(mapping.indices[2:], images.shape[2:]), math.prod(images.shape[2:])
     # The padding can tie with the winner, and must then come last.
-    numbers = expr.select(mapping.valid, pixel, expr.const(height * width))
-    return wrap(_first_winner(windows, _fold(combine, windows), numbers, height * width))
+    numbers = expr.select(mapping.valid, pixel, expr.const(beyond))
+    return wrap(_first_winner(windows, _fold(combine, windows), numbers, beyond))
 
 
 def _padded_windows(combine: str, mapping: IndexMap, images: Node) -> Node:
@@ -75,12 +96,12 @@ def _padded_windows(combine: str, mapping: IndexMap, images: Node) -> Node:
 
 @lru_cache(OP_CACHE_SIZE)
 def _position_in_window(domain: Shape) -> Expr:
-    return expr.flatten(expr.axes_of(domain)[4:], domain[4:])
+    return expr.position_among(_window_axes(domain), domain)
 
 
 def _first_winner(windows: Node, best: Node, numbers: Expr, beyond: int) -> Node:
     """The least of `numbers` among the elements that equal the best, or are NaN."""
-    ties = ew.binary("equal", windows, broadcast(best, windows.shape, _WINDOW_AXES))
+    ties = ew.binary("equal", windows, _spread(best, windows.shape))
     wins = ew.binary("logical_or", ties, ew.binary("not_equal", windows, windows))
     numbered = index(numbers, windows.shape, "int32")
     return _fold("minimum", ew.select(wins, numbered, literal_like(beyond, numbered)))
@@ -88,8 +109,8 @@ def _first_winner(windows: Node, best: Node, numbers: Expr, beyond: int) -> Node
 
 def _extreme(combine: str, mapping: IndexMap, images: Node) -> tuple[Node, tuple[Node, ...]]:
     windows, domain = _padded_windows(combine, mapping, images), mapping.domain
-    best = _fold(combine, windows)
-    return best, (_first_winner(windows, best, _position_in_window(domain), domain[4] * domain[5]),)
+    best, taps = _fold(combine, windows), math.prod(domain[len(images.shape) :])
+    return best, (_first_winner(windows, best, _position_in_window(domain), taps),)
 
 
 def _extreme_gradient(
@@ -97,29 +118,29 @@ def _extreme_gradient(
 ) -> Gradients:
     (winner,), domain = kept, mapping.domain
     positions = index(_position_in_window(domain), domain, "int32")
-    won = ew.binary("equal", positions, broadcast(winner, domain, _WINDOW_AXES))
-    return (reindex_reduce("add", ew.masked(won, broadcast(dout, domain, _WINDOW_AXES)), mapping),)
+    won = ew.binary("equal", positions, _spread(winner, domain))
+    return (reindex_reduce("add", ew.masked(won, _spread(dout, domain)), mapping),)
 
 
-def average_pool(x: Var, sliding: Window, ceil_mode: bool, count_include_pad: bool) -> Var:
+def average_pool(
+    x: Var, mapping: IndexMap, sliding: Window, count_include_pad: bool, divisor: int | None
+) -> Var:
     """The mean of each window. What overhangs the padding never counts."""
     (images,), dtype = float_operands(x)
-    mapping = _windows(images.shape, sliding, ceil_mode)
-    counts = _counts(mapping, sliding, count_include_pad)
+    counts = expr.const(divisor) if divisor else _counts(mapping, sliding, count_include_pad)
     return wrap(ew.cast(_average(images, mapping, counts), dtype))
 
 
 @lru_cache(OP_CACHE_SIZE)
 def _counts(mapping: IndexMap, sliding: Window, count_include_pad: bool) -> Expr:
     """How many elements of each window count, over the axes of the result."""
-    count = expr.const(1)
-    for side, place in enumerate(expr.axes_of(mapping.domain)[2:4]):
-        margin = sliding.padding[side] if count_include_pad else 0
-        start = sliding.pixel(side, place, 0)
-        end = expr.minimum(
-            start + sliding.size[side], expr.const(mapping.target[2 + side] + margin)
-        )
-        count *= end - expr.maximum(start, expr.const(-margin))
+    count, places = expr.const(1), expr.axes_of(mapping.domain)[2:]
+    for side, extent in enumerate(mapping.target[2:]):
+        first = -sliding.padding[side] if count_include_pad else 0
+        limit = extent + sliding.trailing[side] if count_include_pad else extent
+        start = sliding.pixel(side, places[side], 0)
+        end = expr.minimum(start + sliding.size[side], expr.const(limit))
+        count *= end - expr.maximum(start, expr.const(first))
     return count
 
 
@@ -130,34 +151,50 @@ def _average(images: Node, mapping: IndexMap, counts: Expr) -> Node:
     return ew.div(total, ew.cast(index(counts, total.shape, "int32"), total.dtype))
 
 
-def adaptive_average_pool(x: Var, size: tuple[int | None, int | None]) -> Var:
-    """Output `i` of `n` is the mean of inputs `floor(i * H / n)` up to `ceil((i + 1) * H / n)`."""
+def adaptive_average_pool(name: str, x: Var, size: OutputSize) -> Var:
     (images,), dtype = float_operands(x)
-    check_images("adaptive pooling", images.shape)
-    height, width = images.shape[2:]
-    if not height * width:
-        raise ShapeError(f"adaptive pooling: the input of shape {list(images.shape)} has no pixels")
-    places = size[0] or height, size[1] or width
-    if places == (1, 1):
-        total = reduce("add", images, (2, 3), (*images.shape[:2], 1, 1))
-        mean = ew.mul(total, literal(1 / (height * width), total.shape, total.dtype))
+    shape = images.shape
+    mapping, counts = adaptive_windows(name, shape, size)
+    result = mapping.domain[: len(shape)]
+    if math.prod(result[2:]) == 1:
+        total = reduce("add", images, tuple(range(2, len(shape))), result)
+        mean = ew.mul(total, literal(1 / math.prod(shape[2:]), total.shape, total.dtype))
     else:
-        mean = _average(images, *_adaptive_windows(images.shape, places))
+        mean = _average(images, mapping, counts)
     return wrap(ew.cast(mean, dtype))
 
 
 @lru_cache(OP_CACHE_SIZE)
-def _adaptive_windows(images: Shape, places: Pair) -> tuple[IndexMap, Expr]:
-    """Windows as large as the largest, of which the surplus is masked, and their true sizes."""
-    sides = list(zip(images[2:], places, strict=True))
+def adaptive_windows(name: str, images: Shape, size: OutputSize) -> tuple[IndexMap, Expr]:
+    """Windows as large as the largest, of which the surplus is masked, and their true sizes.
+
+    Window `i` of `n` has the inputs from `floor(i * H / n)` up to `ceil((i + 1) * H / n)`.
+    """
+    check_images(name, images, len(size))
+    if 0 in images[2:]:
+        raise ShapeError(f"{name}: the input of shape {list(images)} has no pixels")
+    sides = [(extent, n or extent) for extent, n in zip(images[2:], size, strict=True)]
     largest = [max(-(-(i + 1) * e // n) - i * e // n for i in range(n)) for e, n in sides]
-    domain = (*images[:2], *places, *largest)
-    axes = expr.axes_of(domain)
+    domain = (*images[:2], *(n for _, n in sides), *largest)
+    axes, rank = expr.axes_of(domain), len(images)
     pixel, inside, count = [], [], expr.const(1)
-    for (extent, n), place, offset in zip(sides, axes[2:4], axes[4:], strict=True):
+    for (extent, n), place, offset in zip(sides, axes[2:rank], axes[rank:], strict=True):
         start = place * extent // n
         length = (place * extent + (extent + n - 1)) // n - start
         pixel.append(start + offset)
         inside.append(expr.less(offset, length))
         count *= length
     return index_map(domain, images, (*axes[:2], *pixel), expr.all_of(inside)), count
+
+
+def unpool(name: str, x: Var, indices: Var, extents: Sides) -> Var:
+    """Images of zeros with each value at its index, as `extreme_pixels` numbers them."""
+    values, numbers = as_node(x), as_node(indices)
+    shape = values.shape
+    if numbers.shape != shape:
+        raise ShapeError(f"{name}: the indices need shape {list(shape)}, not {list(numbers.shape)}")
+    flat, axes = (*shape[:2], math.prod(extents)), expr.axes_of(shape)
+    numbers = check_range(numbers, 0, flat[2] - 1, f"an output of size {list(extents)} in {name}")
+    mapping = index_map(shape, flat, (*axes[:2], expr.lookup(0, axes)))
+    placed = scatter(ASSIGN, literal(0, flat, values.dtype), values, mapping, (numbers,))
+    return wrap(reshape(placed, (*shape[:2], *extents)))
