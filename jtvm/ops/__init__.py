@@ -87,6 +87,7 @@ from jtvm.ops.meta import broadcast, index, reindex, reindex_reduce, reindex_var
 from jtvm.ops.moving import cpu, cuda
 from jtvm.ops.ordering import argsort, cumsum
 from jtvm.ops.products import bmm, bmm_transpose, matmul, matmul_transpose
+from jtvm.ops.ranking import kthvalue, median, sort, topk
 from jtvm.ops.reductions import (
     all,
     any,
@@ -108,6 +109,7 @@ from jtvm.ops.reductions import (
 )
 from jtvm.ops.reshaping import expand, flatten, permute, reshape, squeeze, t, transpose, unsqueeze
 from jtvm.ops.running import fetch, fetch_sync, sync, sync_all
+from jtvm.ops.running_products import cumprod
 from jtvm.ops.sampling import (
     get_seed,
     normal,
@@ -122,6 +124,7 @@ from jtvm.ops.sampling import (
     set_seed,
 )
 from jtvm.ops.selection import clamp, masked_fill, nonzero, ternary, where
+from jtvm.ops.slices import index_add, index_add_, index_fill, index_fill_, index_select
 from jtvm.ops.step import step_scope, sync_step
 from jtvm.ops.subscripts import getitem, setitem
 
@@ -199,6 +202,7 @@ __all__ = [
     "cosh",
     "cpu",
     "cuda",
+    "cumprod",
     "cumsum",
     "detach",
     "div",
@@ -225,11 +229,17 @@ __all__ = [
     "greater",
     "greater_equal",
     "index",
+    "index_add",
+    "index_add_",
+    "index_fill",
+    "index_fill_",
+    "index_select",
     "index_var",
     "is_var",
     "isfinite",
     "isinf",
     "isnan",
+    "kthvalue",
     "left_shift",
     "less",
     "less_equal",
@@ -244,6 +254,7 @@ __all__ = [
     "max",
     "maximum",
     "mean",
+    "median",
     "min",
     "minimum",
     "mod",
@@ -297,6 +308,7 @@ __all__ = [
     "sigmoid",
     "sin",
     "sinh",
+    "sort",
     "split",
     "sqr",
     "sqrt",
@@ -315,6 +327,7 @@ __all__ = [
     "tanh",
     "ternary",
     "to_dlpack",
+    "topk",
     "transpose",
     "unary",
     "unsqueeze",

@@ -57,9 +57,14 @@ def scatter(x: Operand, dim: int, index: Operand, src: Operand, reduce: str = "v
 
 def scatter_(x: Var, dim: int, index: Operand, src: Operand, reduce: str = "void") -> Var:
     """Assign the result of `scatter` to `x`, and return `x`."""
+    return changeable("scatter", x).assign(scatter(x, dim, index, src, reduce))
+
+
+def changeable(name: str, x: Var) -> Var:
+    """`x`, which the in-place form of the function `name` needs to be a Var."""
     if not isinstance(x, Handle):
-        raise DTypeError(f"scatter_ changes a Var, not {type(x).__name__}; use scatter")
-    return x.assign(scatter(x, dim, index, src, reduce))
+        raise DTypeError(f"{name}_ changes a Var, not {type(x).__name__}; use {name}")
+    return x
 
 
 def _along(name: str, shape: Shape, dim: int, indices: Node) -> tuple[IndexMap, Node]:

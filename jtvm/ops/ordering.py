@@ -11,6 +11,7 @@ from jtvm.errors import ArgumentError, DTypeError
 from jtvm.graph import along, indexing
 from jtvm.graph import elementwise as ew
 from jtvm.graph.indexing import IndexMap, index_map
+from jtvm.graph.node import Node
 from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.dtypes import INTEGERS, Shape, value_range
@@ -35,7 +36,7 @@ def argsort(
     if not isinstance(descending, int | np.integer | np.bool_):
         raise ArgumentError(f"argsort: descending is True or False, not {descending!r}")
     indices = along.argsort(node, axis, bool(descending), _index_type(dtype, node.shape[axis]))
-    return wrap(indices), wrap(indexing.reindex(node, _picking(node.shape, axis), 0, (indices,)))
+    return wrap(indices), wrap(picked(node, axis, indices))
 
 
 def _index_type(dtype: DTypeLike, length: int) -> str:
@@ -47,10 +48,15 @@ def _index_type(dtype: DTypeLike, length: int) -> str:
     return name
 
 
+def picked(x: Node, axis: int, indices: Node) -> Node:
+    """`gather` with no range check: an index outside `x`, or a negative one, gives zero."""
+    return indexing.reindex(x, _picking(indices.shape, x.shape, axis), 0, (indices,))
+
+
 @lru_cache(OP_CACHE_SIZE)
-def _picking(shape: Shape, axis: int) -> IndexMap:
-    axes = expr.axes_of(shape)
-    return index_map(shape, shape, (*axes[:axis], expr.lookup(0, axes), *axes[axis + 1 :]))
+def _picking(domain: Shape, shape: Shape, axis: int) -> IndexMap:
+    axes = expr.axes_of(domain)
+    return index_map(domain, shape, (*axes[:axis], expr.lookup(0, axes), *axes[axis + 1 :]))
 
 
 def cumsum(x: Operand, dim: int | None = None) -> Var:

@@ -24,10 +24,13 @@ from jtvm.ops import (
     moving,
     ordering,
     products,
+    ranking,
     reductions,
     reshaping,
     running,
+    running_products,
     selection,
+    slices,
     subscripts,
 )
 from jtvm.ops.fused import activations, rectifiers
@@ -259,6 +262,16 @@ class Var(Readable):
     nonzero = selection.nonzero
     clamp = selection.clamp
     masked_fill = selection.masked_fill
+    sort = ranking.sort
+    topk = ranking.topk
+    kthvalue = ranking.kthvalue
+    median = ranking.median
+    cumprod = running_products.cumprod
+    index_select = slices.index_select
+    index_add = slices.index_add
+    index_add_ = slices.index_add_
+    index_fill = slices.index_fill
+    index_fill_ = slices.index_fill_
     gather = gathering.gather
     scatter = gathering.scatter
     scatter_ = gathering.scatter_

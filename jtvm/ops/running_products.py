@@ -1,0 +1,57 @@
+"""`cumprod`, whose gradient never divides by a zero."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from jtvm.graph import along
+from jtvm.graph import elementwise as ew
+from jtvm.graph.autodiff import Gradients, composite
+from jtvm.graph.node import Node
+from jtvm.graph.sources import literal_like
+from jtvm.ir.dtypes import FLOATS
+from jtvm.settings import flags
+from jtvm.var.arguments import as_axis
+from jtvm.var.handle import wrap
+from jtvm.var.operands import Operand, as_node
+from jtvm.var.promotion import index_dtype, total_dtype, working_float
+
+if TYPE_CHECKING:
+    from jtvm.var.variable import Var
+
+
+def cumprod(x: Operand, dim: int | None = None) -> Var:
+    """The running products along `dim`, or else along the last axis, in the dtype of `prod`."""
+    node = as_node(x)
+    axis = as_axis("cumprod", -1 if dim is None else dim, node.shape)
+    if node.dtype not in FLOATS:
+        return wrap(along.scan("multiply", ew.cast(node, total_dtype(node.dtype)), axis))
+    return wrap(ew.cast(_products(axis, ew.cast(node, working_float(node.dtype))), node.dtype))
+
+
+def _products(axis: int, x: Node) -> Node:
+    return composite(partial(_forward, axis), partial(_backward, axis), x)
+
+
+def _forward(axis: int, x: Node) -> tuple[Node, tuple[Node, ...]]:
+    return along.scan("multiply", x, axis), (x,)
+
+
+def _backward(axis: int, dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]) -> Gradients:
+    """A factor is divided out of the later products. A zero is left out of them instead."""
+    (x,) = kept
+    one = literal_like(1, x)
+
+    def later_sums(factors: Node) -> Node:
+        return along.scan("add", ew.mul(dout, _products(axis, factors)), axis, is_reversed=True)
+
+    is_zero = ew.compare("equal", x, 0)
+    zeros_so_far = along.scan("add", ew.cast(is_zero, index_dtype(x.shape[axis])), axis)
+    gradient = ew.masked_out(is_zero, ew.div(later_sums(x), ew.select(is_zero, one, x)))
+    # A row's second zero has no slope, but that has one: it counts in a second derivative.
+    for number in (1,) if flags.no_grad else (1, 2):
+        is_that_zero = ew.binary("logical_and", is_zero, ew.compare("equal", zeros_so_far, number))
+        gradient = ew.select(is_that_zero, later_sums(ew.select(is_that_zero, one, x)), gradient)
+    return (gradient,)
