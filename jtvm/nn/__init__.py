@@ -78,7 +78,18 @@ from jtvm.nn.unpooling import (
     max_unpool2d,
     max_unpool3d,
 )
-from jtvm.ops import flatten, matmul
+from jtvm.ops import (
+    baddbmm,
+    bmm,
+    bmm_transpose,
+    flatten,
+    kron,
+    logsumexp,
+    matmul,
+    matmul_transpose,
+    normalize,
+    tensordot,
+)
 from jtvm.ops.fused.activations import gelu, relu, silu
 from jtvm.ops.fused.convolution import conv2d, conv_transpose2d
 from jtvm.ops.fused.linear import linear
@@ -169,7 +180,10 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "baddbmm",
     "batch_norm",
+    "bmm",
+    "bmm_transpose",
     "conv",
     "conv2d",
     "conv_transpose",
@@ -186,13 +200,16 @@ __all__ = [
     "hardtanh",
     "identity",
     "init",
+    "kron",
     "layer_norm",
     "leaky_relu",
     "linear",
     "log_sigmoid",
     "log_softmax",
+    "logsumexp",
     "make_module",
     "matmul",
+    "matmul_transpose",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
@@ -201,6 +218,7 @@ __all__ = [
     "max_unpool3d",
     "mish",
     "mse_loss",
+    "normalize",
     "opt_grad",
     "pool",
     "pool2d",
@@ -212,4 +230,5 @@ __all__ = [
     "silu",
     "softmax",
     "softplus",
+    "tensordot",
 ]

@@ -1,5 +1,6 @@
 """The functions over Vars, composed of meta-operators."""
 
+from jtvm.ops.alike import new_empty, new_full, new_ones, new_zeros, type_as, view_as
 from jtvm.ops.arithmetic import (
     add,
     binary,
@@ -26,6 +27,7 @@ from jtvm.ops.arithmetic import (
     right_shift,
     subtract,
 )
+from jtvm.ops.converting import ascontiguousarray, contiguous, from_torch, is_contiguous
 from jtvm.ops.creation import (
     arange,
     array,
@@ -38,13 +40,30 @@ from jtvm.ops.creation import (
     full,
     full_like,
     is_var,
+    linspace,
     ones,
     ones_like,
     zeros,
     zeros_like,
 )
 from jtvm.ops.custom_function import Function
+from jtvm.ops.diagonals import diag, diagonal, tril, triu
 from jtvm.ops.dlpack import from_dlpack, to_dlpack
+from jtvm.ops.einstein import einsum
+from jtvm.ops.elementary import (
+    atan2,
+    deg2rad,
+    expm1,
+    hypot,
+    isneginf,
+    isposinf,
+    log1p,
+    log2,
+    rad2deg,
+    safe_clip,
+    safe_log,
+)
+from jtvm.ops.facts import all_equal, attrs, finfo, iinfo, peek, size, tolist
 from jtvm.ops.functions import (
     abs,
     acos,
@@ -80,17 +99,23 @@ from jtvm.ops.functions import (
     tanh,
     unary,
 )
+from jtvm.ops.gamma import digamma, igamma, lgamma
 from jtvm.ops.gathering import gather, scatter, scatter_
 from jtvm.ops.gradients import enable_grad, grad, no_grad
+from jtvm.ops.in_place import abs_, add_, clamp_, erf_, erfinv_, multiply_, sigmoid_, sqrt_
+from jtvm.ops.inverse_erf import erfinv
 from jtvm.ops.joining import chunk, concat, split, stack
 from jtvm.ops.meta import broadcast, index, reindex, reindex_reduce, reindex_var
-from jtvm.ops.moving import cpu, cuda
+from jtvm.ops.moving import cpu, cuda, to
+from jtvm.ops.normalizing import logsumexp, normalize
 from jtvm.ops.ordering import argsort, cumsum
 from jtvm.ops.products import bmm, bmm_transpose, matmul, matmul_transpose
 from jtvm.ops.ranking import kthvalue, median, sort, topk
+from jtvm.ops.rearranging import flip, meshgrid, repeat, repeat_interleave, roll, unbind
 from jtvm.ops.reductions import (
     all,
     any,
+    arg_reduce,
     argmax,
     argmin,
     max,
@@ -127,6 +152,7 @@ from jtvm.ops.selection import clamp, masked_fill, nonzero, ternary, where
 from jtvm.ops.slices import index_add, index_add_, index_fill, index_fill_, index_select
 from jtvm.ops.step import step_scope, sync_step
 from jtvm.ops.subscripts import getitem, setitem
+from jtvm.ops.tensor_products import baddbmm, cross, dot, kron, outer, tensordot
 
 # Other spellings of the same functions.
 sub = subtract
@@ -136,6 +162,7 @@ ne = not_equal
 arcsin = asin
 arccos = acos
 arctan = atan
+arctan2 = atan2
 arcsinh = asinh
 arccosh = acosh
 arctanh = atanh
@@ -157,11 +184,14 @@ index_var = index
 __all__ = [
     "Function",
     "abs",
+    "abs_",
     "acos",
     "acosh",
     "add",
+    "add_",
     "all",
     "all_",
+    "all_equal",
     "any",
     "any_",
     "arange",
@@ -170,16 +200,22 @@ __all__ = [
     "arcsin",
     "arcsinh",
     "arctan",
+    "arctan2",
     "arctanh",
+    "arg_reduce",
     "argmax",
     "argmin",
     "argsort",
     "array",
     "array64",
+    "ascontiguousarray",
     "asin",
     "asinh",
     "atan",
+    "atan2",
     "atanh",
+    "attrs",
+    "baddbmm",
     "binary",
     "bitwise_and",
     "bitwise_not",
@@ -195,31 +231,47 @@ __all__ = [
     "ceil_int",
     "chunk",
     "clamp",
+    "clamp_",
     "clone",
     "concat",
+    "contiguous",
     "copy",
     "cos",
     "cosh",
     "cpu",
+    "cross",
     "cuda",
     "cumprod",
     "cumsum",
+    "deg2rad",
     "detach",
+    "diag",
+    "diagonal",
+    "digamma",
     "div",
     "divide",
+    "dot",
+    "einsum",
     "empty",
     "enable_grad",
     "equal",
     "erf",
+    "erf_",
+    "erfinv",
+    "erfinv_",
     "exp",
     "expand",
+    "expm1",
     "fetch",
     "fetch_sync",
+    "finfo",
     "flatten",
+    "flip",
     "floor",
     "floor_divide",
     "floor_int",
     "from_dlpack",
+    "from_torch",
     "full",
     "full_like",
     "gather",
@@ -228,6 +280,9 @@ __all__ = [
     "grad",
     "greater",
     "greater_equal",
+    "hypot",
+    "igamma",
+    "iinfo",
     "index",
     "index_add",
     "index_add_",
@@ -235,19 +290,28 @@ __all__ = [
     "index_fill_",
     "index_select",
     "index_var",
+    "is_contiguous",
     "is_var",
     "isfinite",
     "isinf",
     "isnan",
+    "isneginf",
+    "isposinf",
+    "kron",
     "kthvalue",
     "left_shift",
     "less",
     "less_equal",
+    "lgamma",
+    "linspace",
     "log",
+    "log1p",
+    "log2",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logsumexp",
     "masked_fill",
     "matmul",
     "matmul_transpose",
@@ -255,24 +319,34 @@ __all__ = [
     "maximum",
     "mean",
     "median",
+    "meshgrid",
     "min",
     "minimum",
     "mod",
     "mul",
     "multiply",
+    "multiply_",
     "ne",
     "negative",
+    "new_empty",
+    "new_full",
+    "new_ones",
+    "new_zeros",
     "no_grad",
     "nonzero",
     "norm",
     "normal",
+    "normalize",
     "not_equal",
     "ones",
     "ones_like",
+    "outer",
+    "peek",
     "permute",
     "pow",
     "prod",
     "product",
+    "rad2deg",
     "rand",
     "rand_like",
     "randint",
@@ -294,11 +368,16 @@ __all__ = [
     "reindex",
     "reindex_reduce",
     "reindex_var",
+    "repeat",
+    "repeat_interleave",
     "reshape",
     "right_shift",
+    "roll",
     "round",
     "round_int",
     "rsqrt",
+    "safe_clip",
+    "safe_log",
     "scatter",
     "scatter_",
     "seed",
@@ -306,12 +385,15 @@ __all__ = [
     "set_seed",
     "setitem",
     "sigmoid",
+    "sigmoid_",
     "sin",
     "sinh",
+    "size",
     "sort",
     "split",
     "sqr",
     "sqrt",
+    "sqrt_",
     "squeeze",
     "stack",
     "std",
@@ -325,14 +407,22 @@ __all__ = [
     "t",
     "tan",
     "tanh",
+    "tensordot",
     "ternary",
+    "to",
     "to_dlpack",
+    "tolist",
     "topk",
     "transpose",
+    "tril",
+    "triu",
+    "type_as",
     "unary",
+    "unbind",
     "unsqueeze",
     "var",
     "view",
+    "view_as",
     "where",
     "zeros",
     "zeros_like",

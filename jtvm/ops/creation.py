@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from jtvm.errors import ArgumentError, DTypeError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph import shapes, sources
@@ -13,10 +15,20 @@ from jtvm.graph.node import Node
 from jtvm.graph.placement import Placement
 from jtvm.ir import expr
 from jtvm.ir.dtypes import INTEGERS, Number, Shape
-from jtvm.ops.moving import moved_node
+from jtvm.ops.moving import moved_node, to
+from jtvm.runtime import exchange
 from jtvm.runtime.default_device import placement_for
-from jtvm.runtime.devices import DeviceLike
-from jtvm.var.arguments import Ints, as_shape, broadcast_shapes, checked_shape, spread_integers
+from jtvm.runtime.devices import DeviceLike, device_of
+from jtvm.runtime.recorder import current_recorder
+from jtvm.settings import flags
+from jtvm.var.arguments import (
+    Ints,
+    as_shape,
+    broadcast_shapes,
+    checked_shape,
+    integer,
+    spread_integers,
+)
 from jtvm.var.handle import Handle, wrap, wrap_on
 from jtvm.var.operands import (
     Operand,
@@ -28,7 +40,7 @@ from jtvm.var.operands import (
     fitted,
     placement_of,
 )
-from jtvm.var.promotion import DTypeLike, dtype_name, find_dtype, index_dtype
+from jtvm.var.promotion import NARROWED, DTypeLike, dtype_name, find_dtype, index_dtype
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
@@ -43,9 +55,33 @@ def copied_node(data: Operand, dtype: DTypeLike, device: DeviceLike, narrow: boo
     return ew.unary("copy", node) if name is None or name == node.dtype else ew.cast(node, name)
 
 
-def array(data: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
-    """A copy of `data`. Without a `dtype`, float64 becomes float32 and int64 becomes int32."""
-    node = copied_node(data, dtype, device)
+def _shared_node(data: Operand, dtype: DTypeLike, device: DeviceLike) -> Node | None:
+    """A node in the memory of a NumPy array, if kernels can use that as it is."""
+    if not isinstance(data, np.ndarray) or current_recorder():
+        return None
+    own, placement = find_dtype(data.dtype), placement_for(device)
+    if dtype is None:
+        dtype = NARROWED.get(own or "", own) if flags.auto_convert_64_to_32 else own
+    # NumPy cannot lend bfloat16, or another byte order.
+    can_lend = own not in (None, "bfloat16") and data.dtype.isnative and data.flags.carray
+    if not can_lend or dtype_name(dtype) != own or device_of(placement).gpu:
+        return None
+    checked_shape("array", data.shape)
+    node = exchange.imported(exchange.taken_from(data), copy=None)
+    node.device = placement
+    return node
+
+
+def array(
+    data: Operand, dtype: DTypeLike = None, device: DeviceLike = None, *, copy: bool | None = True
+) -> Var:
+    """A copy of `data`. Without a `dtype`, float64 becomes float32 and int64 becomes int32.
+
+    With `copy=False` it copies only if it must: a Var is returned itself, and an array is shared.
+    """
+    if not copy and isinstance(data, Handle):
+        return to(data, device=device, dtype=dtype)
+    node = (None if copy else _shared_node(data, dtype, device)) or copied_node(data, dtype, device)
     return wrap(node, math.prod(node.shape) == 1)
 
 
@@ -174,3 +210,21 @@ def _range_bound(bound: Any) -> Number:
     if isinstance(number, float) and not math.isfinite(number):
         raise ArgumentError(f"arange takes finite numbers, not {number}")
     return number
+
+
+def linspace(
+    start: Operand, end: Operand, steps: int, dtype: DTypeLike = None, device: DeviceLike = None
+) -> Var:
+    """`steps` evenly spaced values from `start` to `end`, which may be Vars of one element."""
+    count = integer(steps, "linspace: steps")
+    shape = checked_shape("linspace", (count,))
+    bounds = [as_value(bound, "float64") for bound in (start, end)]
+    if wrong := [list(b.shape) for b in bounds if isinstance(b, Node) and b.shape != (1,)]:
+        raise ShapeError(f"linspace: start and end are numbers, not of shape {wrong[0]}")
+    first, last, gaps = (conform(v, shape, "float64") for v in (*bounds, max(count - 1, 1)))
+    taken = ew.cast(sources.index(expr.axis(0, count), shape, index_dtype(count)), "float64")
+    values = ew.add(first, ew.div(ew.mul(ew.sub(last, first), taken), gaps))
+    values = ew.select(ew.binary("equal", taken, gaps), last, values)
+    placement = placement_like(start if isinstance(start, Handle) else end, device)
+    values = ew.cast(values, "float32" if dtype is None else dtype_name(dtype))
+    return wrap_on(placement, moved_node(values, placement) if values.device else values)

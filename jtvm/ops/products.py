@@ -19,7 +19,7 @@ from jtvm.var.promotion import common_dtype
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
 
-_WORKING_DTYPES = {"float16": "float32", "bfloat16": "float32", "bool": "int32"}
+WORKING_DTYPES = {"float16": "float32", "bfloat16": "float32", "bool": "int32"}
 
 
 class _Product(NamedTuple):
@@ -73,7 +73,7 @@ def product_node(name: str, a: Node, b: Node, transposed: bool) -> Node:
         name, a.shape, b.shape, transposed
     )
     dtype = a.dtype if a.dtype == b.dtype else common_dtype(a.dtype, b.dtype)
-    working = _WORKING_DTYPES.get(dtype, dtype)
+    working = WORKING_DTYPES.get(dtype, dtype)
     left = broadcast(ew.cast(a, working), space, left_repeats)
     right = broadcast(ew.cast(b, working), space, right_repeats)
     return ew.cast(reduce("add", ew.mul(left, right), summed, shape), dtype)

@@ -22,14 +22,14 @@ from jtvm.ir.dtypes import FLOATS, Shape
 from jtvm.ops.arithmetic import operator_name
 from jtvm.var.arguments import Ints, as_axis, distinct_axes, integers
 from jtvm.var.handle import wrap
-from jtvm.var.operands import Operand, as_node
+from jtvm.var.operands import Operand, as_node, as_number
 from jtvm.var.promotion import float_for, index_dtype, total_dtype, working_float
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
 
 
-class _Fold(NamedTuple):
+class Fold(NamedTuple):
     """Which axes go, the shape that is left, and how many elements make one of the result."""
 
     axes: tuple[int, ...]
@@ -39,16 +39,16 @@ class _Fold(NamedTuple):
 
 
 @lru_cache(OP_CACHE_SIZE)
-def _fold_of(name: str, source: Shape, dims: tuple[int, ...], keep: bool) -> _Fold:
+def _fold_of(name: str, source: Shape, dims: tuple[int, ...], keep: bool) -> Fold:
     axes = tuple(sorted(distinct_axes(name, dims, source)) if dims else range(len(source)))
     kept = tuple(1 if n in axes else extent for n, extent in enumerate(source))
     shape = kept if keep else shapes.without(source, axes) or (1,)
-    return _Fold(axes, shape, math.prod(source[n] for n in axes), len(axes) == len(source))
+    return Fold(axes, shape, math.prod(source[n] for n in axes), len(axes) == len(source))
 
 
 def _fold(
     name: str, x: Node, keep: bool, dim: Ints | None, dims: Ints | None, axis: Ints | None
-) -> _Fold:
+) -> Fold:
     if dims is not None or axis is not None:
         given = [spelling for spelling in (dim, dims, axis) if spelling is not None]
         if len(given) > 1:
@@ -58,7 +58,7 @@ def _fold(
     return _fold_of(name, x.shape, axes, bool(keep))
 
 
-def _combined(combine: str, x: Node, fold: _Fold) -> Node:
+def _combined(combine: str, x: Node, fold: Fold) -> Node:
     if combine.startswith("logical_"):
         x = ew.cast(x, "bool")
     elif combine in ("add", "multiply"):
@@ -66,17 +66,17 @@ def _combined(combine: str, x: Node, fold: _Fold) -> Node:
     return shapes.reduce(combine, x, fold.axes, fold.shape)
 
 
-def _sum_over(x: Node, fold: _Fold, divisor: int) -> Node:
+def _sum_over(x: Node, fold: Fold, divisor: int) -> Node:
     total = shapes.reduce("add", x, fold.axes, fold.shape)
     return ew.div(total, literal_like(float(divisor), total))
 
 
-def _mean(x: Node, fold: _Fold) -> Node:
+def _mean(x: Node, fold: Fold) -> Node:
     wide = ew.cast(x, working_float(x.dtype))
     return ew.cast(_sum_over(wide, fold, fold.length), float_for(x.dtype))
 
 
-def _variance(x: Node, fold: _Fold, unbiased: bool) -> Node:
+def _variance(x: Node, fold: Fold, unbiased: bool) -> Node:
     """In working precision, and in two passes: data far from zero keeps its digits."""
     wide = ew.cast(x, working_float(x.dtype))
     center = shapes.broadcast(_sum_over(wide, fold, fold.length), x.shape, fold.axes)
@@ -85,7 +85,7 @@ def _variance(x: Node, fold: _Fold, unbiased: bool) -> Node:
     return _sum_over(ew.mul(deviation, deviation), fold, divisor)
 
 
-def _reduction(name: str, build: Callable[[Node, _Fold], Node], doc: str) -> Callable[..., Var]:
+def reduction_of(name: str, build: Callable[[Node, Fold], Node], doc: str) -> Callable[..., Var]:
     def reduction(
         x: Operand,
         dim: Ints | None = None,
@@ -105,7 +105,7 @@ def _reduction(name: str, build: Callable[[Node, _Fold], Node], doc: str) -> Cal
 
 
 def _folding(name: str, combine: str, doc: str = "") -> Callable[..., Var]:
-    return _reduction(name, partial(_combined, combine), doc or f"Fold axes with `{combine}`.")
+    return reduction_of(name, partial(_combined, combine), doc or f"Fold axes with `{combine}`.")
 
 
 sum = _folding("sum", "add", "The sum. Bools and integers of 8 or 16 bits sum in int32.")
@@ -118,7 +118,7 @@ reduce_logical_xor = _folding("reduce_logical_xor", "logical_xor")
 reduce_bitwise_and = _folding("reduce_bitwise_and", "bitwise_and")
 reduce_bitwise_or = _folding("reduce_bitwise_or", "bitwise_or")
 reduce_bitwise_xor = _folding("reduce_bitwise_xor", "bitwise_xor")
-mean = _reduction("mean", _mean, "The mean, which is a float. That of no elements is NaN.")
+mean = reduction_of("mean", _mean, "The mean, which is a float. That of no elements is NaN.")
 
 
 def reduce(
@@ -181,16 +181,34 @@ def norm(
     eps: float = 1e-30,
     keepdim: bool = False,
 ) -> Var:
-    """The 1- or 2-norm. A sum of squares counts as at least `eps`, so zeros have a gradient."""
-    if p not in (1, 2):
-        raise ArgumentError(f"norm: p is 1 or 2, not {p!r}")
+    """The `p`-norm. A sum of squares counts as at least `eps`, so zeros have a gradient."""
+    if as_number(p) is None or not p >= 0:
+        raise ArgumentError(f"norm: p is a number from 0 to infinity, not {p!r}")
     node = as_node(x)
     fold = _fold("norm", node, keepdims or keepdim, dim, None, None)
     wide = ew.cast(node, working_float(node.dtype))
-    total = _combined("add", ew.unary("abs", wide) if p == 1 else ew.mul(wide, wide), fold)
     if p == 2:
+        total = _combined("add", ew.mul(wide, wide), fold)
         total = ew.unary("sqrt", ew.binary("maximum", total, literal_like(float(eps), total)))
+    else:
+        total = _other_norm(ew.unary("abs", wide), float(p), fold)
     return wrap(ew.cast(total, float_for(node.dtype)), fold.is_full)
+
+
+def _other_norm(sizes: Node, p: float, fold: Fold) -> Node:
+    if p == 0:
+        return _combined("add", ew.cast(ew.compare("not_equal", sizes, 0), sizes.dtype), fold)
+    if p in (1, math.inf):
+        return _combined("add" if p == 1 else "maximum", sizes, fold)
+    return _power(_combined("add", _power(sizes, p), fold), 1 / p)
+
+
+def _power(x: Node, exponent: float) -> Node:
+    """Its gradient at zero is zero, whatever the exponent."""
+    is_zero = ew.compare("equal", x, 0)
+    base = ew.select(is_zero, literal_like(1, x), x)
+    result = ew.power(base, exponent) or ew.binary("pow", base, literal_like(exponent, x))
+    return ew.masked_out(is_zero, result)
 
 
 def _first_best(name: str, combine: str, x: Node, dim: int | None, keep: bool) -> tuple[Var, Var]:
@@ -234,3 +252,10 @@ def argmin(
     """`(indices, values)` of the first NaN or else the first minimum; flat without an axis."""
     along = axis if dim is None else dim
     return _first_best("argmin", "minimum", as_node(x), along, keepdims or keepdim)
+
+
+def arg_reduce(x: Operand, op: str, dim: int, keepdims: bool = False) -> tuple[Var, Var]:
+    """`argmax` if `op` is `"max"`, and `argmin` if it is `"min"`."""
+    if op not in ("max", "maximum", "min", "minimum"):
+        raise ArgumentError(f'arg_reduce: op is "max" or "min", not {op!r}')
+    return _first_best("arg_reduce", operator_name(op), as_node(x), dim, keepdims)

@@ -9,22 +9,31 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from jtvm.errors import GradientError
+from jtvm.errors import DTypeError, GradientError
 from jtvm.graph import shapes
 from jtvm.graph.autodiff import alias
 from jtvm.graph.node import Node
 from jtvm.ops import (
+    alike,
     arithmetic,
+    converting,
     creation,
+    diagonals,
     dlpack,
+    elementary,
+    facts,
     functions,
+    gamma,
     gathering,
+    inverse_erf,
     joining,
     meta,
     moving,
+    normalizing,
     ordering,
     products,
     ranking,
+    rearranging,
     reductions,
     reshaping,
     running,
@@ -32,9 +41,11 @@ from jtvm.ops import (
     selection,
     slices,
     subscripts,
+    tensor_products,
 )
 from jtvm.ops.fused import activations, rectifiers
 from jtvm.ops.fused import softmax as softmaxes
+from jtvm.ops.in_place import InPlaceMethods
 from jtvm.runtime.devices import DeviceLike
 from jtvm.var.handle import Handle, keep, rebind, wrap
 from jtvm.var.operands import Operand, array_node
@@ -58,7 +69,7 @@ def _cast_to(dtype: str) -> Callable[[Var], Var]:
     return lambda self: creation.cast(self, dtype)
 
 
-class Var(Readable):
+class Var(Readable, InPlaceMethods):
     """A handle on a lazy, immutable tensor value.
 
     Operators check shapes and dtypes at once, and compute when a value is read. `assign`, `+=`
@@ -93,6 +104,15 @@ class Var(Readable):
         """`assign`, for state such as a parameter: its values are stored, never fused away."""
         self._is_state = True
         return self.assign(value)
+
+    def swap(self, v: Var) -> Self:
+        """Exchange values with `v`. Histories, names and marks go with them."""
+        if not isinstance(v, Handle):
+            raise DTypeError(f"swap takes a Var, not {type(v).__name__}")
+        self._node, v._node = v._node, self._node
+        self._is_scalar, v._is_scalar = v._is_scalar, self._is_scalar
+        self._origins = v._origins = ()
+        return self
 
     def detach_inplace(self) -> Self:
         """Drop the history."""
@@ -166,7 +186,7 @@ class Var(Readable):
     def __imatmul__(self, other: Operand) -> Var:
         return self.assign(products.matmul(self, other))
 
-    __getitem__ = getitem = subscripts.getitem
+    __getitem__ = getitem = slice_var = subscripts.getitem
     __setitem__ = subscripts.assign_item
     setitem = subscripts.setitem
 
@@ -217,6 +237,9 @@ class Var(Readable):
     __ixor__ = _in_place("bitwise_xor")
 
     matmul = products.matmul
+    dot = tensor_products.dot
+    outer = tensor_products.outer
+    cross = tensor_products.cross
     binary = arithmetic.binary
     equal = arithmetic.equal
     not_equal = ne = arithmetic.not_equal
@@ -256,6 +279,20 @@ class Var(Readable):
     isnan = functions.isnan
     isinf = functions.isinf
     isfinite = functions.isfinite
+    isposinf = elementary.isposinf
+    isneginf = elementary.isneginf
+    expm1 = elementary.expm1
+    log1p = elementary.log1p
+    log2 = elementary.log2
+    hypot = elementary.hypot
+    deg2rad = elementary.deg2rad
+    rad2deg = elementary.rad2deg
+    safe_clip = elementary.safe_clip
+    safe_log = elementary.safe_log
+    atan2 = arctan2 = elementary.atan2
+    erfinv = inverse_erf.erfinv
+    lgamma = gamma.lgamma
+    digamma = gamma.digamma
 
     ternary = selection.ternary
     where = selection.where
@@ -293,6 +330,9 @@ class Var(Readable):
     norm = reductions.norm
     argmax = reductions.argmax
     argmin = reductions.argmin
+    arg_reduce = reductions.arg_reduce
+    logsumexp = normalizing.logsumexp
+    normalize = normalizing.normalize
     argsort = ordering.argsort
     cumsum = ordering.cumsum
     softmax = softmaxes.softmax
@@ -316,6 +356,27 @@ class Var(Readable):
     t = reshaping.t
     split = joining.split
     chunk = joining.chunk
+    stack = joining.stack
+    unbind = rearranging.unbind
+    flip = rearranging.flip
+    roll = rearranging.roll
+    repeat = rearranging.repeat
+    repeat_interleave = rearranging.repeat_interleave
+    tril = diagonals.tril
+    triu = diagonals.triu
+    diag = diagonals.diag
+    diagonal = diagonals.diagonal
+    view_as = alike.view_as
+    expand_as = alike.expand_as
+    type_as = alike.type_as
+    new = alike.new
+    new_zeros = alike.new_zeros
+    new_ones = alike.new_ones
+    new_empty = alike.new_empty
+    new_full = alike.new_full
+    contiguous = converting.contiguous
+    is_contiguous = converting.is_contiguous
+    attrs = facts.attrs
 
     fetch = running.fetch
     to = moving.to

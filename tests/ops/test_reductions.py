@@ -154,5 +154,5 @@ def test_norm_works_on_the_last_axis(p):
     assert jt.norm(jt.ones(3, 5), p, 0, True).shape == [1, 5]
     zeros = jt.zeros(3)
     assert_same(jt.grad(zeros.norm(p), zeros), [0, 0, 0])
-    with pytest.raises(ValueError, match="not 3"):
-        zeros.norm(3)
+    with pytest.raises(ValueError, match="not -1"):
+        zeros.norm(-1)
