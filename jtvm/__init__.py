@@ -274,6 +274,7 @@ from jtvm.ops.core import (
     number_of_lived_ops,
     number_of_lived_vars,
 )
+from jtvm.ops.generators import get_rng_state, set_rng_state
 from jtvm.replay import jit
 from jtvm.runtime import cuda_flags as _cuda_flags
 from jtvm.runtime.cuda_flags import get_device_count
@@ -290,6 +291,7 @@ from jtvm.runtime.default_device import (
 )
 from jtvm.runtime.devices import Context, Device
 from jtvm.runtime.profiling import profile_scope
+from jtvm.serialization import load, save
 from jtvm.settings import flag_scope, flags
 from jtvm.var.dtypes import (
     bfloat16,
@@ -473,6 +475,7 @@ __all__ = [
     "get_device",
     "get_device_count",
     "get_global_default_context",
+    "get_rng_state",
     "get_seed",
     "getitem",
     "grad",
@@ -513,6 +516,7 @@ __all__ = [
     "lgamma",
     "linspace",
     "liveness_info",
+    "load",
     "log",
     "log1p",
     "log2",
@@ -599,6 +603,7 @@ __all__ = [
     "rsqrt",
     "safe_clip",
     "safe_log",
+    "save",
     "scatter",
     "scatter_",
     "seed",
@@ -606,6 +611,7 @@ __all__ = [
     "set_default_device",
     "set_global_default_context",
     "set_global_seed",
+    "set_rng_state",
     "set_seed",
     "setitem",
     "sigmoid",

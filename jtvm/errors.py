@@ -45,6 +45,18 @@ class ExchangeError(JtvmError, BufferError):
     """Memory cannot be shared with another library by DLPack."""
 
 
+class CheckpointError(JtvmError, ValueError):
+    """A saved file is damaged, too new, of an unknown kind, or would run code."""
+
+
+class SaveError(JtvmError, OSError):
+    """A file could not be written. What was there before is as it was."""
+
+
+class PretrainedError(JtvmError, OSError):
+    """Published weights could not be downloaded."""
+
+
 class CompileError(JtvmError):
     """A kernel could not be scheduled or built."""
 

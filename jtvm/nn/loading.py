@@ -24,7 +24,9 @@ def load_into(
     for path, value in values.items():
         target = targets.get(path)
         if target is None:
-            problems.append(f"{path!r} is unknown")
+            # PyTorch's batch norms count their batches, which no layer here needs.
+            if str(path).rpartition(".")[2] != "num_batches_tracked":
+                problems.append(f"{path!r} is unknown")
             continue
         copy = copied(value, str(target.dtype), target)
         if copy.shape == target.shape:
@@ -33,8 +35,7 @@ def load_into(
             problems.append(f"{path!r} has shape {list(copy.shape)}, not {list(target.shape)}")
 
     if required is not None:
-        given = {id(targets[path]) for path in values if path in targets}
-        problems += (f"{path!r} is missing" for path, v in required.items() if id(v) not in given)
+        problems += _missing(targets, values, required)
         if problems:
             raise ArgumentError(f"cannot load into {owner}: {'; '.join(problems)}")
     elif problems:
@@ -42,3 +43,18 @@ def load_into(
     store([copy for _, copy in loaded])
     for target, copy in loaded:
         target.assign(copy)
+
+
+def warn_of_missing(
+    owner: str, targets: Mapping[str, Var], values: Mapping[str, Any], wanted: Mapping[str, Var]
+) -> None:
+    if missing := _missing(targets, values, wanted):
+        warnings.warn(f"not loaded into {owner}: {'; '.join(missing)}", stacklevel=3)
+
+
+def _missing(
+    targets: Mapping[str, Var], values: Mapping[str, Any], wanted: Mapping[str, Var]
+) -> list[str]:
+    """A shared Var may come under any of its paths."""
+    given = {id(targets[path]) for path in values if path in targets}
+    return [f"{path!r} is missing" for path, var in wanted.items() if id(var) not in given]

@@ -7,8 +7,9 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
+from jtvm import serialization
 from jtvm.errors import ArgumentError, DTypeError
-from jtvm.nn.loading import load_into
+from jtvm.nn.loading import load_into, warn_of_missing
 from jtvm.ops.fused.state import mark_constant, move, store, unmark_constant
 from jtvm.ops.moving import destination, gpu_named
 from jtvm.var import Var
@@ -127,6 +128,16 @@ class Module:
         self._mark_constants()
 
     load_parameters = load_state_dict
+
+    def save(self, path: serialization.FilePath) -> None:
+        """Write `state_dict()` as `jt.save` does."""
+        serialization.save(self.state_dict(), path)
+
+    def load(self, path: serialization.FilePath, strict: bool = False) -> None:
+        """`load_state_dict` of any file that `jt.load` reads. It warns of missing keys too."""
+        values = serialization.load(path)
+        self.load_state_dict(values, strict)
+        warn_of_missing(type(self).__name__, dict(self._paths()), values, self.state_dict())
 
     def to(self, *targets: Any, device: Any = None, dtype: Any = None) -> Self:
         """Move the tree's Vars in place, with the arguments of `Var.to`. Only floats are cast."""

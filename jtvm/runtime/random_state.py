@@ -39,9 +39,12 @@ class RandomState:
     def set_seed(self, seed: int) -> None:
         # Philox's key has 32 bits. Hashing the seed into the position too keeps all seeds apart.
         digest = hashlib.blake2b(str(seed).encode(), digest_size=12).digest()
+        self.restore(seed, int.from_bytes(digest[:4]), int.from_bytes(digest[4:]))
+
+    def restore(self, seed: int, key: int, position: int) -> None:
         with lock:
             self.seed, self.seedings = seed, self.seedings + 1
-            self.stream = _stream_node(int.from_bytes(digest[:4]), int.from_bytes(digest[4:]))
+            self.stream = _stream_node(key, position)
             self.draws = 0
 
     def draw(self, shape: Shape) -> Node:

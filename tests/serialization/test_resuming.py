@@ -1,0 +1,65 @@
+import random
+
+import numpy as np
+import pytest
+
+import jtvm as jt
+from jtvm import nn
+from jtvm.errors import ArgumentError
+from tests.serialization.states import assert_same
+
+
+def draws():
+    return [jt.rand(3).tolist(), np.random.randn(), random.gauss(), jt.get_seed()]  # noqa: NPY002
+
+
+def test_the_generators_go_on_from_a_saved_state(tmp_path):
+    jt.set_global_seed(3)
+    draws()
+    pending = jt.rand(5)
+    jt.save(jt.get_rng_state(), tmp_path / "state")
+    expected = draws()
+    jt.set_global_seed(4)
+    jt.set_rng_state(jt.load(tmp_path / "state"))
+    assert draws() == expected
+    assert pending.tolist()[:3] != expected[0]
+
+
+def test_a_wrong_state_changes_no_generator():
+    jt.set_global_seed(3)
+    wrong = jt.get_rng_state() | {"numpy": None}
+    jt.set_global_seed(4)
+    before = jt.get_rng_state()
+    for state in wrong, {}, None:
+        with pytest.raises(ArgumentError, match="get_rng_state"):
+            jt.set_rng_state(state)
+    assert_same(jt.get_rng_state(), before)
+
+
+def training_parts(seed):
+    jt.set_global_seed(seed)
+    layers = nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.Dropout(), nn.Flatten(), nn.Linear(16, 3)
+    model = nn.Sequential(*layers).train()
+    return {"model": model, "optimizer": nn.Adam(model.parameters(), lr=0.01)}
+
+
+def train(parts, steps):
+    losses = []
+    for _ in range(steps):
+        loss = parts["model"](jt.rand(5, 2, 4, 4)).sqr().mean()
+        parts["optimizer"].step(loss)
+        losses.append(loss.item())
+    return losses, parts["model"].state_dict(to="numpy")
+
+
+def test_a_resumed_run_continues_bit_for_bit(tmp_path):
+    parts = training_parts(0)
+    train(parts, 3)
+    jt.save({**parts, "random": jt.get_rng_state()}, tmp_path / "run")
+    expected = train(parts, 4)
+
+    parts, state = training_parts(1), jt.load(tmp_path / "run")
+    for name, part in parts.items():
+        part.load_state_dict(state[name])
+    jt.set_rng_state(state["random"])
+    assert_same(train(parts, 4), expected)
