@@ -11,7 +11,20 @@ import typing as _typing
 from jtvm.var import NanoString, NanoVector, Var
 
 # isort: split
-from jtvm import compiler, contrib, init, math_util, models, nn, ops, optim, pool, testing
+from jtvm import (
+    amp,
+    compiler,
+    contrib,
+    init,
+    lr_scheduler,
+    math_util,
+    models,
+    nn,
+    ops,
+    optim,
+    pool,
+    testing,
+)
 from jtvm.log import LOG, log_capture_scope
 from jtvm.nn import Module, make_module
 from jtvm.ops import (
@@ -48,6 +61,7 @@ from jtvm.ops import (
     atan2,
     atanh,
     attrs,
+    autocast,
     baddbmm,
     binary,
     bitwise_and,
@@ -62,6 +76,7 @@ from jtvm.ops import (
     cat,
     ceil,
     ceil_int,
+    checkpoint,
     chunk,
     clamp,
     clamp_,
@@ -101,6 +116,7 @@ from jtvm.ops import (
     finfo,
     flatten,
     flip,
+    float_auto,
     floor,
     floor_divide,
     floor_int,
@@ -366,6 +382,7 @@ __all__ = [
     "all",
     "all_",
     "all_equal",
+    "amp",
     "any",
     "any_",
     "arange",
@@ -389,6 +406,7 @@ __all__ = [
     "atan2",
     "atanh",
     "attrs",
+    "autocast",
     "baddbmm",
     "bfloat16",
     "binary",
@@ -405,6 +423,7 @@ __all__ = [
     "cat",
     "ceil",
     "ceil_int",
+    "checkpoint",
     "chunk",
     "clamp",
     "clamp_",
@@ -461,6 +480,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "float_auto",
     "floor",
     "floor_divide",
     "floor_int",
@@ -526,6 +546,7 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logsumexp",
+    "lr_scheduler",
     "make_module",
     "masked_fill",
     "math_util",

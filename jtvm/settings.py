@@ -31,6 +31,12 @@ PLANNING_FLAGS = (
 
 NO_ASCEND = "jtvm has no Ascend back end, only those for the CPU and for CUDA"
 
+# The bits of `amp_reg` that mean something here.
+AMP_PREFER_32, AMP_PREFER_16, AMP_BFLOAT16 = 1, 2, 64
+# Two names of one flag, and the `amp_reg` that Jittor gives each of its values.
+_AMP_LEVELS = ("amp_level", "auto_mixed_precision_level")
+_AMP_REGISTERS = (0, 0, 0, 0, 2, 18, 30)
+
 # The flags that choose a device.
 _DEVICE_FLAGS = frozenset({"device_id", "use_acl", "use_cuda"})
 _LOOP_KNOB = re.compile(r"(split|order|relay)([0-9]{1,9})")
@@ -67,7 +73,10 @@ class Flags(threading.local):
 
     # Process-wide values are the class's attributes and a thread's own are the instance's, so
     # that reading a flag runs no Python code.
+    amp_level: int = 0
+    amp_reg: int = 0
     auto_convert_64_to_32: int = 1
+    auto_mixed_precision_level: int = 0
     cache_path: str = _default_cache_path()
     compile_options: Mapping[str, int] = MappingProxyType({})
     cuda_allow_tf32: int = 0
@@ -95,10 +104,11 @@ class Flags(threading.local):
         value = _checked(name, value)
         if name in _DEVICE_FLAGS:
             _before_device_change({name: value}, is_request=True)
-        if name in self.__dict__ or name == "no_grad":
-            self.__dict__[name] = value
-        else:
-            setattr(Flags, name, value)
+        for each, setting in _with_implied({name: value}).items():
+            if each in self.__dict__ or each == "no_grad":
+                self.__dict__[each] = setting
+            else:
+                setattr(Flags, each, setting)
         if name in _watchers:
             _notify(name)
 
@@ -167,6 +177,17 @@ def _checked(name: str, value: Any) -> Any:
     return number
 
 
+def _with_implied(values: dict[str, Any]) -> dict[str, Any]:
+    """A level of mixed precision also sets its other name, and `amp_reg`."""
+    for name in _AMP_LEVELS:
+        if name in values:
+            level = values[name]
+            if not 0 <= level < len(_AMP_REGISTERS):
+                raise ArgumentError(f"the flag {name} takes 0 to 6, not {level}")
+            return {"amp_reg": _AMP_REGISTERS[level], **values, **dict.fromkeys(_AMP_LEVELS, level)}
+    return values
+
+
 def _checked_options(given: Any) -> dict[str, int]:
     """What depends on the kernel is checked by its template."""
     try:
@@ -190,7 +211,7 @@ class flag_scope:
     _chooses_device = False
 
     def __init__(self, **values: Any) -> None:
-        self._values = {name: _checked(name, value) for name, value in values.items()}
+        self._values = _with_implied({name: _checked(name, x) for name, x in values.items()})
         self._outer: list[dict[str, Any]] = []
         self._chooses_device = not _DEVICE_FLAGS.isdisjoint(values)
 
@@ -230,9 +251,9 @@ class flag_scope:
 
 
 def _read_environment() -> None:
-    for name in _NAMES - {"compile_options"}:
-        if os.environ.get(name):
-            setattr(Flags, name, _checked(name, os.environ[name]))
+    given = [name for name in _NAMES - {"compile_options"} if os.environ.get(name)]
+    for name, value in _with_implied({n: _checked(n, os.environ[n]) for n in given}).items():
+        setattr(Flags, name, value)
     _before_device_change({"use_acl": Flags.use_acl}, is_request=True)
 
 

@@ -18,6 +18,8 @@ Gradients = Sequence[Node | None]
 
 # Each is told the loss and the targets whenever the program differentiates.
 gradient_watchers: list[Callable[[Node, Sequence[Node]], None]] = []
+# The forward values that checkpoints have made again, which last as long as the backward pass.
+recomputed: dict[object, list[Node]] = {}
 
 
 @dataclass(slots=True)
@@ -75,7 +77,11 @@ def gradients(
             on_path.add(tape)
             crossed.append(tape)
     path = Path(loss, targets, wanted, crossed, on_path)
-    found = propagated(path, seed) if seed else propagate(path)
+    try:
+        found = propagated(path, seed) if seed else propagate(path)
+    finally:
+        if seed is None:
+            recomputed.clear()
     if not retain:
         liveness.spend(crossed, history)
     return found

@@ -1,7 +1,7 @@
 """Initial values for parameters. A name that ends in `_` assigns to the Var that it is given."""
 
-from jtvm.init.fans import calculate_gain, calculate_std
-from jtvm.init.fresh import (
+from jtvm.ops.initial.fans import calculate_gain, calculate_std
+from jtvm.ops.initial.fresh import (
     constant,
     eye,
     gauss,
@@ -13,7 +13,7 @@ from jtvm.init.fresh import (
     xavier_uniform,
     zero,
 )
-from jtvm.init.in_place import (
+from jtvm.ops.initial.in_place import (
     constant_,
     eye_,
     fill,
@@ -24,11 +24,15 @@ from jtvm.init.in_place import (
     one_,
     random_,
     relu_invariant_gauss_,
+    trunc_normal_,
     uniform_,
     xavier_gauss_,
     xavier_uniform_,
     zero_,
 )
+
+# PyTorch's spellings.
+normal_, ones_, xavier_normal_, zeros_ = gauss_, one_, xavier_gauss_, zero_
 
 __all__ = [
     "calculate_gain",
@@ -44,17 +48,22 @@ __all__ = [
     "invariant_uniform_",
     "kaiming_normal_",
     "kaiming_uniform_",
+    "normal_",
     "one",
     "one_",
+    "ones_",
     "random_",
     "relu_invariant_gauss",
     "relu_invariant_gauss_",
+    "trunc_normal_",
     "uniform",
     "uniform_",
     "xavier_gauss",
     "xavier_gauss_",
+    "xavier_normal_",
     "xavier_uniform",
     "xavier_uniform_",
     "zero",
     "zero_",
+    "zeros_",
 ]

@@ -109,13 +109,15 @@ from jtvm.ops.fused.rectifiers import (
     softplus,
 )
 from jtvm.ops.fused.softmax import log_softmax, softmax
-from jtvm.optim import SGD, Adam, Optimizer, opt_grad
+from jtvm.optim import SGD, Adam, AdamW, Adan, LambdaLR, LRScheduler, Optimizer, RMSprop, opt_grad
 
 __all__ = [
     "ELU",
     "GELU",
     "SGD",
     "Adam",
+    "AdamW",
+    "Adan",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
     "AdaptiveAvgPool3d",
@@ -142,6 +144,8 @@ __all__ = [
     "Hardswish",
     "Hardtanh",
     "Identity",
+    "LRScheduler",
+    "LambdaLR",
     "LayerNorm",
     "LeakyReLU",
     "Leaky_relu",
@@ -162,6 +166,7 @@ __all__ = [
     "PReLU",
     "Pool",
     "Pool3d",
+    "RMSprop",
     "ReLU",
     "ReLU6",
     "Relu",

@@ -106,12 +106,14 @@ from jtvm.ops.in_place import abs_, add_, clamp_, erf_, erfinv_, multiply_, sigm
 from jtvm.ops.inverse_erf import erfinv
 from jtvm.ops.joining import chunk, concat, split, stack
 from jtvm.ops.meta import broadcast, index, reindex, reindex_reduce, reindex_var
+from jtvm.ops.mixed_precision import autocast, float_auto
 from jtvm.ops.moving import cpu, cuda, to
 from jtvm.ops.normalizing import logsumexp, normalize
 from jtvm.ops.ordering import argsort, cumsum
 from jtvm.ops.products import bmm, bmm_transpose, matmul, matmul_transpose
 from jtvm.ops.ranking import kthvalue, median, sort, topk
 from jtvm.ops.rearranging import flip, meshgrid, repeat, repeat_interleave, roll, unbind
+from jtvm.ops.recomputing import checkpoint
 from jtvm.ops.reductions import (
     all,
     any,
@@ -215,6 +217,7 @@ __all__ = [
     "atan2",
     "atanh",
     "attrs",
+    "autocast",
     "baddbmm",
     "binary",
     "bitwise_and",
@@ -229,6 +232,7 @@ __all__ = [
     "cat",
     "ceil",
     "ceil_int",
+    "checkpoint",
     "chunk",
     "clamp",
     "clamp_",
@@ -267,6 +271,7 @@ __all__ = [
     "finfo",
     "flatten",
     "flip",
+    "float_auto",
     "floor",
     "floor_divide",
     "floor_int",

@@ -17,7 +17,9 @@ from jtvm.graph.node import Node
 from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.dtypes import Shape
+from jtvm.ops.mixed_precision import lowered
 from jtvm.ops.products import WORKING_DTYPES
+from jtvm.settings import flags
 from jtvm.var.arguments import checked_shape
 from jtvm.var.promotion import common_dtype
 
@@ -125,6 +127,8 @@ def _needed(output: Labels, others: Sequence[_Factor]) -> Labels:
 def contract(name: str, nodes: Sequence[Node], inputs: Sequence[Labels], output: Labels) -> Node:
     """The nodes' product, summed over the labels that `output` lacks, in their common dtype."""
     sizes = _sizes_of(name, nodes, inputs)
+    if flags.amp_reg and len(nodes) > 1:
+        nodes = lowered(*nodes)
     dtype = common_dtype(*(node.dtype for node in nodes))
     factors = [
         _factor(ew.cast(node, dtype), labels, sizes)

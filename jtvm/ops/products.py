@@ -11,6 +11,8 @@ from jtvm.graph.node import Node
 from jtvm.graph.shapes import broadcast, reduce
 from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir.dtypes import Shape
+from jtvm.ops.mixed_precision import lowered
+from jtvm.settings import flags
 from jtvm.var.arguments import broadcast_shapes
 from jtvm.var.handle import wrap
 from jtvm.var.operands import Operand, as_node
@@ -79,20 +81,26 @@ def product_node(name: str, a: Node, b: Node, transposed: bool) -> Node:
     return ew.cast(reduce("add", ew.mul(left, right), summed, shape), dtype)
 
 
+def _multiplied(name: str, a: Node, b: Node, transposed: bool) -> Var:
+    if flags.amp_reg:
+        a, b = lowered(a, b)
+    return wrap(product_node(name, a, b, transposed))
+
+
 def matmul(a: Operand, b: Operand) -> Var:
     """NumPy's `a @ b`: batch axes broadcast, and a vector counts as a row or a column."""
-    return wrap(product_node("matmul", as_node(a), as_node(b), transposed=False))
+    return _multiplied("matmul", as_node(a), as_node(b), transposed=False)
 
 
 def matmul_transpose(a: Operand, b: Operand) -> Var:
     """`a @ b.t()`."""
-    return wrap(product_node("matmul_transpose", as_node(a), as_node(b), transposed=True))
+    return _multiplied("matmul_transpose", as_node(a), as_node(b), transposed=True)
 
 
 def _batched(name: str, a: Node, b: Node, transposed: bool) -> Var:
     if len(a.shape) < 3 or len(b.shape) < 3:
         raise ShapeError(f"{name} takes batches of matrices, not {list(a.shape)}, {list(b.shape)}")
-    return wrap(product_node(name, a, b, transposed))
+    return _multiplied(name, a, b, transposed)
 
 
 def bmm(a: Operand, b: Operand) -> Var:

@@ -1,10 +1,11 @@
-"""Adam."""
+"""Adam and AdamW."""
 
 from __future__ import annotations
 
-from jtvm.errors import ArgumentError
-from jtvm.ops.fused.updates import AdamSettings, HyperParameters, adam_updates
+from jtvm.ops.fused.adaptive import AdamSettings, adam_updates
+from jtvm.ops.fused.updates import HyperParameters
 from jtvm.ops.step import Updates
+from jtvm.optim.arguments import decay_rates
 from jtvm.optim.optimizer import Gradients, Group, Optimizer, Parameters
 
 
@@ -14,6 +15,8 @@ class Adam(Optimizer):
     Step `n` is `p -= lr * m / (1 - b1**n) / (sqrt(v / (1 - b2**n)) + eps)`. A group keeps them as
     `"m"`, `"values"` and `"step"`.
     """
+
+    _is_decoupled = False
 
     def __init__(
         self,
@@ -29,15 +32,11 @@ class Adam(Optimizer):
         super().__init__(params, lr)
 
     def _settings(self, group: Group) -> AdamSettings:
-        betas = group.get("betas", self.betas)
-        try:
-            beta1, beta2 = map(float, betas)
-        except (TypeError, ValueError):
-            raise ArgumentError(f"Adam: betas are two numbers, not {betas!r}") from None
-        if not (0 <= beta1 < 1 and 0 <= beta2 < 1):
-            raise ArgumentError(f"Adam: betas are at least 0 and less than 1, not {betas!r}")
+        beta1, beta2 = decay_rates(type(self).__name__, group.get("betas", self.betas), 2)
         lr, eps = self._setting(group, "lr"), self._setting(group, "eps")
-        return AdamSettings(lr, eps, beta1, beta2, self._setting(group, "weight_decay"))
+        return AdamSettings(
+            lr, eps, beta1, beta2, self._setting(group, "weight_decay"), self._is_decoupled
+        )
 
     def _prepare(self, group: Group) -> None:
         super()._prepare(group)
@@ -48,3 +47,9 @@ class Adam(Optimizer):
     def _updates(self, group: Group, numbers: HyperParameters, gradients: Gradients) -> Updates:
         rows = self._rows(group, gradients, "m", "values")
         return adam_updates(numbers, self._settings(group), self._step_count(group), rows)
+
+
+class AdamW(Adam):
+    """Adam whose weight decay is no part of the gradient: first `p *= 1 - lr * weight_decay`."""
+
+    _is_decoupled = True

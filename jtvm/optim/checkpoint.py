@@ -9,9 +9,6 @@ from jtvm.errors import ArgumentError, ShapeError
 from jtvm.ops.fused.state import copied, setting_var, store
 from jtvm.var import Var
 
-# The lists of a group that have one Var for each parameter, and outlast a step.
-_MOMENTS = ("values", "m")
-
 
 def snapshot(group: Mapping[str, Any]) -> dict[str, Any]:
     """Gradients are left out: no later step reads them."""
@@ -20,7 +17,7 @@ def snapshot(group: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def restored(
-    state: Mapping[str, Any], groups: Sequence[Mapping[str, Any]]
+    state: Mapping[str, Any], groups: Sequence[Mapping[str, Any]], moments: Sequence[str]
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """The optimizer's settings and its groups, with their own parameters and the saved rest."""
     settings = dict(state.get("defaults", {})) if isinstance(state, Mapping) else {}
@@ -31,14 +28,16 @@ def restored(
         raise ArgumentError(f"the state has {len(saved)} groups, and the optimizer {len(groups)}")
     steps = settings.get("n_step", 0)
     pairs = zip(saved, groups, strict=True)
-    return settings, [_restored_group(old, group["params"], steps) for old, group in pairs]
+    return settings, [_restored_group(old, new["params"], steps, moments) for old, new in pairs]
 
 
-def _restored_group(saved: Mapping[str, Any], parameters: list[Var], steps: int) -> dict[str, Any]:
+def _restored_group(
+    saved: Mapping[str, Any], parameters: list[Var], steps: int, moments: Sequence[str]
+) -> dict[str, Any]:
     group = {**snapshot(saved), "params": parameters}
     group["step"] = setting_var(saved.get("step", steps))
     state = [group["step"]]
-    for name in _MOMENTS:
+    for name in moments:
         if name in saved:
             group[name] = _moments(name, saved[name], parameters)
             state += group[name]

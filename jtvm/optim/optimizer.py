@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 from jtvm import ops
 from jtvm.errors import ArgumentError, DTypeError, GradientError, JtvmError
 from jtvm.log import log
+from jtvm.ops.fused.clipping import clip_to_norm
+from jtvm.ops.fused.loss_scaling import only_if
 from jtvm.ops.fused.state import (
     follow,
     is_stored,
@@ -22,6 +24,7 @@ from jtvm.ops.fused.state import (
 from jtvm.ops.fused.updates import HyperParameters, descent_updates
 from jtvm.ops.step import Updates, commit, run_effects
 from jtvm.optim import checkpoint
+from jtvm.optim.arguments import number_in
 from jtvm.var import Var, node_of
 
 Group = dict[str, Any]
@@ -37,6 +40,13 @@ class Optimizer:
     override the optimizer's own. Either kind of setting may be changed between steps.
     """
 
+    # The lists of a group that have one Var for each parameter, and outlast a step.
+    _moments: ClassVar[tuple[str, ...]] = ("values", "m")
+    # The further Vars that are differentiated for, so that the hooks on the way to them run.
+    _inputs: tuple[Var, ...] = ()
+    # While a scaler steps: the bool that says whether the step counts.
+    _condition: Var | None = None
+
     def __init__(self, params: Parameters, lr: float, param_sync_iter: int = 10000) -> None:
         self.lr = lr
         self.param_sync_iter = param_sync_iter
@@ -46,6 +56,8 @@ class Optimizer:
         self._numbers: defaultdict[int, HyperParameters] = defaultdict(HyperParameters)
         self._unapplied: dict[int, list[int]] = {}
         self._warned_unreached: set[int] = set()
+        self._inputs = ()
+        self._condition = None
 
         entries = self._listed(params)
         if not entries:
@@ -80,6 +92,13 @@ class Optimizer:
         store(parameters)
         self.param_groups.append(added)
 
+    def set_input_into_param_group(self, inputs: Var | Sequence[Any]) -> None:
+        """Differentiate as far as these Vars too, so that their hooks run. They do not train."""
+        if not isinstance(inputs, Var | list | tuple):
+            raise DTypeError(f"the inputs are a Var or a list, not a {type(inputs).__name__}")
+        listed = [inputs] if isinstance(inputs, Var) else inputs
+        self._inputs = tuple(x for x in listed if isinstance(x, Var))
+
     def step(self, loss: Var | None = None, retain_graph: bool = False) -> None:
         """Apply the gradient of `loss` and those that `backward` gathered, all in one plan."""
         if self._run(loss, retain_graph, apply=True):
@@ -93,6 +112,10 @@ class Optimizer:
 
     def pre_step(self, loss: Var | None, retain_graph: bool = False) -> None:
         """Begin a `step` that a subclass writes itself: fill `"grads"`, and count the step."""
+        if self._condition is not None:
+            raise GradientError(
+                f"{type(self).__name__} has a step of its own, which a GradScaler cannot skip"
+            )
         if loss is not None:
             self.backward(loss, retain_graph)
         if self._unapplied:
@@ -105,9 +128,26 @@ class Optimizer:
         self.zero_grad()
         store([parameter for group in self.param_groups for parameter in group["params"]])
 
-    def zero_grad(self) -> None:
+    def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget what `backward` gathered. The gradients can still be read."""
         self._unapplied = {}
+
+    def clip_grad_norm(self, max_norm: float, norm_type: float = 2) -> Var:
+        """Scale what `backward` gathered to a joint norm of at most `max_norm`.
+
+        It gives the norm that they had, and is computed in the plan of the next `step`.
+        """
+        limit = number_in("clip_grad_norm: max_norm", max_norm, 0)
+        order = number_in("clip_grad_norm: norm_type", norm_type, 1e-3)
+        with ops.no_grad():
+            return clip_to_norm(self._waiting(), limit, order)
+
+    def clip_grad_value(self, clip_value: float) -> None:
+        """Clamp each element of what `backward` gathered to `±clip_value`."""
+        limit = number_in("clip_grad_value: clip_value", clip_value, 0)
+        with ops.no_grad():
+            for gradient in self._waiting():
+                gradient.assign(gradient.clamp(-limit, limit))
 
     def find_grad(self, v: Var) -> Var:
         """The latest gradient of the parameter `v`."""
@@ -129,13 +169,30 @@ class Optimizer:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take over settings, moments and step counts, as Vars or arrays; not the parameters."""
-        settings, groups = checkpoint.restored(state, self.param_groups)
+        settings, groups = checkpoint.restored(state, self.param_groups, self._moments)
         vars(self).update(settings)
         for group, loaded in zip(self.param_groups, groups, strict=True):
             group.clear()
             group.update(loaded)
             self._prepare(group)
         self.zero_grad()
+
+    def _waiting(self) -> list[Var]:
+        """The gradients that the next step applies."""
+        groups = ((self.param_groups[n], waiting) for n, waiting in self._unapplied.items())
+        return [
+            group["grads"][position]
+            for group, waiting in groups
+            for position in waiting
+            if not group["params"][position].is_stop_grad()
+        ]
+
+    def _step_if(self, condition: Var) -> None:
+        self._condition = condition
+        try:
+            self.step(None)
+        finally:
+            self._condition = None
 
     def _live_places(self) -> list[tuple[dict[str, Any], str]]:
         """For `jit`: what may change from step to step and still be replayed."""
@@ -223,6 +280,8 @@ class Optimizer:
                         totals[number] = total
                         if apply:
                             updates += self._updates(group, self._numbers[number], total)
+                if apply and self._condition is not None:
+                    updates = only_if(self._condition, updates)
                 commit(updates, list(map(node_of, outputs)))
             except BaseException as error:
                 # They would hold the failed graph, and raise its error again.
@@ -242,7 +301,8 @@ class Optimizer:
             return [dict.fromkeys(positions) for positions in trainable]
         groups = zip(self.param_groups, trainable, strict=True)
         targets = [group["params"][n] for group, positions in groups for n in positions]
-        gradients = reached_gradients(loss, targets, retain_graph)
+        gradients = reached_gradients(loss, [*targets, *self._inputs], retain_graph)
+        del gradients[len(targets) :]
         for target, gradient in zip(targets, gradients, strict=True):
             if gradient is None and id(target) not in self._warned_unreached:
                 self._warned_unreached.add(id(target))
@@ -290,6 +350,12 @@ class Optimizer:
 
 def _described(parameter: Var) -> str:
     return f"{parameter.name() or 'the Var'} of shape {list(parameter.shape)}"
+
+
+def checked_optimizer(name: str, optimizer: object) -> Optimizer:
+    if not isinstance(optimizer, Optimizer):
+        raise DTypeError(f"{name} takes an Optimizer, not a {type(optimizer).__name__}")
+    return optimizer
 
 
 def opt_grad(v: Var, opt: Optimizer) -> Var:

@@ -41,6 +41,7 @@ _PATIENCE = 12
 _shape_of = attrgetter("shape")
 _flags_of = attrgetter(
     *PLANNING_FLAGS,
+    "amp_reg",
     "no_grad",
     "lazy_execution",
     "auto_convert_64_to_32",

@@ -28,6 +28,7 @@ from jtvm.ops import (
     inverse_erf,
     joining,
     meta,
+    mixed_precision,
     moving,
     normalizing,
     ordering,
@@ -46,6 +47,7 @@ from jtvm.ops import (
 from jtvm.ops.fused import activations, rectifiers
 from jtvm.ops.fused import softmax as softmaxes
 from jtvm.ops.in_place import InPlaceMethods
+from jtvm.ops.initial import in_place as initial
 from jtvm.runtime.devices import DeviceLike
 from jtvm.var.handle import Handle, keep, rebind, wrap
 from jtvm.var.operands import Operand, array_node
@@ -377,6 +379,23 @@ class Var(Readable, InPlaceMethods):
     contiguous = converting.contiguous
     is_contiguous = converting.is_contiguous
     attrs = facts.attrs
+
+    constant_ = fill_ = initial.constant_
+    gauss_ = normal_ = initial.gauss_
+    eye_ = initial.eye_
+    invariant_uniform_ = initial.invariant_uniform_
+    kaiming_normal_ = initial.kaiming_normal_
+    kaiming_uniform_ = initial.kaiming_uniform_
+    one_ = initial.one_
+    random_ = initial.random_
+    relu_invariant_gauss_ = initial.relu_invariant_gauss_
+    trunc_normal_ = initial.trunc_normal_
+    uniform_ = initial.uniform_
+    xavier_gauss_ = initial.xavier_gauss_
+    xavier_uniform_ = initial.xavier_uniform_
+    zero_ = initial.zero_
+    float_auto = mixed_precision.float_auto
+    float_auto_ = mixed_precision.float_auto_
 
     fetch = running.fetch
     to = moving.to

@@ -1,4 +1,5 @@
 import math
+import statistics
 
 import numpy as np
 import pytest
@@ -36,6 +37,37 @@ def test_distributions(fill, mean, std, is_uniform):
     assert (np.abs(standard).max() < math.sqrt(3) + 1e-4) == is_uniform
 
 
+@pytest.mark.parametrize(("mean", "std", "a", "b"), [(0, 1, -2, 2), (1, 2, 6, math.inf)])
+def test_a_truncated_normal_has_the_right_quantiles(mean, std, a, b):
+    jt.set_seed(0)
+    var = jt.zeros(SHAPE)
+    assert init.trunc_normal_(var, mean, std, a, b).dtype == "float32"
+    cdf = statistics.NormalDist(mean, std).cdf
+    values = np.sort(var.numpy().ravel())
+    assert a <= values[0] <= values[-1] <= b
+    shares = (np.array([cdf(x) for x in values.tolist()]) - cdf(a)) / (cdf(b) - cdf(a))
+    np.testing.assert_allclose(shares, np.linspace(0, 1, len(shares)), atol=0.02)
+
+
+@pytest.mark.parametrize("name", [name for name in init.__all__ if hasattr(jt.Var, name)])
+def test_methods_are_the_functions(name):
+    var = jt.zeros(SHAPE[:2] if name == "eye_" else SHAPE)
+    jt.set_seed(0)
+    expected = getattr(init, name)(var.clone()).numpy()
+    jt.set_seed(0)
+    assert getattr(var, name)() is var
+    np.testing.assert_array_equal(var.numpy(), expected)
+
+
+def test_other_spellings():
+    var = jt.zeros((2, 3))
+    assert (init.ones_(var).numpy() == 1).all()
+    assert (var.fill_(2.5).numpy() == 2.5).all()
+    assert (init.zeros_(var).numpy() == 0).all()
+    assert init.calculate_std(var, "fan_in", "relu") == pytest.approx(math.sqrt(2 / 3))
+    assert init.xavier_normal_ is init.xavier_gauss_
+
+
 def test_fixed_values():
     np.testing.assert_array_equal(init.constant((2,), "int32", 7).numpy(), [7, 7])
     np.testing.assert_array_equal(init.eye(2).numpy(), np.eye(2))
@@ -68,6 +100,8 @@ def test_gains(name):
         (lambda: init.calculate_gain("swish"), "not 'swish'"),
         (lambda: init.uniform((2,), low=1, high=0), "low=1"),
         (lambda: init.gauss((2,), std=-1), "not -1"),
+        (lambda: jt.ones(2).trunc_normal_(a=2, b=1), "a=2 and b=1"),
+        (lambda: jt.ones(2).trunc_normal_(50), "next to nothing"),
         (lambda: init.eye((2, 2, 2)), "two axes"),
     ],
 )

@@ -26,6 +26,10 @@ def distance(parameters, targets):
         ("Adam", {}, "float64"),
         ("Adam", {}, "float16"),
         ("Adam", {"eps": 0.5, "betas": (0.5, 0.9), "weight_decay": 0.1}, "float32"),
+        ("AdamW", {"weight_decay": 0.3}, "float32"),
+        ("AdamW", {"weight_decay": 0.3}, "float16"),
+        ("RMSprop", {}, "float32"),
+        ("RMSprop", {"alpha": 0.9, "weight_decay": 0.1, "momentum": 0.5, "centered": 1}, "float64"),
     ],
 )
 def test_two_groups_and_changing_rates(name, options, dtype):
@@ -50,6 +54,60 @@ def test_two_groups_and_changing_rates(name, options, dtype):
         theirs.step()
     for parameter, twin in zip(parameters, twins, strict=True):
         assert_close(parameter, twin, dtype)
+
+
+@pytest.mark.parametrize("max_grad_norm", [0, 0.3])
+def test_adan_follows_its_formula(max_grad_norm):
+    expected, target = normal(7, 7)
+    p, lr, (b1, b2, b3) = jt.array(expected), 0.05, (0.9, 0.8, 0.95)
+    optimizer = nn.Adan([p], lr, (b1, b2, b3), 0.01, 0.2, max_grad_norm)
+    m = d = v = before = 0
+    for n in range(1, 6):
+        optimizer.step(distance([p], [jt.array(target)]))
+        g = 2 * (expected - target) / 7
+        g *= min(1, (max_grad_norm or np.inf) / (np.linalg.norm(g) + 1e-6))
+        m, d = b1 * m + (1 - b1) * g, b2 * d + (1 - b2) * (g - before)
+        v, before = b3 * v + (1 - b3) * (g + b2 * (g - before)) ** 2, g
+        push = m / (1 - b1**n) + b2 * d / (1 - b2**n)
+        expected = (expected - lr * push / (np.sqrt(v / (1 - b3**n)) + 0.01)) / (1 + lr * 0.2)
+    assert optimizer.n_step == 5
+    assert_close(p, torch.tensor(expected))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda p: nn.Adan(p, 0.05),
+        lambda p: nn.RMSprop(p, momentum=0.5, centered=True),
+        lambda p: nn.AdamW(p, 0.05, weight_decay=0.3),
+    ],
+)
+def test_a_loaded_state_goes_on_bit_for_bit(make):
+    p, target = map(jt.array, normal(7, 7))
+    first = make([p])
+    for _ in range(2):
+        first.step(distance([p], [target]))
+    twin = jt.array(p.numpy())
+    second = make([twin])
+    second.load_state_dict(first.state_dict())
+    for _ in range(2):
+        first.step(distance([p], [target]))
+        second.step(distance([twin], [target]))
+    np.testing.assert_array_equal(twin.numpy(), p.numpy())
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda p: nn.Adan(p, betas=(0.9, 0.99)), "three numbers"),
+        (lambda p: nn.Adan(p, max_grad_norm=-1), "max_grad_norm"),
+        (lambda p: nn.AdamW(p, 0.1, betas=(1, 0.5)), "AdamW: betas"),
+        (lambda p: nn.RMSprop(p, alpha=2), "alpha is a number from 0 to 1"),
+    ],
+)
+def test_bad_settings(make, message):
+    with pytest.raises(ValueError, match=message):
+        make([jt.ones(7)])
 
 
 def test_a_convolutional_network_trains_as_in_torch():

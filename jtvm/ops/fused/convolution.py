@@ -13,7 +13,7 @@ from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.dtypes import Shape
 from jtvm.ops.fused.linear import add_bias
-from jtvm.ops.fused.precision import float_operands
+from jtvm.ops.fused.precision import product_operands
 from jtvm.ops.fused.windows import Pair, Size, Window, check_images, pair, window
 from jtvm.var import Var, wrap
 
@@ -28,7 +28,9 @@ def conv2d(
     groups: int = 1,
 ) -> Var:
     """Cross-correlate `[N, C, H, W]` with filters `[O, C / groups, KH, KW]`."""
-    nodes, dtype = float_operands(x, weight) if bias is None else float_operands(x, weight, bias)
+    nodes, dtype = (
+        product_operands(x, weight) if bias is None else product_operands(x, weight, bias)
+    )
     images, filters = nodes[0], nodes[1]
     _check_operands("conv2d", images.shape, filters.shape, groups)
     sliding = window("conv2d", filters.shape[2:], stride, padding, dilation)
@@ -56,7 +58,7 @@ def conv_transpose2d(
 ) -> Var:
     """Each pixel of `[N, C, H, W]` adds its multiple of the filters `[C, O / groups, KH, KW]`."""
     name = "conv_transpose2d"
-    nodes, dtype = float_operands(input, weight, *(() if bias is None else (bias,)))
+    nodes, dtype = product_operands(input, weight, *(() if bias is None else (bias,)))
     images, filters = nodes[0], nodes[1]
     _check_operands(name, images.shape, filters.shape, groups)
     sliding = window(name, filters.shape[2:], stride, padding, dilation)

@@ -7,13 +7,15 @@ from jtvm.graph import elementwise as ew
 from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import broadcast, reduce
-from jtvm.ops.fused.precision import float_operands
+from jtvm.ops.fused.precision import product_operands
 from jtvm.var import Var, wrap
 
 
 def linear(x: Var, weight: Var, bias: Var | None = None) -> Var:
     """`x @ weight.T + bias`, from `[..., in]` to `[..., out]`, for a weight `[out, in]`."""
-    nodes, dtype = float_operands(x, weight) if bias is None else float_operands(x, weight, bias)
+    nodes, dtype = (
+        product_operands(x, weight) if bias is None else product_operands(x, weight, bias)
+    )
     return wrap(ew.cast(_linear(nodes), dtype))
 
 

@@ -6,13 +6,30 @@ from collections.abc import Sequence
 
 from jtvm.graph import elementwise as ew
 from jtvm.graph.node import Node
+from jtvm.ops.mixed_precision import autocast_dtype, lowered
+from jtvm.settings import flags
 from jtvm.var.operands import Operand, as_node
 from jtvm.var.promotion import common_dtype, float_for, working_float
 
 
 def float_operands(*operands: Operand) -> tuple[Sequence[Node], str]:
-    """The operands in one working dtype, and the float dtype that the result must have."""
+    """The operands in one working dtype, and the float dtype that the result must have.
+
+    Under mixed precision that is never a half float, so that losses and norms keep their range.
+    """
     nodes = [as_node(operand) for operand in operands]
+    for node in nodes:
+        if node.dtype != "float32":
+            working, result = _promoted(nodes)
+            return working, working[0].dtype if flags.amp_reg and autocast_dtype() else result
+    return nodes, "float32"
+
+
+def product_operands(*operands: Operand) -> tuple[Sequence[Node], str]:
+    """The same for a product or a convolution, which mixed precision rounds to 16 bits."""
+    nodes = [as_node(operand) for operand in operands]
+    if flags.amp_reg:
+        nodes = lowered(*nodes)
     for node in nodes:
         if node.dtype != "float32":
             return _promoted(nodes)

@@ -1,4 +1,4 @@
-"""The arithmetic of the optimizers."""
+"""The arithmetic of gradient descent, and the pieces that all the optimizers share."""
 
 from __future__ import annotations
 
@@ -35,45 +35,45 @@ class HyperParameters:
         return node_of(self._vars[name])
 
 
-def _working(x: Node) -> Node:
+def working(x: Node) -> Node:
     return ew.cast(x, working_float(x.dtype))
 
 
-def _spread(number: Node, like: Node) -> Node:
+def spread(number: Node, like: Node) -> Node:
     return stretch(ew.cast(number, like.dtype), like.shape)
 
 
-def _times(number: Node, x: Node) -> Node:
-    return ew.mul(x, _spread(number, x))
+def times(number: Node, x: Node) -> Node:
+    return ew.mul(x, spread(number, x))
 
 
-def _moved(parameter: Node, descent: Node) -> Node:
-    return ew.cast(ew.sub(_working(parameter), descent), parameter.dtype)
-
-
-@macro
-def _add_scaled(base: Node, number: Node, x: Node) -> Node:
-    return ew.add(_working(base), _times(number, _working(x)))
+def moved(parameter: Node, descent: Node) -> Node:
+    return ew.cast(ew.sub(working(parameter), descent), parameter.dtype)
 
 
 @macro
-def _scaled(number: Node, x: Node) -> Node:
-    return _times(number, _working(x))
+def add_scaled(base: Node, number: Node, x: Node) -> Node:
+    return ew.add(working(base), times(number, working(x)))
 
 
 @macro
-def _descend(parameter: Node, lr: Node, direction: Node) -> Node:
-    return _moved(parameter, _times(lr, _working(direction)))
+def scaled(number: Node, x: Node) -> Node:
+    return times(number, working(x))
 
 
-def _slope(numbers: HyperParameters, weight_decay: float, parameter: Var, gradient: Var) -> Node:
+@macro
+def descend(parameter: Node, lr: Node, direction: Node) -> Node:
+    return moved(parameter, times(lr, working(direction)))
+
+
+def slope_of(numbers: HyperParameters, weight_decay: float, parameter: Var, gradient: Var) -> Node:
     if not weight_decay:
         return node_of(gradient)
     decay = numbers.read("weight_decay", weight_decay)
-    return _add_scaled((node_of(gradient), decay, node_of(parameter)))
+    return add_scaled((node_of(gradient), decay, node_of(parameter)))
 
 
-def _counted(steps: Var) -> Node:
+def counted(steps: Var) -> Node:
     count = setting_node(steps)
     return ew.add(count, literal_like(1, count))
 
@@ -84,7 +84,7 @@ def descent_updates(
     """A step against the gradient, for rows of a parameter and its gradient."""
     rate = numbers.read("lr", lr)
     return [
-        (p, _descend((node_of(p), rate, _slope(numbers, weight_decay, p, gradient))))
+        (p, descend((node_of(p), rate, slope_of(numbers, weight_decay, p, gradient))))
         for p, gradient in rows
     ]
 
@@ -114,72 +114,13 @@ def momentum_updates(
         intake = ew.select(
             ew.compare("equal", setting_node(steps), 0), literal_like(1, later), later
         )
-        updates.append((steps, _counted(steps)))
+        updates.append((steps, counted(steps)))
     for parameter, gradient, velocity in rows:
-        slope = _slope(numbers, weight_decay, parameter, gradient)
-        push = slope if intake is None else _scaled((intake, slope))
-        direction = _add_scaled((push, kept, node_of(velocity)))
+        slope = slope_of(numbers, weight_decay, parameter, gradient)
+        push = slope if intake is None else scaled((intake, slope))
+        direction = add_scaled((push, kept, node_of(velocity)))
         updates.append((velocity, direction))
         if nesterov:
-            direction = _add_scaled((slope, kept, direction))
-        updates.append((parameter, _descend((node_of(parameter), rate, direction))))
+            direction = add_scaled((slope, kept, direction))
+        updates.append((parameter, descend((node_of(parameter), rate, direction))))
     return updates
-
-
-class AdamSettings(NamedTuple):
-    lr: float
-    eps: float
-    beta1: float
-    beta2: float
-    weight_decay: float
-
-
-def adam_updates(
-    numbers: HyperParameters, settings: AdamSettings, steps: Var, rows: Sequence[Sequence[Var]]
-) -> Updates:
-    """For rows of a parameter, its gradient, and the averages of the gradient and its square."""
-    count = _counted(steps)
-    updates: Updates = [(steps, count)]
-    beta1, beta2, lr, eps = (
-        numbers.read(name, getattr(settings, name)) for name in ("beta1", "beta2", "lr", "eps")
-    )
-    lr, eps = _corrected_lr((count, lr, beta1, beta2)), _corrected_eps((count, eps, beta2))
-    for parameter, gradient, first, second in rows:
-        slope = _slope(numbers, settings.weight_decay, parameter, gradient)
-        mean = _average((node_of(first), beta1, slope), 1)
-        square = _average((node_of(second), beta2, slope), 2)
-        moved = _adam_step((node_of(parameter), mean, square, lr, eps))
-        updates += (first, mean), (second, square), (parameter, moved)
-    return updates
-
-
-@macro
-def _average(power: int, old: Node, beta: Node, slope: Node) -> Node:
-    """`1 - beta` is taken in float64, because in float32 that difference has few digits."""
-    slope = _working(slope)
-    new = _times(ew.one_minus(beta), slope)
-    return ew.add(
-        _times(beta, ew.cast(old, slope.dtype)), ew.mul(new, slope) if power == 2 else new
-    )
-
-
-@macro
-def _adam_step(parameter: Node, mean: Node, square: Node, lr: Node, eps: Node) -> Node:
-    deviation = ew.add(ew.unary("sqrt", square), _spread(eps, square))
-    return _moved(parameter, ew.div(_times(lr, mean), deviation))
-
-
-def _correction(beta: Node, count: Node) -> Node:
-    return ew.one_minus(ew.binary("pow", beta, count))
-
-
-@macro
-def _corrected_lr(count: Node, lr: Node, beta1: Node, beta2: Node) -> Node:
-    """The corrections of both averages are folded into the learning rate and eps."""
-    root = ew.unary("sqrt", _correction(beta2, count))
-    return ew.mul(lr, ew.div(root, _correction(beta1, count)))
-
-
-@macro
-def _corrected_eps(count: Node, eps: Node, beta2: Node) -> Node:
-    return ew.mul(eps, ew.unary("sqrt", _correction(beta2, count)))

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jtvm import ops
-from jtvm.errors import ArgumentError, ShapeError
-from jtvm.init.fans import fan
-from jtvm.var import Var
+from jtvm.errors import ArgumentError, DTypeError, ShapeError
+from jtvm.ir.dtypes import FLOATS
+from jtvm.ops import creation, meta, sampling
+from jtvm.ops.initial.fans import fan
+from jtvm.ops.inverse_erf import erfinv
+from jtvm.var.promotion import dtype_name
+
+if TYPE_CHECKING:
+    from jtvm.var.variable import Var
 
 
 def constant(
     shape: Sequence[int], dtype: Any = "float32", value: float = 0.0, device: Any = None
 ) -> Var:
-    return ops.full(shape, value, dtype, device)
+    return creation.full(shape, value, dtype, device)
 
 
 def zero(shape: Sequence[int], dtype: Any = "float32", device: Any = None) -> Var:
@@ -31,7 +36,7 @@ def eye(shape: int | Sequence[int], dtype: Any = "float32", device: Any = None) 
     sizes = shape if isinstance(shape, Sequence) else (shape, shape)
     if len(sizes) != 2:
         raise ShapeError(f"eye: a matrix has two axes, not shape {list(sizes)}")
-    rows, columns = ops.index(sizes, device=device)
+    rows, columns = meta.index(sizes, device=device)
     return (rows == columns).cast(dtype)
 
 
@@ -44,7 +49,7 @@ def uniform(
 ) -> Var:
     if not low <= high:
         raise ArgumentError(f"uniform: low={low} must not be above high={high}")
-    return (ops.random(shape, dtype, device=device) * (high - low) + low).detach()
+    return (sampling.random(shape, dtype, device=device) * (high - low) + low).detach()
 
 
 def gauss(
@@ -56,7 +61,24 @@ def gauss(
 ) -> Var:
     if not std >= 0:
         raise ArgumentError(f"gauss: std must be at least 0, not {std}")
-    return (ops.random(shape, dtype, "normal", device) * std + mean).detach()
+    return (sampling.random(shape, dtype, "normal", device) * std + mean).detach()
+
+
+def truncated_gauss(
+    shape: Sequence[int], dtype: Any, mean: float, std: float, a: float, b: float, device: Any
+) -> Var:
+    """By the inverse of the distribution function, in float64 since its tails need the digits."""
+    if dtype_name(dtype) not in FLOATS:
+        raise DTypeError(f"trunc_normal_ fills a float Var, not {dtype}")
+    if not (std > 0 and a < b):
+        raise ArgumentError(f"trunc_normal_ needs std > 0 and a < b, not {std=}, {a=} and {b=}")
+    width = std * math.sqrt(2)
+    low, high = math.erf((a - mean) / width), math.erf((b - mean) / width)
+    if not high - low > 1e-12:
+        raise ArgumentError(f"trunc_normal_: {mean=} and {std=} put next to nothing in [{a}, {b}]")
+    # At the very ends the inverse is infinite.
+    inside = uniform(shape, "float64", low, high, device).clamp(-1 + 2**-53, 1 - 2**-53)
+    return (erfinv(inside) * width + mean).clamp(a, b).cast(dtype).detach()
 
 
 def invariant_uniform(

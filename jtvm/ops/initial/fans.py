@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from jtvm.errors import ArgumentError, ShapeError
-from jtvm.var import Var
+
+if TYPE_CHECKING:
+    from jtvm.var.variable import Var
 
 _LINEAR = ("linear", *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)))
 _GAINS = {

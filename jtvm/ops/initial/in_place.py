@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from jtvm.init import fresh
-from jtvm.init.fans import calculate_std
-from jtvm.var import Var
+from jtvm.ops.initial import fresh
+from jtvm.ops.initial.fans import calculate_std
 from jtvm.var.operands import placement_of
+
+if TYPE_CHECKING:
+    from jtvm.var.variable import Var
 
 
 def _refill(var: Var, make: Callable[..., Var], *arguments: object) -> Var:
@@ -45,6 +48,13 @@ def random_(var: Var) -> Var:
 
 def gauss_(var: Var, mean: float = 0.0, std: float = 1.0) -> Var:
     return _refill(var, fresh.gauss, mean, std)
+
+
+def trunc_normal_(
+    var: Var, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
+) -> Var:
+    """Normal, but within `[a, b]`. The bounds are values, and not multiples of `std`."""
+    return _refill(var, fresh.truncated_gauss, mean, std, a, b)
 
 
 def invariant_uniform_(var: Var, mode: str = "fan_in") -> Var:
