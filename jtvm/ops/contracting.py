@@ -127,7 +127,7 @@ def _needed(output: Labels, others: Sequence[_Factor]) -> Labels:
 def contract(name: str, nodes: Sequence[Node], inputs: Sequence[Labels], output: Labels) -> Node:
     """The nodes' product, summed over the labels that `output` lacks, in their common dtype."""
     sizes = _sizes_of(name, nodes, inputs)
-    if flags.amp_reg and len(nodes) > 1:
+    if flags.amp_reg and len(nodes) > 1 and len(output) < len(sizes):
         nodes = lowered(*nodes)
     dtype = common_dtype(*(node.dtype for node in nodes))
     factors = [

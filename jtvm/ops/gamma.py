@@ -37,6 +37,12 @@ def _power(x: Term, exponent: int) -> Term:
     return math.prod([x] * (exponent - 1), start=x)
 
 
+def _sin_pi(fraction: Term) -> Term:
+    """`sin(pi * fraction)` from -1/2 to 1/2. Unlike the library's call, the series vectorises."""
+    factors = [(-1) ** (n // 2) * math.pi**n / math.factorial(n) for n in range(1, 23, 2)]
+    return fraction * polynomial(factors, fraction * fraction)
+
+
 @with_slopes(lambda x: _polygamma(0, x))
 def _lgamma(given: Term) -> Term:
     x = given.cast("float64")
@@ -46,7 +52,7 @@ def _lgamma(given: Term) -> Term:
     steps = math.prod((positive + k for k in range(1, _SHIFT)), start=positive).unless(is_large, 1)
     stirling = (z - 0.5) * z.of("log") - z + math.log(math.tau) / 2 + _stirling_tail(0, z) / z
     result = (stirling - steps.of("log")).unless(x.equals(1) | x.equals(2), 0)
-    sine = abs(((x - x.of("round")) * math.pi).of("sin"))
+    sine = _sin_pi(abs(x - x.of("round")))
     result = result.unless(x < 0, math.log(math.pi) - sine.of("log") - result)
     return result.unless(abs(x).equals(math.inf), math.inf).cast(given.node.dtype)
 
@@ -57,7 +63,8 @@ def _cotangent_derivative(order: int, x: Term) -> Term:
     for _ in range(order):
         form = form.deriv() * np.polynomial.Polynomial([-math.pi, 0, -math.pi])
     fraction = x - x.of("round")
-    result = polynomial(form.coef.astype(float).tolist(), 1 / (fraction * math.pi).of("tan"))
+    cotangent = _sin_pi(0.5 - abs(fraction)) / _sin_pi(fraction)
+    result = polynomial(form.coef.astype(float).tolist(), cotangent)
     # A pole at which the sign changes has no value.
     return result if order % 2 else result * (fraction / fraction)
 

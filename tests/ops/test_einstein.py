@@ -60,6 +60,18 @@ def test_dot_promotes_its_operands(left, right, dtype):
     assert_same(jt.array(a).dot(jt.array(b)), np.dot(a, b), dtype)
 
 
+def test_mixed_precision_lowers_sums_of_products_alone():
+    x = jt.ones(2, 2)
+    with jt.autocast(dtype="bfloat16"):
+        results = [
+            jt.einsum("ij,jk", x, x),
+            jt.dot(x, x),
+            jt.einsum("ij->i", x),
+            jt.outer(x[0], x[0]),
+        ]
+    assert [y.dtype for y in results] == ["bfloat16", "bfloat16", "float32", "float32"]
+
+
 def test_dot_with_a_number_scales():
     assert_same(jt.dot(2, jt.array([1, 2])), [2, 4])
 
