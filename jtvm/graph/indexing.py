@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from jtvm.errors import DTypeError, IndexingError, ShapeError
+from jtvm.errors import ArgumentError, DTypeError, IndexingError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.node import ALL_INPUTS, Node, Op, Tape, apply
-from jtvm.graph.shapes import check_combiner, without
+from jtvm.graph.shapes import check_combiner, reduce, stretch, without
 from jtvm.graph.sources import OP_CACHE_SIZE, index, literal
 from jtvm.ir import expr, sizes
 from jtvm.ir.dtypes import INTEGERS, Number, Shape, identity_of
@@ -236,9 +236,13 @@ class Check(Op):
     low: int
     high: int
     what: str
+    # Otherwise `what` is the whole message, of an error in an argument's values.
+    is_of_indices: bool = True
 
     def verify(self, lowest: int, highest: int, line: str) -> None:
         if lowest < self.low or highest > self.high:
+            if not self.is_of_indices:
+                raise ArgumentError(f"{self.what} (at {line})")
             bad = lowest if lowest < self.low else highest
             raise IndexingError(f"index {bad} is out of range for {self.what} (at {line})")
 
@@ -258,6 +262,15 @@ def check_range(indices: Node, low: int, high: int, what: str) -> Node:
         known = buffer.to_numpy(indices.shape)
         op.verify(int(known.min()), int(known.max()), line)
     return Node(op, (indices,), indices.shape, indices.dtype, (line,))
+
+
+def required(result: Node, holds: Node, problem: str) -> Node:
+    """`result`, of integers, or the error `problem` when it is computed, unless all of `holds`."""
+    every_axis = tuple(range(len(holds.shape)))
+    failed = reduce("logical_or", ew.unary("logical_not", holds), every_axis, (1,))
+    op = _check_op(0, 0, problem, False)
+    zero = Node(op, (ew.cast(failed, result.dtype),), (1,), result.dtype, (user_line(),))
+    return ew.add(result, stretch(zero, result.shape))
 
 
 def check_reads(reads: Sequence[Read], domain: Shape, extras: tuple[Node, ...]) -> list[Node]:

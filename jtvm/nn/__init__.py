@@ -109,6 +109,7 @@ from jtvm.ops.fused.rectifiers import (
     softplus,
 )
 from jtvm.ops.fused.softmax import log_softmax, softmax
+from jtvm.ops.masks import one_hot
 from jtvm.optim import SGD, Adam, AdamW, Adan, LambdaLR, LRScheduler, Optimizer, RMSprop, opt_grad
 
 __all__ = [
@@ -224,6 +225,7 @@ __all__ = [
     "mish",
     "mse_loss",
     "normalize",
+    "one_hot",
     "opt_grad",
     "pool",
     "pool2d",

@@ -28,6 +28,7 @@ from jtvm.ops.arithmetic import (
     subtract,
 )
 from jtvm.ops.converting import ascontiguousarray, contiguous, from_torch, is_contiguous
+from jtvm.ops.counting import histc, unique
 from jtvm.ops.creation import (
     arange,
     array,
@@ -49,6 +50,7 @@ from jtvm.ops.creation import (
 from jtvm.ops.custom_function import Function
 from jtvm.ops.diagonals import diag, diagonal, tril, triu
 from jtvm.ops.dlpack import from_dlpack, to_dlpack
+from jtvm.ops.drawing import bernoulli, multinomial, randperm
 from jtvm.ops.einstein import einsum
 from jtvm.ops.elementary import (
     atan2,
@@ -105,9 +107,11 @@ from jtvm.ops.gradients import enable_grad, grad, no_grad
 from jtvm.ops.in_place import abs_, add_, clamp_, erf_, erfinv_, multiply_, sigmoid_, sqrt_
 from jtvm.ops.inverse_erf import erfinv
 from jtvm.ops.joining import chunk, concat, split, stack
+from jtvm.ops.masks import masked_scatter, masked_scatter_, masked_select
 from jtvm.ops.meta import broadcast, index, reindex, reindex_reduce, reindex_var
 from jtvm.ops.mixed_precision import autocast, float_auto
 from jtvm.ops.moving import cpu, cuda, to
+from jtvm.ops.neighbours import knn
 from jtvm.ops.normalizing import logsumexp, normalize
 from jtvm.ops.ordering import argsort, cumsum
 from jtvm.ops.products import bmm, bmm_transpose, matmul, matmul_transpose
@@ -150,10 +154,13 @@ from jtvm.ops.sampling import (
     set_global_seed,
     set_seed,
 )
+from jtvm.ops.scatter_reductions import scatter_add, scatter_add_, scatter_reduce, scatter_reduce_
+from jtvm.ops.searching import isin, searchsorted
 from jtvm.ops.selection import clamp, masked_fill, nonzero, ternary, where
 from jtvm.ops.slices import index_add, index_add_, index_fill, index_fill_, index_select
 from jtvm.ops.step import step_scope, sync_step
 from jtvm.ops.subscripts import getitem, setitem
+from jtvm.ops.suppression import candidate, nms
 from jtvm.ops.tensor_products import baddbmm, cross, dot, kron, outer, tensordot
 
 # Other spellings of the same functions.
@@ -219,6 +226,7 @@ __all__ = [
     "attrs",
     "autocast",
     "baddbmm",
+    "bernoulli",
     "binary",
     "bitwise_and",
     "bitwise_not",
@@ -228,6 +236,7 @@ __all__ = [
     "bmm_transpose",
     "broadcast",
     "broadcast_var",
+    "candidate",
     "cast",
     "cat",
     "ceil",
@@ -285,6 +294,7 @@ __all__ = [
     "grad",
     "greater",
     "greater_equal",
+    "histc",
     "hypot",
     "igamma",
     "iinfo",
@@ -298,10 +308,12 @@ __all__ = [
     "is_contiguous",
     "is_var",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "isneginf",
     "isposinf",
+    "knn",
     "kron",
     "kthvalue",
     "left_shift",
@@ -318,6 +330,9 @@ __all__ = [
     "logical_xor",
     "logsumexp",
     "masked_fill",
+    "masked_scatter",
+    "masked_scatter_",
+    "masked_select",
     "matmul",
     "matmul_transpose",
     "max",
@@ -329,6 +344,7 @@ __all__ = [
     "minimum",
     "mod",
     "mul",
+    "multinomial",
     "multiply",
     "multiply_",
     "ne",
@@ -337,6 +353,7 @@ __all__ = [
     "new_full",
     "new_ones",
     "new_zeros",
+    "nms",
     "no_grad",
     "nonzero",
     "norm",
@@ -359,6 +376,7 @@ __all__ = [
     "randn",
     "randn_like",
     "random",
+    "randperm",
     "reduce",
     "reduce_add",
     "reduce_bitwise_and",
@@ -385,6 +403,11 @@ __all__ = [
     "safe_log",
     "scatter",
     "scatter_",
+    "scatter_add",
+    "scatter_add_",
+    "scatter_reduce",
+    "scatter_reduce_",
+    "searchsorted",
     "seed",
     "set_global_seed",
     "set_seed",
@@ -424,6 +447,7 @@ __all__ = [
     "type_as",
     "unary",
     "unbind",
+    "unique",
     "unsqueeze",
     "var",
     "view",

@@ -17,9 +17,11 @@ from jtvm.ops import (
     alike,
     arithmetic,
     converting,
+    counting,
     creation,
     diagonals,
     dlpack,
+    drawing,
     elementary,
     facts,
     functions,
@@ -27,6 +29,7 @@ from jtvm.ops import (
     gathering,
     inverse_erf,
     joining,
+    masks,
     meta,
     mixed_precision,
     moving,
@@ -39,9 +42,11 @@ from jtvm.ops import (
     reshaping,
     running,
     running_products,
+    scatter_reductions,
     selection,
     slices,
     subscripts,
+    suppression,
     tensor_products,
 )
 from jtvm.ops.fused import activations, rectifiers
@@ -311,6 +316,18 @@ class Var(Readable, InPlaceMethods):
     index_add_ = slices.index_add_
     index_fill = slices.index_fill
     index_fill_ = slices.index_fill_
+    unique = counting.unique
+    histc = counting.histc
+    masked_select = masks.masked_select
+    masked_scatter = masks.masked_scatter
+    masked_scatter_ = masks.masked_scatter_
+    scatter_add = scatter_reductions.scatter_add
+    scatter_add_ = scatter_reductions.scatter_add_
+    scatter_reduce = scatter_reductions.scatter_reduce
+    scatter_reduce_ = scatter_reductions.scatter_reduce_
+    bernoulli = drawing.bernoulli
+    multinomial = drawing.multinomial
+    candidate = suppression.candidate
     gather = gathering.gather
     scatter = gathering.scatter
     scatter_ = gathering.scatter_
