@@ -115,6 +115,21 @@ def settle(tapes: Iterable[Tape]) -> None:
             _forget(tape)
 
 
+def count_saved_values(pending: Sequence[Node], overwritten: Iterable[Node]) -> None:
+    """Make the reference counts show what tapes have saved of values that a step overwrites.
+
+    A tape that saves all of a node's inputs shares the node's tuple, which adds no reference.
+    """
+    if not [node for node in pending if node.tape and node.tape.saved is node.inputs]:
+        return
+    affected = set(overwritten)
+    for node in pending:
+        if not affected.isdisjoint(node.inputs):
+            affected.add(node)
+            if node.tape and node.tape.saved is node.inputs:
+                node.tape.saved = (*node.inputs,)
+
+
 def _link(children: list[weakref.ref[Tape]], tape: Tape) -> None:
     count = len(children)
     if count >= 8 and count & (count - 1) == 0:

@@ -137,6 +137,8 @@ def _counted_walk(roots: Sequence[Node], state: State | None) -> tuple[Walk, tup
     """The counts are of the pending nodes, and for a step then of the leaves and their buffers."""
     graph = walk(roots, roots if state is None else [*roots, *state[0], *state[1]])
     liveness.settle([node.tape for node in graph.pending if node.tape])
+    if state is not None:
+        liveness.count_saved_values(graph.pending, state[0])
     references = _references(graph.pending)
     if state is not None:
         references += _references(graph.leaves)

@@ -162,6 +162,15 @@ def test_a_step_spares_an_old_value_that_can_still_be_read(reader):
     assert_all_equal(training.values(), twin.values())
 
 
+@pytest.mark.parametrize("is_the_loss", [True, False])
+@pytest.mark.parametrize("shift", [0, 1])
+def test_a_later_gradient_sees_the_weights_from_before_the_step(is_the_loss, shift):
+    w, x = jt.array([1.0, 2.0, 3.0]), jt.array([1.0, 1.0, 1.0])
+    later = ((w + shift if shift else w) * x).sum()
+    nn.SGD([w], 0.5).step(later if is_the_loss else w.sum(), retain_graph=is_the_loss)
+    np.testing.assert_array_equal(jt.grad(later, x).numpy() - shift, [1, 2, 3])
+
+
 def test_a_held_activation_that_was_fused_away_keeps_its_value():
     weight = jt.array(np.arange(40, dtype="float32"))
     optimizer = optim.SGD([weight], 0.5)
