@@ -32,6 +32,11 @@ def test_an_assignment_through_two_subscripts_arrives():
     assert grid.tolist() == [[0, 0, 0], [5, 0, 0]]
 
 
+def test_an_empty_batch_is_resized():
+    resized = nn.Resize((6, 4), mode="nearest")(jt.zeros((0, 2, 3, 2))).numpy()
+    assert (resized.shape, resized.dtype) == ((0, 2, 6, 4), "float32")
+
+
 def test_a_window_may_be_as_large_as_the_input_and_no_larger():
     x = jt.ones((1, 2, 4, 4))
     with pytest.raises(ValueError, match=r"1, ?2, ?4, ?4") as error:
@@ -71,8 +76,9 @@ def test_equal_constants_keep_their_own_gradients():
         (lambda: nn.LayerNorm(4), (1, 4)),
         (lambda: nn.GroupNorm(1, 2), (1, 2, 2)),
         (lambda: nn.BatchNorm(1), (2, 1, 2, 1)),
+        (lambda: nn.InstanceNorm(1), (1, 1, 2, 2)),
     ],
-    ids=["layer", "group", "batch"],
+    ids=["layer", "group", "batch", "instance"],
 )
 def test_normalisation_works_far_from_zero(layer, shape):
     x = jt.array(np.array([9000, 9001, 9002, 9003], "float32").reshape(shape))

@@ -1,8 +1,10 @@
-"""Convolution and its transpose, as sums of products of views."""
+"""Convolution and its transpose over one to three axes, as sums of products of views."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import Literal
 
 from jtvm.errors import ArgumentError, ShapeError
 from jtvm.graph import elementwise as ew
@@ -14,80 +16,103 @@ from jtvm.ir import expr
 from jtvm.ir.dtypes import Shape
 from jtvm.ops.fused.linear import add_bias
 from jtvm.ops.fused.precision import product_operands
-from jtvm.ops.fused.windows import Pair, Size, Window, check_images, pair, window
+from jtvm.ops.fused.windows import (
+    Padding,
+    Sides,
+    Size,
+    Window,
+    check_images,
+    sides,
+    spelled,
+    window,
+)
 from jtvm.var import Var, wrap
 
+Bias = Var | Literal[False] | None
 
-def conv2d(
+
+def convolve(
+    rank: int,
     x: Var,
     weight: Var,
-    bias: Var | None = None,
-    stride: Size = 1,
-    padding: Size = 0,
-    dilation: Size = 1,
-    groups: int = 1,
+    bias: Bias,
+    stride: Size,
+    padding: Padding,
+    dilation: Size,
+    groups: int,
+    cover_all: bool,
 ) -> Var:
-    """Cross-correlate `[N, C, H, W]` with filters `[O, C / groups, KH, KW]`."""
-    nodes, dtype = (
-        product_operands(x, weight) if bias is None else product_operands(x, weight, bias)
-    )
-    images, filters = nodes[0], nodes[1]
-    _check_operands("conv2d", images.shape, filters.shape, groups)
-    sliding = window("conv2d", filters.shape[2:], stride, padding, dilation)
-    patches = _patches(images.shape, filters.shape, sliding, groups)
-    terms, rank = patches.domain, len(patches.domain)
-    spread = broadcast(_grouped(filters, 0, groups), terms, (0, rank - 5, rank - 4))
+    """Cross-correlate `[N, C, *pixels]` with filters `[O, C / groups, *taps]`."""
+    name = f"conv{rank}d"
+    (images, filters, *shift), dtype = _operands(name, rank, x, weight, bias, groups)
+    sliding = window(name, filters.shape[2:], stride, padding, dilation, images.shape[2:])
+    if cover_all:
+        sliding = sliding.covering_all()
+    patches = _patches(name, images.shape, filters.shape, sliding, groups)
+    terms = patches.domain
+    kept = len(terms) - rank - 1
+    spread = broadcast(_grouped(filters, 0, groups), terms, (0, *range(kept - rank, kept)))
     product = ew.mul(reindex(images, patches), spread)
-    y = reduce("add", product, (rank - 3, rank - 2, rank - 1), terms[:-3])
+    y = reduce("add", product, tuple(range(kept, len(terms))), terms[:kept])
     if groups > 1:
-        y = reshape(y, (terms[0], filters.shape[0], *terms[-5:-3]))
-    if bias is not None:
-        y = add_bias("conv2d", y, nodes[2], 1, (0, 2, 3))
-    return wrap(ew.cast(y, dtype))
+        y = reshape(y, (terms[0], filters.shape[0], *terms[kept - rank : kept]))
+    return _finished(name, y, shift, dtype)
 
 
-def conv_transpose2d(
-    input: Var,
+def convolve_transposed(
+    rank: int,
+    x: Var,
     weight: Var,
-    bias: Var | None = None,
-    stride: Size = 1,
-    padding: Size = 0,
-    output_padding: Size = 0,
-    groups: int = 1,
-    dilation: Size = 1,
+    bias: Bias,
+    stride: Size,
+    padding: Size,
+    output_padding: Size,
+    groups: int,
+    dilation: Size,
+    output_size: Size | None,
 ) -> Var:
-    """Each pixel of `[N, C, H, W]` adds its multiple of the filters `[C, O / groups, KH, KW]`."""
-    name = "conv_transpose2d"
-    nodes, dtype = product_operands(input, weight, *(() if bias is None else (bias,)))
-    images, filters = nodes[0], nodes[1]
-    _check_operands(name, images.shape, filters.shape, groups)
-    sliding = window(name, filters.shape[2:], stride, padding, dilation)
-    extra = pair(name, "output_padding", output_padding, least=0)
-    stamps = _stamps(images.shape, filters.shape, sliding, extra, groups)
+    """Each pixel of `[N, C, *pixels]` adds its multiple of the filters `[C, O / groups, *taps]`."""
+    name = f"conv_transpose{rank}d"
+    (images, filters, *shift), dtype = _operands(name, rank, x, weight, bias, groups)
+    margin = sides(name, "padding", padding, rank, least=0)
+    sliding = window(name, filters.shape[2:], stride, margin, dilation, images.shape[2:])
+    extents = _stamped_extents(name, images.shape, sliding, output_padding, output_size)
+    stamps = _stamps(name, images.shape, filters.shape, sliding, extents, groups)
 
-    # The terms are [N, G, C / G, O / G, H, W, KH, KW], an order that both operands are in.
+    # The terms are [N, G, C / G, O / G, *pixels, *taps], an order that both operands are in.
     images, filters = _grouped(images, 1, groups), _grouped(filters, 0, groups)
-    terms = images.shape[:-2] + stamps.domain[-5:]
-    rank = len(terms)
+    terms = images.shape[:-rank] + stamps.domain[-2 * rank - 1 :]
+    pixels, taps = len(terms) - 2 * rank, len(terms) - rank
     product = ew.mul(
-        broadcast(images, terms, (rank - 5, rank - 2, rank - 1)),
-        broadcast(filters, terms, (0, rank - 4, rank - 3)),
+        broadcast(images, terms, (pixels - 1, *range(taps, len(terms)))),
+        broadcast(filters, terms, (0, *range(pixels, taps))),
     )
-    y = reindex_reduce("add", reduce("add", product, (rank - 6,), stamps.domain), stamps)
-    if bias is not None:
-        y = add_bias(name, y, nodes[2], 1, (0, 2, 3))
-    return wrap(ew.cast(y, dtype))
+    y = reindex_reduce("add", reduce("add", product, (pixels - 2,), stamps.domain), stamps)
+    return _finished(name, y, shift, dtype)
 
 
-def _check_operands(name: str, images: Shape, filters: Shape, groups: int) -> None:
-    check_images(name, images)
+def _operands(
+    name: str, rank: int, x: Var, weight: Var, bias: Bias, groups: int
+) -> tuple[Sequence[Node], str]:
+    """The input, the weight and any bias in one working dtype, and the dtype of the result."""
+    given = (x, weight) if bias is None or bias is False else (x, weight, bias)
+    nodes, dtype = product_operands(*given)
+    images, filters = nodes[0].shape, nodes[1].shape
+    check_images(name, images, rank)
     if not isinstance(groups, int) or groups < 1:
         raise ArgumentError(f"{name}: groups is a positive integer, not {groups!r}")
-    if len(filters) != 4 or filters[0] % groups:
+    if len(filters) != rank + 2 or filters[0] % groups:
         raise ShapeError(
-            f"{name}: the weight needs four axes, the first a multiple of groups={groups}, "
+            f"{name}: the weight needs {rank + 2} axes, the first a multiple of groups={groups}, "
             f"not shape {list(filters)}"
         )
+    return nodes, dtype
+
+
+def _finished(name: str, y: Node, shift: Sequence[Node], dtype: str) -> Var:
+    if shift:
+        y = add_bias(name, y, shift[0], 1, (0, *range(2, len(y.shape))))
+    return wrap(ew.cast(y, dtype))
 
 
 def _check_channels(name: str, images: Shape, filters: Shape, groups: int, needed: int) -> None:
@@ -115,38 +140,61 @@ def _axes_with_group(shape: Shape) -> tuple[Shape, tuple[expr.Expr, ...]]:
 
 
 @lru_cache(OP_CACHE_SIZE)
-def _patches(images: Shape, filters: Shape, sliding: Window, groups: int) -> IndexMap:
-    """From `[N, G, O / G, OH, OW, C / G, KH, KW]` to the input's pixels."""
-    outputs, per_group = filters[:2]
-    _check_channels("conv2d", images, filters, groups, per_group * groups)
-    places = sliding.places("conv2d", images)
-    shape = (images[0], groups, outputs // groups, *places, *filters[1:])
-    domain, (sample, group, _, row, column, channel, down, across) = _axes_with_group(shape)
-    pixel = sliding.pixel(0, row, down), sliding.pixel(1, column, across)
-    return index_map(domain, images, (sample, group * per_group + channel, *pixel))
+def _patches(name: str, images: Shape, filters: Shape, sliding: Window, groups: int) -> IndexMap:
+    """From `[N, G, O / G, *places, C / G, *taps]` to the input's pixels."""
+    (outputs, per_group), rank = filters[:2], len(sliding.size)
+    _check_channels(name, images, filters, groups, per_group * groups)
+    shape = (images[0], groups, outputs // groups, *sliding.places(name, images), *filters[1:])
+    domain, (sample, group, _, *rest) = _axes_with_group(shape)
+    pixel = sliding.pixels(rest[:rank], rest[-rank:])
+    return index_map(domain, images, (sample, group * per_group + rest[rank], *pixel))
+
+
+def _stamped_extents(
+    name: str, images: Shape, sliding: Window, output_padding: Size, output_size: Size | None
+) -> Sides:
+    rank = len(sliding.size)
+    exact = [
+        (extent - 1) * sliding.stride[side] + sliding.span(side) - 2 * sliding.padding[side]
+        for side, extent in enumerate(images[2:])
+    ]
+    room = list(map(max, sliding.stride, sliding.dilation))
+    if output_size is None:
+        extra = sides(name, "output_padding", output_padding, rank, least=0)
+        if any(more >= limit for more, limit in zip(extra, room, strict=True)):
+            raise ArgumentError(
+                f"{name}: output_padding {extra} must be less than the stride {sliding.stride} or "
+                f"the dilation {sliding.dilation}"
+            )
+        return tuple(n + more for n, more in zip(exact, extra, strict=True))
+    if isinstance(output_size, Sequence) and len(output_size) == rank + 2:
+        output_size = output_size[2:]
+    wanted = sides(name, "output_size", output_size, rank)
+    # The smaller ones are the sizes that a convolution with `cover_all` takes to the input's.
+    least = [max(n - step + 1, 1) for n, step in zip(exact, sliding.stride, strict=True)]
+    most = [n + limit - 1 for n, limit in zip(exact, room, strict=True)]
+    if not all(low <= n <= high for low, n, high in zip(least, wanted, most, strict=True)):
+        raise ShapeError(
+            f"{name}: an input of shape {list(images)} gives an output_size from {spelled(least)} "
+            f"to {spelled(most)}, not {spelled(wanted)}"
+        )
+    return wanted
 
 
 @lru_cache(OP_CACHE_SIZE)
-def _stamps(images: Shape, filters: Shape, sliding: Window, extra: Pair, groups: int) -> IndexMap:
-    """From `[N, G, O / G, H, W, KH, KW]` to the output's pixels."""
-    name, per_group = "conv_transpose2d", filters[1]
+def _stamps(
+    name: str, images: Shape, filters: Shape, sliding: Window, extents: Sides, groups: int
+) -> IndexMap:
+    """From `[N, G, O / G, *pixels, *taps]` to the output's pixels."""
+    per_group, rank = filters[1], len(extents)
     _check_channels(name, images, filters, groups, filters[0])
-    if any(extra[side] >= max(sliding.stride[side], sliding.dilation[side]) for side in (0, 1)):
-        raise ArgumentError(
-            f"{name}: output_padding {extra} must be less than the stride {sliding.stride} or "
-            f"the dilation {sliding.dilation}"
-        )
-    size = [
-        (extent - 1) * sliding.stride[side] + sliding.span(side) - 2 * sliding.padding[side] + more
-        for side, (extent, more) in enumerate(zip(images[2:], extra, strict=True))
-    ]
-    if min(size) < 1:
+    if min(extents) < 1:
         raise ShapeError(
-            f"{name}: padding {sliding.padding} leaves an output of {size[0]}x{size[1]} from an "
+            f"{name}: padding {sliding.padding} leaves an output of {spelled(extents)} from an "
             f"input of shape {list(images)}"
         )
     shape = (images[0], groups, per_group, *images[2:], *filters[2:])
-    domain, (sample, group, channel, row, column, down, across) = _axes_with_group(shape)
-    pixel = sliding.pixel(0, row, down), sliding.pixel(1, column, across)
-    output = (images[0], groups * per_group, *size)
+    domain, (sample, group, channel, *rest) = _axes_with_group(shape)
+    pixel = sliding.pixels(rest[:rank], rest[rank:])
+    output = (images[0], groups * per_group, *extents)
     return index_map(domain, output, (sample, group * per_group + channel, *pixel))

@@ -1,139 +1,32 @@
-"""Batch, layer and group normalisation, which differ only in their axes."""
+"""Batch, instance, layer, RMS and group normalisation, which differ in their axes."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, partial
-from typing import NamedTuple
 
 from jtvm.errors import ArgumentError, ShapeError
 from jtvm.graph import elementwise as ew
-from jtvm.graph.autodiff import Gradients, composite
-from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
-from jtvm.graph.shapes import Reshape, broadcast, reduce, reshape, without
-from jtvm.graph.sources import OP_CACHE_SIZE, constant, literal, literal_like
-from jtvm.ir.dtypes import Shape
+from jtvm.graph.shapes import Reshape, reshape
+from jtvm.graph.sources import constant, literal
+from jtvm.ir.dtypes import HALVES, Shape
 from jtvm.ops.fused.precision import float_operands
+from jtvm.ops.fused.standardising import (
+    Axes,
+    axes_of_norm,
+    normalise,
+    normalise_by,
+    normalise_rms,
+    running_statistic,
+)
 from jtvm.settings import flag_scope
 from jtvm.var import Var, node_of, wrap
+from jtvm.var.arguments import Ints, distinct_axes, integers
 from jtvm.var.operands import as_node
 
 # A scale or a shift: one value for each feature, one number for all, or none.
 Affine = Var | float | None
-
-
-class _Fold(NamedTuple):
-    """A shape, and the smaller one that is left without some axes. There may be no such axes."""
-
-    large: Shape
-    axes: tuple[int, ...]
-    small: Shape
-
-    def sum(self, x: Node) -> Node:
-        return reduce("add", x, self.axes, self.small) if self.axes else x
-
-    def spread(self, x: Node) -> Node:
-        return broadcast(x, self.large, self.axes) if self.axes else x
-
-
-class _Axes(NamedTuple):
-    """How the input relates to the statistics and to the parameters.
-
-    A *cell* is a part of the input with one statistic and one parameter: a channel in batch norm,
-    a channel of one sample in group norm, and a single element in layer norm. Work is done per
-    cell wherever it can be.
-    """
-
-    population: int
-    statistics: _Fold
-    parameters: _Fold
-    cells: _Fold
-    cell_statistics: _Fold
-    cell_parameters: _Fold
-
-
-def _fold(shape: Shape, axes: tuple[int, ...]) -> _Fold:
-    return _Fold(shape, axes, without(shape, axes) or (1,))
-
-
-@lru_cache(OP_CACHE_SIZE)
-def _axes(shape: Shape, averaged: tuple[int, ...], shared: tuple[int, ...]) -> _Axes:
-    """Statistics are taken along `averaged`, and the parameters are the same along `shared`."""
-    cells = _fold(shape, tuple(n for n in averaged if n in shared))
-    left = [n for n in range(len(shape)) if n not in cells.axes]
-    return _Axes(
-        math.prod(shape[n] for n in averaged),
-        _fold(shape, averaged),
-        _fold(shape, shared),
-        cells,
-        _fold(cells.small, tuple(i for i, n in enumerate(left) if n in averaged)),
-        _fold(cells.small, tuple(i for i, n in enumerate(left) if n in shared)),
-    )
-
-
-def _moments(axes: _Axes, x: Node) -> tuple[Node, Node]:
-    """The mean and the biased variance, in float64."""
-    rows, share = axes.statistics, 1 / max(axes.population, 1)
-    wide = ew.cast(x, "float64")
-    mean = ew.scale(rows.sum(wide), share)
-    if x.dtype == "float64":
-        centred = ew.sub(x, rows.spread(mean))
-        return mean, ew.scale(rows.sum(ew.mul(centred, centred)), share)
-    # One pass is enough: float64 has the digits that this difference cancels.
-    variance = ew.sub(ew.scale(rows.sum(ew.mul(wide, wide)), share), ew.mul(mean, mean))
-    return mean, ew.masked_out(ew.compare("less", variance, 0), variance)
-
-
-def _inverse_deviation(variance: Node, eps: float) -> Node:
-    deviation = ew.unary("sqrt", ew.add(variance, literal_like(eps, variance)))
-    return ew.div(literal_like(1, variance), deviation)
-
-
-def _standardisers(mean: Node, variance: Node, eps: float, dtype: str) -> tuple[Node, Node]:
-    return ew.cast(mean, dtype), ew.cast(_inverse_deviation(variance, eps), dtype)
-
-
-def _affine(axes: _Axes, x: Node, gamma: Node, beta: Node, mean: Node, rstd: Node) -> Node:
-    centred = ew.sub(x, axes.statistics.spread(mean))
-    if axes.cells.axes:
-        gain = ew.mul(axes.cell_statistics.spread(rstd), axes.cell_parameters.spread(gamma))
-        scaled = ew.mul(centred, axes.cells.spread(gain))
-    else:
-        standard = ew.mul(centred, axes.statistics.spread(rstd))
-        scaled = ew.mul(standard, axes.parameters.spread(gamma))
-    return ew.add(scaled, axes.parameters.spread(beta))
-
-
-def _forward(
-    axes: _Axes, eps: float, x: Node, gamma: Node, beta: Node
-) -> tuple[Node, tuple[Node, ...]]:
-    mean, rstd = _standardisers(*_moments(axes, x), eps, x.dtype)
-    return _affine(axes, x, gamma, beta, mean, rstd), (x, gamma, mean, rstd)
-
-
-def _backward(axes: _Axes, dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]) -> Gradients:
-    x, gamma, mean, rstd = kept
-    rows, share = axes.statistics, 1 / max(axes.population, 1)
-    spread_rstd = rows.spread(rstd)
-    standard = ew.mul(ew.sub(x, rows.spread(mean)), spread_rstd)
-    plain, weighted = axes.cells.sum(dout), axes.cells.sum(ew.mul(dout, standard))
-    dx = None
-    if wanted[0]:
-        cell_gamma = axes.cell_parameters.spread(gamma)
-        offset, slope = (
-            rows.spread(ew.scale(axes.cell_statistics.sum(ew.mul(sums, cell_gamma)), share))
-            for sums in (plain, weighted)
-        )
-        direct = ew.mul(dout, axes.parameters.spread(gamma))
-        dx = ew.mul(ew.sub(ew.sub(direct, offset), ew.mul(standard, slope)), spread_rstd)
-    return dx, axes.cell_parameters.sum(weighted), axes.cell_parameters.sum(plain)
-
-
-@macro
-def _normalise(axes: _Axes, eps: float, x: Node, gamma: Node, beta: Node) -> Node:
-    return composite(partial(_forward, axes, eps), partial(_backward, axes), x, gamma, beta)
 
 
 def _operands(
@@ -144,6 +37,9 @@ def _operands(
         raise ArgumentError(f"{name}: eps must be at least 0, not {eps}")
     tensors = [p for p in (weight, bias) if not (p is None or isinstance(p, int | float))]
     (data, *given), dtype = float_operands(x, *tensors)
+    if dtype == "float32" and isinstance(x, Var) and node_of(x).dtype in HALVES:
+        # Parameters that are kept in float32 do not widen the data.
+        dtype = float_operands(x)[1]
     nodes = [data]
     for argument, value, neutral in (("weight", weight, 1), ("bias", bias, 0)):
         if value is None or isinstance(value, int | float):
@@ -172,48 +68,90 @@ def _with_channels(name: str, x: Var) -> Shape:
 
 def batch_norm(
     x: Var,
-    running_mean: Var,
-    running_var: Var,
+    running_mean: Var | None,
+    running_var: Var | None,
     weight: Affine = 1,
     bias: Affine = 0,
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
+    *,
+    dims: Ints | None = None,
 ) -> Var:
     """Normalise each channel of `[N, C, ...]` by the running statistics.
 
-    In `training` it uses those of the batch instead, and moves the running ones towards them.
+    In `training` it uses those of the batch instead, and moves any running ones towards them.
+    With `dims` it averages over those axes, and the others take the place of `C`.
     """
-    shape = _with_channels("batch_norm", x)
-    (data, gamma, beta), dtype = _operands("batch_norm", x, weight, bias, shape[1:2], eps)
-    running = [
-        _per_feature("batch_norm", argument, as_node(value), shape[1:2], shape)
-        for argument, value in (("running_mean", running_mean), ("running_var", running_var))
+    if dims is None:
+        shape = _with_channels("batch_norm", x)
+        averaged = (0, *range(2, len(shape)))
+    else:
+        shape = as_node(x).shape
+        given = integers(dims, "batch_norm: dims")
+        averaged = tuple(sorted(distinct_axes("batch_norm", given, shape)))
+    axes, running = axes_of_norm(shape, averaged, averaged), (running_mean, running_var)
+    return _tracked_norm("batch_norm", axes, x, running, weight, bias, training, momentum, eps)
+
+
+def instance_norm(
+    x: Var,
+    running_mean: Var | None = None,
+    running_var: Var | None = None,
+    weight: Affine = 1,
+    bias: Affine = 0,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+    *,
+    use_input_stats: bool = True,
+) -> Var:
+    """Normalise each channel of each sample of `[N, C, ...]`.
+
+    Any running statistics move towards the mean of the samples'. Without `use_input_stats` they
+    are used instead.
+    """
+    shape = as_node(x).shape
+    if len(shape) < 3:
+        raise ShapeError(f"instance_norm: the input needs shape [N, C, L, ...], not {list(shape)}")
+    shared, running = (0, *range(2, len(shape))), (running_mean, running_var)
+    axes = axes_of_norm(shape, shared[1:] if use_input_stats else shared, shared)
+    settings = use_input_stats, momentum, eps
+    return _tracked_norm("instance_norm", axes, x, running, weight, bias, *settings)
+
+
+def _tracked_norm(
+    name: str,
+    axes: Axes,
+    x: Var,
+    running: tuple[Var | None, Var | None],
+    weight: Affine,
+    bias: Affine,
+    measures: bool,
+    momentum: float,
+    eps: float,
+) -> Var:
+    """By the input's own statistics if it `measures` them, and otherwise by the running ones."""
+    features = axes.parameters.small
+    (data, gamma, beta), dtype = _operands(name, x, weight, bias, features, eps)
+    known = [
+        _per_feature(name, argument, as_node(value), features, data.shape)
+        for argument, value in zip(("running_mean", "running_var"), running, strict=True)
+        if value is not None
     ]
-    others = (0, *range(2, len(shape)))
-    axes = _axes(shape, others, others)
-    if not training:
-        mean, variance = (ew.cast(node, data.dtype) for node in running)
-        y = _affine(axes, data, gamma, beta, mean, _inverse_deviation(variance, eps))
-        return wrap(ew.cast(y, dtype))
-    y = _normalise((data, gamma, beta), axes, eps)
-    if axes.population:
+    if not measures:
+        if len(known) < 2:
+            raise ArgumentError(f"{name}: inference needs running_mean and running_var")
+        mean, variance = (ew.cast(node, data.dtype) for node in known)
+        return wrap(ew.cast(normalise_by(axes, eps, data, gamma, beta, mean, variance), dtype))
+    y = normalise((data, gamma, beta), axes, eps)
+    if known and 0 not in data.shape:
         with flag_scope(no_grad=1):
-            rate = constant(float(momentum), shape[1:2], "float64")
-            for is_variance, running_value in enumerate((running_mean, running_var)):
-                nodes = (data, node_of(running_value), rate)
-                running_value.assign(wrap(_running_statistic(nodes, axes, is_variance)))
+            rate = constant(float(momentum), features, "float64")
+            for is_variance, statistic in enumerate(running):
+                if statistic is not None:
+                    nodes = (data, node_of(statistic), rate)
+                    statistic.assign(wrap(running_statistic(nodes, axes, is_variance)))
     return wrap(ew.cast(y, dtype))
-
-
-@macro
-def _running_statistic(axes: _Axes, is_variance: int, x: Node, running: Node, rate: Node) -> Node:
-    """The running mean or unbiased variance, moved towards that of the batch."""
-    batch, variance = _moments(axes, x)
-    if is_variance:
-        batch = ew.scale(variance, axes.population / max(axes.population - 1, 1))
-    old = ew.cast(running, batch.dtype)
-    return ew.cast(ew.add(old, ew.mul(ew.sub(batch, old), rate)), running.dtype)
 
 
 def statistic_before(node: Node) -> Node | None:
@@ -232,18 +170,34 @@ def layer_norm(
     elementwise_affine: bool = True,
 ) -> Var:
     """Normalise over the last axes, which have `normalized_shape`."""
-    shape = as_node(x).shape
-    features = (normalized_shape,) if isinstance(normalized_shape, int) else tuple(normalized_shape)
-    first = len(shape) - len(features)
-    if not features or first < 0 or shape[first:] != features:
-        raise ShapeError(
-            f"layer_norm: the input's shape {list(shape)} must end in {list(features)}"
-        )
+    axes = _last_axes("layer_norm", as_node(x).shape, normalized_shape)
     if not elementwise_affine:
         weight = bias = None
-    (data, gamma, beta), dtype = _operands("layer_norm", x, weight, bias, shape[first:], eps)
-    axes = _axes(shape, tuple(range(first, len(shape))), tuple(range(first)))
-    return wrap(ew.cast(_normalise((data, gamma, beta), axes, eps), dtype))
+    nodes, dtype = _operands("layer_norm", x, weight, bias, axes.parameters.small, eps)
+    return wrap(ew.cast(normalise(nodes, axes, eps), dtype))
+
+
+def rms_norm(
+    x: Var, normalized_shape: int | Sequence[int], weight: Affine = None, eps: float | None = None
+) -> Var:
+    """`x / sqrt(mean(x * x) + eps) * weight` over the last axes, which have `normalized_shape`.
+
+    `eps` defaults to the precision of float32, or of float64 for such data.
+    """
+    node = as_node(x)
+    axes = _last_axes("rms_norm", node.shape, normalized_shape)
+    if eps is None:
+        eps = 2.0**-52 if node.dtype == "float64" else 2.0**-23
+    nodes, dtype = _operands("rms_norm", x, weight, None, axes.parameters.small, eps)
+    return wrap(ew.cast(normalise_rms(nodes[:2], axes, eps), dtype))
+
+
+def _last_axes(name: str, shape: Shape, normalized_shape: int | Sequence[int]) -> Axes:
+    features = integers(normalized_shape, "the sizes of normalized_shape")
+    first = len(shape) - len(features)
+    if not features or first < 0 or shape[first:] != features:
+        raise ShapeError(f"{name}: the input's shape {list(shape)} must end in {list(features)}")
+    return axes_of_norm(shape, tuple(range(first, len(shape))), tuple(range(first)))
 
 
 def group_norm(
@@ -259,6 +213,6 @@ def group_norm(
     (data, gamma, beta), dtype = _operands("group_norm", x, weight, bias, shape[1:2], eps)
     groups = (num_groups, shape[1] // num_groups)
     data = reshape(data, (shape[0], *groups, math.prod(shape[2:])))
-    axes = _axes(data.shape, (2, 3), (0, 3))
-    y = _normalise((data, reshape(gamma, groups), reshape(beta, groups)), axes, eps)
+    axes = axes_of_norm(data.shape, (2, 3), (0, 3))
+    y = normalise((data, reshape(gamma, groups), reshape(beta, groups)), axes, eps)
     return wrap(ew.cast(reshape(y, shape), dtype))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from jtvm.graph import elementwise as ew
 from jtvm.graph.node import Node
+from jtvm.ir.dtypes import INTEGERS
 from jtvm.ops.mixed_precision import autocast_dtype, lowered
 from jtvm.settings import flags
 from jtvm.var.operands import Operand, as_node
@@ -26,12 +27,18 @@ def float_operands(*operands: Operand) -> tuple[Sequence[Node], str]:
 
 
 def product_operands(*operands: Operand) -> tuple[Sequence[Node], str]:
-    """The same for a product or a convolution, which mixed precision rounds to 16 bits."""
+    """The same for a product or a convolution, which mixed precision rounds to 16 bits.
+
+    Integers stay integers, as in `matmul`.
+    """
     nodes = [as_node(operand) for operand in operands]
     if flags.amp_reg:
         nodes = lowered(*nodes)
     for node in nodes:
         if node.dtype != "float32":
+            dtype = common_dtype(*(operand.dtype for operand in nodes))
+            if dtype in INTEGERS:
+                return [ew.cast(operand, dtype) for operand in nodes], dtype
             return _promoted(nodes)
     return nodes, "float32"
 

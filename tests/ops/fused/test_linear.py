@@ -18,6 +18,8 @@ def test_dtypes_without_a_bias(dtype):
 
 def test_operands_are_promoted():
     assert nn.linear(jt.ones((2, 3), "uint8"), jt.ones((4, 3))).dtype == "float32"
+    exact = nn.linear(jt.array([[2**30 + 1]]), jt.ones((1, 1), "int8"))
+    assert (exact.dtype, exact.item()) == ("int32", 2**30 + 1)
     assert nn.linear(jt.ones((2, 3), "float64"), jt.ones((4, 3))).dtype == "float64"
 
 
