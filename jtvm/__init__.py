@@ -368,6 +368,7 @@ def dirty_fix_pytorch_runtime_error() -> None:
 
 
 if _typing.TYPE_CHECKING:
+    from jtvm import models
     from jtvm.ops import mkl as mkl_ops  # noqa: F401
 
     has_cuda: _builtins.bool
@@ -377,6 +378,10 @@ else:
         """Libraries are not loaded until they are asked for. `mkl_ops` is None without oneDNN."""
         if name == "has_cuda":
             return _cuda_flags.has_cuda()
+        if name == "models":
+            import jtvm.models
+
+            return jtvm.models
         if name != "mkl_ops":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from jtvm.backends.relay.onednn import OneDnn

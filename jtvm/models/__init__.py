@@ -1,5 +1,12 @@
 """Well-known networks. `resnet18(num_classes=10)` makes one with fresh weights."""
 
+from jtvm.models.alexnet import AlexNet, alexnet
+from jtvm.models.densenet import DenseNet, densenet121, densenet161, densenet169, densenet201
+from jtvm.models.googlenet import GoogLeNet, googlenet
+from jtvm.models.inception import Inception3, inception_v3
+from jtvm.models.mnasnet import MNASNet, mnasnet0_5, mnasnet0_75, mnasnet1_0, mnasnet1_3
+from jtvm.models.mobilenet import MobileNetV2, mobilenet_v2
+from jtvm.models.res2net import res2net50, res2net101
 from jtvm.models.resnet import (
     BasicBlock,
     Bottleneck,
@@ -27,10 +34,26 @@ from jtvm.models.resnet import (
     wide_resnet50_2,
     wide_resnet101_2,
 )
+from jtvm.models.shufflenetv2 import (
+    ShuffleNetV2,
+    shufflenet_v2_x0_5,
+    shufflenet_v2_x1_0,
+    shufflenet_v2_x1_5,
+    shufflenet_v2_x2_0,
+)
+from jtvm.models.squeezenet import SqueezeNet, squeezenet1_0, squeezenet1_1
+from jtvm.models.vgg import VGG, vgg11, vgg11_bn, vgg13, vgg13_bn, vgg16, vgg16_bn, vgg19, vgg19_bn
 
 __all__ = [
+    "VGG",
+    "AlexNet",
     "BasicBlock",
     "Bottleneck",
+    "DenseNet",
+    "GoogLeNet",
+    "Inception3",
+    "MNASNet",
+    "MobileNetV2",
     "ResNet",
     "Resnet18",
     "Resnet26",
@@ -41,8 +64,24 @@ __all__ = [
     "Resnet152",
     "Resnext50_32x4d",
     "Resnext101_32x8d",
+    "ShuffleNetV2",
+    "SqueezeNet",
     "Wide_resnet50_2",
     "Wide_resnet101_2",
+    "alexnet",
+    "densenet121",
+    "densenet161",
+    "densenet169",
+    "densenet201",
+    "googlenet",
+    "inception_v3",
+    "mnasnet0_5",
+    "mnasnet0_75",
+    "mnasnet1_0",
+    "mnasnet1_3",
+    "mobilenet_v2",
+    "res2net50",
+    "res2net101",
     "resnet18",
     "resnet26",
     "resnet34",
@@ -52,6 +91,20 @@ __all__ = [
     "resnet152",
     "resnext50_32x4d",
     "resnext101_32x8d",
+    "shufflenet_v2_x0_5",
+    "shufflenet_v2_x1_0",
+    "shufflenet_v2_x1_5",
+    "shufflenet_v2_x2_0",
+    "squeezenet1_0",
+    "squeezenet1_1",
+    "vgg11",
+    "vgg11_bn",
+    "vgg13",
+    "vgg13_bn",
+    "vgg16",
+    "vgg16_bn",
+    "vgg19",
+    "vgg19_bn",
     "wide_resnet50_2",
     "wide_resnet101_2",
 ]

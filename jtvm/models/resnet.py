@@ -5,11 +5,14 @@ Parameters have torchvision's names and shapes, so its state dicts load.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from jtvm import init, nn
-from jtvm.errors import ArgumentError, ShapeError
+from jtvm.errors import ArgumentError
+from jtvm.models.blocks import conv, images
+from jtvm.models.pretrained import published
 from jtvm.var import Var
 
 NormLayer = Callable[[int], nn.Module]
@@ -17,16 +20,6 @@ NormLayer = Callable[[int], nn.Module]
 _STEM_CHANNELS = 64
 _STAGE_PLANES = (64, 128, 256, 512)
 _PLAIN_WIDTH = 64
-
-
-def _conv(
-    inputs: int, outputs: int, size: int, stride: int = 1, dilation: int = 1, groups: int = 1
-) -> nn.Conv2d:
-    """Padded so that only the stride shrinks the image. The norm that follows supplies the bias."""
-    padding = size // 2 * dilation
-    layer = nn.Conv2d(inputs, outputs, size, stride, padding, dilation, groups, bias=False)
-    init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
-    return layer
 
 
 class BasicBlock(nn.Module):
@@ -51,9 +44,9 @@ class BasicBlock(nn.Module):
                 f"base_width={base_width}, dilation={dilation}; use Bottleneck"
             )
         norm = norm_layer or nn.BatchNorm2d
-        self.conv1, self.bn1 = _conv(inplanes, planes, 3, stride), norm(planes)
+        self.conv1, self.bn1 = conv(inplanes, planes, 3, stride), norm(planes)
         self.relu = nn.ReLU()
-        self.conv2, self.bn2 = _conv(planes, planes, 3), norm(planes)
+        self.conv2, self.bn2 = conv(planes, planes, 3), norm(planes)
         self.downsample = downsample
         self.stride = stride
 
@@ -81,9 +74,9 @@ class Bottleneck(nn.Module):
     ) -> None:
         norm = norm_layer or nn.BatchNorm2d
         width, outputs = planes * base_width // _PLAIN_WIDTH * groups, planes * self.expansion
-        self.conv1, self.bn1 = _conv(inplanes, width, 1), norm(width)
-        self.conv2, self.bn2 = _conv(width, width, 3, stride, dilation, groups), norm(width)
-        self.conv3, self.bn3 = _conv(width, outputs, 1), norm(outputs)
+        self.conv1, self.bn1 = conv(inplanes, width, 1), norm(width)
+        self.conv2, self.bn2 = conv(width, width, 3, stride, dilation, groups), norm(width)
+        self.conv3, self.bn3 = conv(width, outputs, 1), norm(outputs)
         self.relu = nn.ReLU()
         self.downsample = downsample
         self.stride = stride
@@ -122,7 +115,7 @@ class ResNet(nn.Module):
                 f"ResNet: replace_stride_with_dilation needs 3 values, not {list(dilated)}"
             )
         norm = norm_layer or nn.BatchNorm2d
-        self.conv1, self.bn1 = _conv(3, _STEM_CHANNELS, 7, stride=2), norm(_STEM_CHANNELS)
+        self.conv1, self.bn1 = conv(3, _STEM_CHANNELS, 7, stride=2), norm(_STEM_CHANNELS)
         self.relu = nn.ReLU()
         self.maxpool = nn.MaxPool2d(3, stride=2, padding=1)
 
@@ -133,7 +126,7 @@ class ResNet(nn.Module):
             outputs = planes * block.expansion
             shortcut = None
             if stride != 1 or channels != outputs:
-                shortcut = nn.Sequential(_conv(channels, outputs, 1, stride), norm(outputs))
+                shortcut = nn.Sequential(conv(channels, outputs, 1, stride), norm(outputs))
             widths = groups, width_per_group
             first = block(channels, planes, stride, shortcut, *widths, dilation, norm)
             channels, dilation = outputs, dilation * (2 if dilates else 1)
@@ -155,48 +148,37 @@ class ResNet(nn.Module):
                 init.zero_(last.weight)
 
     def execute(self, x: Var) -> Var:
-        if x.ndim != 4:
-            raise ShapeError(f"ResNet: the input needs shape [N, C, H, W], not {list(x.shape)}")
-        x = self.maxpool(self.relu(self.bn1(self.conv1(x))))
+        x = self.maxpool(self.relu(self.bn1(self.conv1(images(self, x)))))
         x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
         return self.fc(self.avgpool(x).flatten(1))
 
-    def load_state_dict(self, params: Mapping[str, Any], strict: bool = False) -> None:
-        """As `Module`'s, but passes over PyTorch's counts of batches, which no layer here uses."""
-        if isinstance(params, Mapping):
-            params = {k: v for k, v in params.items() if not k.endswith(".num_batches_tracked")}
-        super().load_state_dict(params, strict)
-
-    load_parameters = load_state_dict
-
 
 def _published(
-    block: type[BasicBlock | Bottleneck], layers: Sequence[int], **widths: Any
+    name: str,
+    tag: str | None,
+    block: type[BasicBlock | Bottleneck],
+    layers: Sequence[int],
+    **widths: Any,
 ) -> Callable[..., ResNet]:
-    def make(pretrained: bool = False, **options: Any) -> ResNet:
-        """A published network with fresh weights. Keywords such as `num_classes` go to `ResNet`."""
-        if pretrained:
-            raise ArgumentError(
-                "pretrained=True: jtvm ships no weights. Make the model without it, and load "
-                "torchvision's: model.load_state_dict(torch.load(path), strict=True)"
-            )
-        return ResNet(block, layers, **widths | options)
-
-    return make
+    return published(name, partial(ResNet, block, layers, **widths), tag and f"timm/{name}.{tag}")
 
 
-resnet18 = Resnet18 = _published(BasicBlock, (2, 2, 2, 2))
-resnet26 = Resnet26 = _published(Bottleneck, (1, 2, 4, 1))
-resnet34 = Resnet34 = _published(BasicBlock, (3, 4, 6, 3))
-resnet38 = Resnet38 = _published(Bottleneck, (2, 3, 5, 2))
-resnet50 = Resnet50 = _published(Bottleneck, (3, 4, 6, 3))
-resnet101 = Resnet101 = _published(Bottleneck, (3, 4, 23, 3))
-resnet152 = Resnet152 = _published(Bottleneck, (3, 8, 36, 3))
+resnet18 = Resnet18 = _published("resnet18", "a1_in1k", BasicBlock, (2, 2, 2, 2))
+resnet26 = Resnet26 = _published("resnet26", None, Bottleneck, (1, 2, 4, 1))
+resnet34 = Resnet34 = _published("resnet34", "a1_in1k", BasicBlock, (3, 4, 6, 3))
+resnet38 = Resnet38 = _published("resnet38", None, Bottleneck, (2, 3, 5, 2))
+resnet50 = Resnet50 = _published("resnet50", "a1_in1k", Bottleneck, (3, 4, 6, 3))
+resnet101 = Resnet101 = _published("resnet101", "a1_in1k", Bottleneck, (3, 4, 23, 3))
+resnet152 = Resnet152 = _published("resnet152", "a1_in1k", Bottleneck, (3, 8, 36, 3))
 resnext50_32x4d = Resnext50_32x4d = _published(
-    Bottleneck, (3, 4, 6, 3), groups=32, width_per_group=4
+    "resnext50_32x4d", "a1_in1k", Bottleneck, (3, 4, 6, 3), groups=32, width_per_group=4
 )
 resnext101_32x8d = Resnext101_32x8d = _published(
-    Bottleneck, (3, 4, 23, 3), groups=32, width_per_group=8
+    "resnext101_32x8d", "tv2_in1k", Bottleneck, (3, 4, 23, 3), groups=32, width_per_group=8
 )
-wide_resnet50_2 = Wide_resnet50_2 = _published(Bottleneck, (3, 4, 6, 3), width_per_group=128)
-wide_resnet101_2 = Wide_resnet101_2 = _published(Bottleneck, (3, 4, 23, 3), width_per_group=128)
+wide_resnet50_2 = Wide_resnet50_2 = _published(
+    "wide_resnet50_2", "tv2_in1k", Bottleneck, (3, 4, 6, 3), width_per_group=128
+)
+wide_resnet101_2 = Wide_resnet101_2 = _published(
+    "wide_resnet101_2", "tv2_in1k", Bottleneck, (3, 4, 23, 3), width_per_group=128
+)

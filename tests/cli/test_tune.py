@@ -34,7 +34,7 @@ OUTCOMES = [
         ("--budget inf train.py", "expected a time"),
         ("--bugdet 5m train.py", "--bugdet"),
         ("--train train.py", "need --model"),
-        ("--model alexnet --input 1,3,8,8", "expected one of resnet18, resnet26"),
+        ("--model lenet --input 1,3,8,8", "expected one of alexnet, densenet121"),
         ("--model ResNet --input 1,3,8,8", "expected one of"),
         ("--model resnet18", "needs --input"),
         ("--model resnet18 --input 3,8,8", "expected N,C,H,W"),

@@ -80,10 +80,7 @@ def test_a_grouped_dilated_bottleneck_matches_pytorch():
     convs = [conv2d(6, 8, 1), conv2d(8, 8, 3, 2, 2, dilation=2, groups=2), conv2d(8, 32, 1)]
     shortcut = jt.nn.Sequential(jt.nn.Conv2d(6, 32, 1, 2, bias=False), jt.nn.BatchNorm2d(32))
     block = Bottleneck(6, 8, 2, shortcut, groups=2, base_width=32, dilation=2)
-    reference = TorchBlock(convs)
-    for module in reference.modules():
-        module.num_batches_tracked = None  # only a whole ResNet passes over these
-    assert_same_inference(block, reference, (2, 6, 9, 7))
+    assert_same_inference(block, TorchBlock(convs), (2, 6, 9, 7))
 
 
 @pytest.mark.parametrize(
@@ -122,7 +119,6 @@ def test_zero_init_residual_zeroes_only_the_last_norm_of_a_block():
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [
-        (lambda: jt.models.resnet18(pretrained=True), ArgumentError, "load_state_dict"),
         (lambda: jt.models.resnet18(groups=2), ArgumentError, "use Bottleneck"),
         (lambda: ResNet(BasicBlock, [1, 1, 0, 1]), ArgumentError, "4 counts"),
         (
