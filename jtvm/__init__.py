@@ -13,6 +13,7 @@ from jtvm.var import NanoString, NanoVector, Var
 # isort: split
 from jtvm import (
     amp,
+    attention,
     compiler,
     contrib,
     distributions,
@@ -30,7 +31,7 @@ from jtvm import (
     testing,
 )
 from jtvm.log import LOG, log_capture_scope
-from jtvm.nn import Module, make_module
+from jtvm.nn import CTCLoss, Module, ctc_loss, make_module
 from jtvm.ops import (
     Function,
     abs,
@@ -312,6 +313,7 @@ from jtvm.ops.core import (
     number_of_lived_vars,
 )
 from jtvm.ops.generators import get_rng_state, set_rng_state
+from jtvm.ops.gradient_hooks import register_hook
 from jtvm.replay import jit
 from jtvm.runtime import cuda_flags as _cuda_flags
 from jtvm.runtime.cuda_flags import get_device_count
@@ -392,6 +394,7 @@ else:
 
 __all__ = [
     "LOG",
+    "CTCLoss",
     "Context",
     "Device",
     "Function",
@@ -431,6 +434,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "attention",
     "attrs",
     "autocast",
     "baddbmm",
@@ -468,6 +472,7 @@ __all__ = [
     "cosh",
     "cpu",
     "cross",
+    "ctc_loss",
     "cuda",
     "cumprod",
     "cumsum",
@@ -651,6 +656,7 @@ __all__ = [
     "reduce_maximum",
     "reduce_minimum",
     "reduce_multiply",
+    "register_hook",
     "reindex",
     "reindex_reduce",
     "reindex_var",

@@ -1,5 +1,6 @@
 """The functions of `jtvm` that Jittor also has under `jt.misc`."""
 
+from jtvm.nn import CTCLoss, ctc_loss
 from jtvm.ops import (
     all,
     all_equal,
@@ -65,6 +66,7 @@ from jtvm.ops import (
 )
 
 __all__ = [
+    "CTCLoss",
     "all",
     "all_equal",
     "any",
@@ -75,6 +77,7 @@ __all__ = [
     "contiguous",
     "cpu",
     "cross",
+    "ctc_loss",
     "cuda",
     "cumprod",
     "cumsum",

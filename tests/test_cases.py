@@ -47,6 +47,17 @@ def test_a_window_may_be_as_large_as_the_input_and_no_larger():
     )
 
 
+def test_parameters_in_a_container_are_saved_and_loaded(tmp_path):
+    class Gains(nn.Module):
+        def __init__(self, value):
+            self.gains = nn.ParameterList([jt.full((2,), value), jt.full((3,), -value)])
+
+    Gains(4.0).save(tmp_path / "gains.pkl")
+    model = Gains(1.0)
+    model.load(tmp_path / "gains.pkl")
+    assert [p.numpy().tolist() for p in model.parameters()] == [[4, 4], [-4, -4, -4]]
+
+
 def test_max_and_argmax_stop_at_nan():
     x = jt.array(np.array([[np.nan, 1, 2], [3, np.nan, 9], [4, 8, 8]], "float32"))
     index, value = jt.argmax(x, 1)

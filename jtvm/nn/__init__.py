@@ -36,7 +36,8 @@ from jtvm.nn.adaptive_pooling import (
     adaptive_max_pool2d,
     adaptive_max_pool3d,
 )
-from jtvm.nn.containers import ModuleList, Sequential
+from jtvm.nn.complex_numbers import ComplexNumber, polar, view_as_complex, view_as_real
+from jtvm.nn.containers import ModuleDict, ModuleList, Sequential
 from jtvm.nn.convolution import (
     Conv,
     Conv1d,
@@ -59,10 +60,23 @@ from jtvm.nn.convolving import (
     conv_transpose2d,
     conv_transpose3d,
 )
-from jtvm.nn.dense import Embedding, Linear, embedding
-from jtvm.nn.dropout_layer import Dropout, dropout
-from jtvm.nn.losses import CrossEntropyLoss, MSELoss
-from jtvm.nn.module import Module, make_module
+from jtvm.nn.dense import Bilinear, Embedding, Linear, bilinear, embedding
+from jtvm.nn.dot_product_attention import scaled_dot_product_attention
+from jtvm.nn.dropout_layer import Dropout, Dropout2d, DropPath, dropout, dropout2d, droppath
+from jtvm.nn.factories import make_module, skip_init
+from jtvm.nn.losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    CTCLoss,
+    KLDivLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
+from jtvm.nn.module import Module
+from jtvm.nn.multihead_attention import MultiheadAttention, multi_head_attention_forward
 from jtvm.nn.normalization import (
     BatchNorm,
     BatchNorm1d,
@@ -96,6 +110,7 @@ from jtvm.nn.padding import (
     ZeroPad2d,
     ZeroPad3d,
 )
+from jtvm.nn.parameters import Parameter, ParameterDict, ParameterList
 from jtvm.nn.patches import (
     Fold,
     PixelShuffle,
@@ -123,6 +138,8 @@ from jtvm.nn.pooling import (
     pool2d,
     pool3d,
 )
+from jtvm.nn.recurrent import GRU, LSTM, RNN, RNNBase
+from jtvm.nn.recurrent_cells import GRUCell, LSTMCell, RNNCell
 from jtvm.nn.reshaping import Flatten, Identity, identity
 from jtvm.nn.resizing import (
     Resize,
@@ -154,12 +171,20 @@ from jtvm.ops import (
     tensordot,
 )
 from jtvm.ops.fused.activations import gelu, relu, silu
+from jtvm.ops.fused.ctc import ctc_loss
 from jtvm.ops.fused.grids import affine_grid, grid_sample, grid_sampler
 from jtvm.ops.fused.linear import linear
-from jtvm.ops.fused.losses import cross_entropy_loss, mse_loss
+from jtvm.ops.fused.losses import cross_entropy_loss, mse_loss, nll_loss
 from jtvm.ops.fused.norms import batch_norm, group_norm, instance_norm, layer_norm, rms_norm
 from jtvm.ops.fused.padding import pad
 from jtvm.ops.fused.patches import fold, unfold
+from jtvm.ops.fused.pointwise_losses import (
+    bce_loss,
+    binary_cross_entropy_with_logits,
+    kl_div,
+    l1_loss,
+    smooth_l1_loss,
+)
 from jtvm.ops.fused.rectifiers import (
     elu,
     hardsigmoid,
@@ -180,6 +205,9 @@ from jtvm.optim import SGD, Adam, AdamW, Adan, LambdaLR, LRScheduler, Optimizer,
 __all__ = [
     "ELU",
     "GELU",
+    "GRU",
+    "LSTM",
+    "RNN",
     "SGD",
     "Adam",
     "AdamW",
@@ -193,13 +221,18 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "BCELoss",
+    "BCEWithLogitsLoss",
     "BatchNorm",
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
+    "Bilinear",
+    "CTCLoss",
     "CircularPad1d",
     "CircularPad2d",
     "CircularPad3d",
+    "ComplexNumber",
     "ConstantPad1d",
     "ConstantPad2d",
     "ConstantPad3d",
@@ -214,10 +247,13 @@ __all__ = [
     "ConvTranspose3d",
     "CrossEntropyLoss",
     "DepthwiseConv",
+    "DropPath",
     "Dropout",
+    "Dropout2d",
     "Embedding",
     "Flatten",
     "Fold",
+    "GRUCell",
     "GroupNorm",
     "Hardsigmoid",
     "Hardswish",
@@ -227,7 +263,10 @@ __all__ = [
     "InstanceNorm1d",
     "InstanceNorm2d",
     "InstanceNorm3d",
+    "KLDivLoss",
+    "L1Loss",
     "LRScheduler",
+    "LSTMCell",
     "LambdaLR",
     "LayerNorm",
     "LayerNorm1d",
@@ -247,15 +286,23 @@ __all__ = [
     "MaxUnpool3d",
     "Mish",
     "Module",
+    "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
+    "NLLLoss",
     "Optimizer",
     "PReLU",
+    "Parameter",
+    "ParameterDict",
+    "ParameterList",
     "PixelShuffle",
     "PixelUnshuffle",
     "Pool",
     "Pool3d",
     "RMSNorm",
     "RMSprop",
+    "RNNBase",
+    "RNNCell",
     "ReLU",
     "ReLU6",
     "ReflectionPad1d",
@@ -269,6 +316,7 @@ __all__ = [
     "Sequential",
     "SiLU",
     "Sigmoid",
+    "SmoothL1Loss",
     "Softmax",
     "Softplus",
     "Tanh",
@@ -291,6 +339,9 @@ __all__ = [
     "avg_pool3d",
     "baddbmm",
     "batch_norm",
+    "bce_loss",
+    "bilinear",
+    "binary_cross_entropy_with_logits",
     "bmm",
     "bmm_transpose",
     "conv",
@@ -302,7 +353,10 @@ __all__ = [
     "conv_transpose2d",
     "conv_transpose3d",
     "cross_entropy_loss",
+    "ctc_loss",
     "dropout",
+    "dropout2d",
+    "droppath",
     "elu",
     "embedding",
     "flatten",
@@ -318,7 +372,9 @@ __all__ = [
     "init",
     "instance_norm",
     "interpolate",
+    "kl_div",
     "kron",
+    "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
@@ -336,12 +392,15 @@ __all__ = [
     "max_unpool3d",
     "mish",
     "mse_loss",
+    "multi_head_attention_forward",
+    "nll_loss",
     "normalize",
     "one_hot",
     "opt_grad",
     "pad",
     "pixel_shuffle",
     "pixel_unshuffle",
+    "polar",
     "pool",
     "pool2d",
     "pool3d",
@@ -350,11 +409,16 @@ __all__ = [
     "relu6",
     "resize",
     "rms_norm",
+    "scaled_dot_product_attention",
     "sign",
     "silu",
+    "skip_init",
+    "smooth_l1_loss",
     "softmax",
     "softplus",
     "tensordot",
     "unfold",
     "upsample",
+    "view_as_complex",
+    "view_as_real",
 ]

@@ -27,7 +27,7 @@ class Sequential(Module):
             elif isinstance(argument, Iterable) and not callable(argument):
                 for layer in argument:
                     self.append(layer)
-            else:
+            elif argument is not None:
                 self.append(argument)
 
     def execute(self, x: Any) -> Any:
@@ -48,6 +48,38 @@ class Sequential(Module):
         while str(number) in self.layers:
             number += 1
         return self.add_module(str(number), mod)
+
+    def extend(self, mods: Iterable[Layer]) -> Self:
+        for mod in list(mods):
+            self.append(mod)
+        return self
+
+    __iadd__ = extend
+
+    def __add__(self, other: Iterable[Layer]) -> Sequential:
+        return Sequential([*self, *other])
+
+    def insert(self, index: int, mod: Layer) -> Self:
+        """Layers that are named by their position get their new one."""
+        pairs = list(self.append(mod).items())
+        added = pairs.pop()
+        pairs.insert(index, added)
+        self._renumber(pairs)
+        return self
+
+    def pop(self, idx: int | str = -1) -> Layer:
+        layer = self.layers.pop(self._name_at(idx))
+        self._renumber(list(self.items()))
+        return layer
+
+    def __delitem__(self, idx: int | str | slice) -> None:
+        gone = list(self.layers)[idx] if isinstance(idx, slice) else [self._name_at(idx)]
+        self._renumber([pair for pair in self.items() if pair[0] not in gone])
+
+    def _renumber(self, pairs: list[tuple[str, Layer]]) -> None:
+        self.layers = {
+            str(n) if name.isdecimal() else name: layer for n, (name, layer) in enumerate(pairs)
+        }
 
     def keys(self) -> KeysView[str]:
         return self.layers.keys()
@@ -98,3 +130,62 @@ class Sequential(Module):
 
 
 ModuleList = Sequential
+
+
+class ModuleDict(Module):
+    """Modules by name. As in a dict, iterating gives the names."""
+
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] = ()) -> None:
+        self.layers: dict[str, Module] = {}
+        self.update(modules)
+
+    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
+        for name, module in dict(modules).items():
+            self[name] = module
+
+    def add_module(self, name: str, module: Module) -> Self:
+        if not isinstance(name, str) or not isinstance(module, Module):
+            raise DTypeError(f"ModuleDict takes strings and modules, not {name!r} and {module!r}")
+        self.layers[name] = module
+        return self
+
+    def pop(self, name: str) -> Module:
+        return self.layers.pop(name)
+
+    def keys(self) -> KeysView[str]:
+        return self.layers.keys()
+
+    def values(self) -> ValuesView[Module]:
+        return self.layers.values()
+
+    def items(self) -> ItemsView[str, Module]:
+        return self.layers.items()
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.layers)
+
+    def __getitem__(self, name: str) -> Module:
+        return self.layers[name]
+
+    def __setitem__(self, name: str, module: Module) -> None:
+        self.add_module(name, module)
+
+    def __delitem__(self, name: str) -> None:
+        del self.layers[name]
+
+    __getattr__ = Sequential.__getattr__
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Module):
+            self[name] = value
+        else:
+            super().__setattr__(name, value)
+
+    def _members(self) -> Iterable[tuple[str, Any]]:
+        return [*self.layers.items(), *vars(self).items()]
+
+    def extra_repr(self) -> str:
+        return ""

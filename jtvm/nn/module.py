@@ -1,4 +1,4 @@
-"""`Module`, the base of layers and models, and `make_module`."""
+"""`Module`, the base of layers and models."""
 
 from __future__ import annotations
 
@@ -9,13 +9,15 @@ from typing import Any, Self
 
 from jtvm import serialization
 from jtvm.errors import ArgumentError, DTypeError
+from jtvm.nn.hooks import Hookable, call_with_hooks
 from jtvm.nn.loading import load_into, warn_of_missing
 from jtvm.ops.fused.state import mark_constant, move, store, unmark_constant
+from jtvm.ops.mixed_precision import autocast_dtype
 from jtvm.ops.moving import destination, gpu_named
 from jtvm.var import Var
 
 
-class Module:
+class Module(Hookable):
     """A tree of Vars and modules, held as plain attributes. Calling it runs `execute`.
 
     A subclass need not call `super().__init__()`. Vars whose name starts with `_`, and anything
@@ -25,12 +27,34 @@ class Module:
     is_train = True
     _stopped_by_eval: tuple[Var, ...] = ()
     _unsaved_buffers: frozenset[str] = frozenset()
+    # Jittor's layers keep their statistics as plain attributes, so these need no registering.
+    _buffer_names = frozenset({"running_mean", "running_var", "num_batches_tracked"})
+    # Vars that a hook computes from the parameters. They are no part of the tree.
+    _derived_names: frozenset[str] = frozenset()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.execute(*args, **kwargs)
+        if self._call_hooks:
+            return call_with_hooks(self, args, kwargs)
+        # Passing on no keywords saves the time that the test for hooks takes.
+        return self.execute(*args, **kwargs) if kwargs else self.execute(*args)
+
+    def __getstate__(self) -> Any:
+        state = super().__getstate__()
+        if isinstance(state, dict) and self._stopped_by_eval:
+            return {**state, "_stopped_by_eval": tuple(filter(_is_paused, self._stopped_by_eval))}
+        return state
+
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update(attributes or {})
+        for name, value in slots.items():
+            setattr(self, name, value)
+        # A copy of a Var does not say why it is stopped.
+        for var in self._stopped_by_eval:
+            var._is_paused = True
 
     def _execute_is_missing(self, *args: Any, **kwargs: Any) -> Any:
         hint = "; rename its forward" if hasattr(self, "forward") else ""
@@ -54,8 +78,11 @@ class Module:
                     stack.append((f"{prefix}{name}.", member, above))
 
     def _own_vars(self) -> list[tuple[str, Var]]:
-        members = self._members()
-        return [(name, v) for name, v in members if isinstance(v, Var) and not name.startswith("_")]
+        return [
+            (name, v)
+            for name, v in self._members()
+            if isinstance(v, Var) and not name.startswith("_") and name not in self._derived_names
+        ]
 
     def _paths(self, recurse: bool = True, saved_only: bool = False) -> list[tuple[str, Var]]:
         """Every path to a Var. One that is shared has several."""
@@ -108,7 +135,40 @@ class Module:
         setattr(self, key, None if value is None else value.stop_grad())
         others = self._unsaved_buffers - {key}
         self._unsaved_buffers = others if persistent else others | {key}
+        self._buffer_names |= {key}
         return value
+
+    def named_buffers(self, recurse: bool = True) -> list[tuple[str, Var]]:
+        """The registered buffers and the running statistics. `parameters()` has them too."""
+        return _first_paths(
+            (prefix + name, var)
+            for prefix, module in self._walk(recurse)
+            for name, var in module._own_vars()
+            if name in module._buffer_names
+        )
+
+    def buffers(self, recurse: bool = True) -> list[Var]:
+        return [var for _, var in self.named_buffers(recurse)]
+
+    def register_parameter(self, name: str, param: Var | None) -> None:
+        if not isinstance(param, Var | None):
+            raise DTypeError(f"the parameter {name!r} must be a Var, not a {type(param).__name__}")
+        setattr(self, name, param)
+
+    def _adopt(self, name: str, var: Var, predecessor: Var) -> None:
+        """Add a parameter that is frozen, or stopped by `eval`, if its predecessor is."""
+        var.requires_grad = predecessor.requires_grad
+        if _is_paused(predecessor):
+            self._pause([var])
+        setattr(self, name, var)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or thaw all the parameters that are no buffers."""
+        buffers = set(map(id, self.buffers()))
+        for _, var in self._paths():
+            if id(var) not in buffers:
+                var.requires_grad = requires_grad
+        return self
 
     def state_dict(self, to: str | None = None, recurse: bool = True) -> dict[str, Any]:
         """The live Vars by path, or with `to="numpy"` copies of their values."""
@@ -157,14 +217,32 @@ class Module:
     def cpu(self) -> Self:
         return self.to("cpu")
 
+    def float16(self) -> Self:
+        return self.to("float16")
+
+    def bfloat16(self) -> Self:
+        return self.to("bfloat16")
+
+    def float32(self) -> Self:
+        return self.to("float32")
+
+    def float64(self) -> Self:
+        return self.to("float64")
+
+    def float_auto(self) -> Self:
+        """To the 16-bit dtype of mixed precision, or to float32 if that is off."""
+        return self.to(autocast_dtype() or "float32")
+
+    half, float, double = float16, float32, float64
+
     def train(self, mode: bool = True) -> Self:
-        """Set the whole tree to training, and start the gradients that `eval` stopped."""
+        """Set the whole tree to training, and start the gradients that only `eval` stopped."""
         if not mode:
             return self.eval()
         for module in self.modules():
             module.is_train = True
-            for var in vars(module).pop("_stopped_by_eval", ()):
-                var.start_grad()
+            for var in filter(_is_paused, vars(module).pop("_stopped_by_eval", ())):
+                var.start_grad()._is_paused = False
             unmark_constant([var for _, var in module._own_vars()])
         return self
 
@@ -172,10 +250,14 @@ class Module:
         """Set the whole tree to inference, and stop the gradient of every parameter."""
         for module in self.modules():
             module.is_train = False
-            live = [var for _, var in module._own_vars() if not var.is_stop_grad()]
-            module._stopped_by_eval += tuple(var.stop_grad() for var in live)
+            module._pause([var for _, var in module._own_vars() if not var.is_stop_grad()])
         self._mark_constants()
         return self
+
+    def _pause(self, variables: list[Var]) -> None:
+        self._stopped_by_eval += tuple(variables)
+        for var in variables:
+            var.stop_grad()._is_paused = True
 
     def _mark_constants(self) -> None:
         frozen = (module for module in self.modules() if not module.is_train)
@@ -219,35 +301,12 @@ class Module:
         return f"{type(self).__name__}(\n{body}\n)"
 
 
+def _is_paused(var: Var) -> bool:
+    return var._is_paused
+
+
 def _first_paths(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
     first: dict[int, tuple[str, Any]] = {}
     for pair in pairs:
         first.setdefault(id(pair[1]), pair)
     return list(first.values())
-
-
-class FunctionModule(Module):
-    """Calls `function` on its inputs, followed by the arguments that it was constructed with."""
-
-    function: Callable[..., Any]
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self.args = args
-        self.kwargs = kwargs
-
-    def execute(self, *inputs: Any) -> Any:
-        return self.function(*inputs, *self.args, **self.kwargs)
-
-    def extra_repr(self) -> str:
-        return ", ".join([*map(repr, self.args), *(f"{k}={v!r}" for k, v in self.kwargs.items())])
-
-
-def make_module(func: Callable[..., Any], exec_n_args: int = 1) -> type[FunctionModule]:
-    """A module class for which `cls(*args, **kwargs)(x)` is `func(x, *args, **kwargs)`.
-
-    A call passes on however many inputs it gets, so `exec_n_args` has no effect.
-    """
-    if not callable(func):
-        raise DTypeError(f"make_module takes a function, not {func!r}")
-    name = getattr(func, "__name__", type(func).__name__)
-    return type(name, (FunctionModule,), {"function": staticmethod(func), "__doc__": func.__doc__})

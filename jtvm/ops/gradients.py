@@ -12,6 +12,7 @@ from jtvm.graph.shapes import detach
 from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import FLOATS
 from jtvm.log import log
+from jtvm.ops.gradient_hooks import through_hooks
 from jtvm.settings import flag_scope, flags
 from jtvm.var.handle import Handle, wrap_on
 
@@ -73,6 +74,8 @@ def grad(loss: Var, targets: Var | Iterable[Var], retain_graph: bool = True) -> 
     for position, gradient in enumerate(found):
         wanted[position]._is_state = True
         target = nodes[position]
+        if gradient and (hooks := wanted[position]._gradient_hooks):
+            gradient = through_hooks(hooks, gradient)
         node = own_node(gradient) if gradient else _zeros_for(target, position)
         results.append(wrap_on(target.device, node))
     return results

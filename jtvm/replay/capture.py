@@ -34,6 +34,7 @@ class Kind(NamedTuple):
     device: Placement | None
     layout: Layout | None
     is_scalar: bool
+    hooks: tuple[Any, ...]
     gradient: int
 
 
@@ -48,6 +49,7 @@ def kinds_of(variables: Sequence[Var], nodes: Sequence[Node]) -> list[Any]:
             node.device,
             buffer.layout,
             var._is_scalar,
+            var._gradient_hooks,
             STOPPED if (t := node.tape) is None or t.stopped else LEAF + (t.op is not None),
         )
         for var, node in zip(variables, nodes, strict=True)

@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jtvm.ops.gradient_hooks import registrations
 from jtvm.replay.code import is_users, names_in, package_of
 from jtvm.replay.trees import is_plain, plain_token
 from jtvm.var import Var
@@ -82,6 +83,7 @@ class Survey:
 
     def __init__(self, roots: Sequence[object], names: frozenset[str]) -> None:
         self.roots, self.names = roots, names
+        self._registrations = registrations[0]
         while (found := self._look()) != self.names:
             self.names = found
         # Each kind of place is read by one call that runs no Python.
@@ -128,7 +130,7 @@ class Survey:
 
     def holds(self) -> bool:
         """Whether every place still has the very same object."""
-        if not self.has_its_shape():
+        if self._registrations != registrations[0] or not self.has_its_shape():
             return False
         current = chain(
             map(dict.get, *self._keyed, repeat(_MISSING)),
@@ -162,6 +164,8 @@ class Survey:
             number = self._var_numbers.setdefault(id(value), len(self.vars))
             if number == len(self.vars):
                 self.vars.append(value)
+                for hook in value._gradient_hooks:
+                    self._visit(label, hook, depth + 1)
             note((label, "var", number))
         elif is_plain(value):
             note((label, plain_token(value)))

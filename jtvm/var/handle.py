@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, overload
 
 from jtvm.errors import DTypeError
@@ -53,6 +53,9 @@ class Handle:
     _origins: tuple[Origin, ...]
     # Whether it is carried from step to step: a target of `grad`, or a Var that `update` changed.
     _is_state = False
+    # Whether it is stopped only until its module's next `train()`.
+    _is_paused = False
+    _gradient_hooks: tuple[Callable[[Var], object], ...] = ()
 
     # `Var` is made of the functions that call `wrap`, so this module cannot import it.
     _var_class: ClassVar[type[Var]]
@@ -86,6 +89,8 @@ class Handle:
     def stop_grad(self) -> Self:
         """Let no gradient pass this Var."""
         liveness.stop(self._node)
+        if self._is_paused:
+            self._is_paused = False
         return self
 
     def start_grad(self) -> Self:

@@ -27,6 +27,7 @@ from jtvm.ops import (
     functions,
     gamma,
     gathering,
+    gradient_hooks,
     inverse_erf,
     joining,
     masks,
@@ -414,6 +415,7 @@ class Var(Readable, InPlaceMethods):
     float_auto = mixed_precision.float_auto
     float_auto_ = mixed_precision.float_auto_
 
+    register_hook = gradient_hooks.register_hook
     fetch = running.fetch
     to = moving.to
     cuda = moving.cuda

@@ -35,3 +35,41 @@ def test_mistakes():
     with pytest.raises(IndexError, match="no 1"):
         nn.Sequential(nn.ReLU())[1]
     assert not hasattr(nn.Sequential(), "weight")
+
+
+def test_positions_stay_the_names_as_layers_come_and_go():
+    a, b, c, d = (nn.Identity() for _ in range(4))
+    layers = nn.ModuleList([a]).extend([b, c]).insert(1, d)
+    assert list(layers.items()) == [("0", a), ("1", d), ("2", b), ("3", c)]
+    assert layers.pop(0) is a
+    del layers[1]
+    layers += [a]
+    assert list((layers + layers[:1]).items()) == [("0", d), ("1", c), ("2", a), ("3", d)]
+
+
+def test_a_module_dict_is_part_of_the_tree():
+    heads = nn.ModuleDict({"left": nn.PReLU()})
+    heads["right"] = nn.PReLU()
+    assert list(heads) == ["left", "right"]
+    assert "left" in heads
+    assert heads.left is heads["left"]
+    assert list(heads.state_dict()) == ["left.weight", "right.weight"]
+
+
+def test_parameters_in_containers_are_found_and_loaded():
+    def model(value):
+        listed = nn.ParameterList([jt.full((2,), value)]).append(jt.full((1,), -value))
+        named = nn.ParameterDict({"scale": jt.full((1,), 2 * value)})
+        return nn.ModuleDict({"listed": listed, "named": named})
+
+    target = model(1.0)
+    target.load_state_dict(model(4.0).state_dict("numpy"), strict=True)
+    assert list(target.state_dict()) == ["listed.0", "listed.1", "named.scale"]
+    assert [var.tolist() for var in target.parameters()] == [[4, 4], [-4], [8]]
+    assert target.listed[-1] is target.listed["1"] is list(target.listed.values())[1]
+    assert target.named[0] is dict(target.named.items())["scale"]
+    assert repr(target.named.add_param("shift", jt.ones((3,)))).endswith("shift: float32[3,])")
+    with pytest.raises(IndexError, match="no 'gain'"):
+        target.named["gain"]
+    with pytest.raises(TypeError, match="takes Vars"):
+        nn.ParameterList([1.0])

@@ -154,3 +154,55 @@ def test_repr():
         "    )",
         ")",
     ]
+
+
+def test_train_leaves_frozen_what_was_frozen_after_eval():
+    net = Net().eval()
+    net.gain.stop_grad()
+    net.first.requires_grad_(False)
+    for model in (copy.deepcopy(net), net):
+        live = [path for path, var in model.train().named_parameters() if var.requires_grad]
+        assert live == NORM_PATHS[:2]
+
+
+def test_requires_grad_leaves_the_buffers_stopped():
+    net = Net()
+    buffers = ["offset", "scratch", *NORM_PATHS[2:]]
+    assert [path for path, _ in net.named_buffers()] == buffers
+    assert len(stopped(net.requires_grad_(False))) == len(net.parameters())
+    assert stopped(net.requires_grad_()) == buffers
+
+
+@pytest.mark.parametrize("name", ["half", "float16", "bfloat16", "float32", "float64", "double"])
+def test_casts_change_the_floats_in_place(name):
+    layer = nn.Module()
+    layer.register_parameter("gain", gain := nn.Parameter([1.5]))
+    layer.register_buffer("count", jt.array([1]))
+    assert getattr(layer, name)() is layer
+    assert (gain.dtype, gain.requires_grad, layer.count.dtype) == (name, True, "int32")
+
+
+def test_float_auto_follows_mixed_precision():
+    layer = nn.PReLU()
+    with jt.flag_scope(auto_mixed_precision_level=4):
+        assert layer.float_auto().weight.dtype == "float16"
+    assert layer.float_auto().weight.dtype == "float32"
+
+
+def test_a_parameter_has_no_history():
+    x = jt.ones((2,))
+    assert nn.Parameter(x * 2).requires_grad
+    assert not nn.Parameter(x, requires_grad=False).requires_grad
+    assert x.requires_grad
+
+
+def test_pretrained_embeddings_are_frozen():
+    layer = nn.Embedding.from_pretrained(np.eye(3, dtype="float32"), padding_idx=0)
+    assert layer(jt.array([0, 2])).tolist() == [[1, 0, 0], [0, 0, 1]]
+    assert stopped(layer) == ["weight"]
+
+
+def test_skip_init_builds_the_layer():
+    layer = nn.skip_init(nn.Bilinear, 2, 3, 4, bias=False)
+    assert repr(layer) == "Bilinear(2, 3, 4, bias=False)"
+    assert layer(jt.ones((5, 2)), jt.ones((5, 3))).shape == [5, 4]

@@ -1,9 +1,9 @@
-"""Cross entropy and the mean squared error."""
+"""Cross entropy, the negative log-likelihood and the mean squared error."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from jtvm.errors import ArgumentError, DTypeError, ShapeError
@@ -15,7 +15,7 @@ from jtvm.graph.node import Node
 from jtvm.graph.shapes import broadcast, reduce, reshape, without
 from jtvm.graph.sources import OP_CACHE_SIZE, index, literal, literal_like
 from jtvm.ir import expr
-from jtvm.ir.dtypes import INTEGERS, ITEMSIZE, Shape
+from jtvm.ir.dtypes import FLOATS, INTEGERS, ITEMSIZE, Shape
 from jtvm.ops.arithmetic import subtract
 from jtvm.ops.fused.precision import float_operands
 from jtvm.ops.fused.softmax import row_peak, row_sum
@@ -31,7 +31,7 @@ def check_reduction(name: str, reduction: str) -> None:
         raise ArgumentError(f"{name}: reduction is 'mean', 'sum' or 'none', not {reduction!r}")
 
 
-def _total(x: Node) -> Node:
+def total_of(x: Node) -> Node:
     return reduce("add", x, tuple(range(len(x.shape))), (1,))
 
 
@@ -46,7 +46,7 @@ def mse_loss(output: Var, target: Var, reduction: str = "mean") -> Var:
 def _squared_error(reduction: str, error: Node) -> Node:
     loss = ew.mul(error, error)
     if reduction != "none":
-        loss = _total(loss)
+        loss = total_of(loss)
     if reduction == "mean":
         loss = ew.div(loss, literal(math.prod(error.shape), (1,), loss.dtype))
     return loss
@@ -58,28 +58,82 @@ def cross_entropy_loss(
     weight: Var | None = None,
     ignore_index: int | None = None,
     reduction: str = "mean",
+    label_smoothing: float = 0.0,
 ) -> Var:
     """`-weight[target] * log_softmax(output, 1)[target]`, for logits `[N, C, ...]`.
 
     `target` has one integer label for each of `[N, ...]`. Those that equal `ignore_index` or -100
-    count for nothing. The mean divides by the total weight of the others.
+    count for nothing. The mean divides by the total weight of the others. A float `target` of the
+    logits' shape holds probabilities. `label_smoothing` is the share spread over all classes.
     """
-    check_reduction("cross_entropy_loss", reduction)
-    (logits,), dtype = float_operands(output)
+    name = "cross_entropy_loss"
+    if not 0 <= label_smoothing <= 1:
+        raise ArgumentError(f"{name}: label_smoothing is from 0 to 1, not {label_smoothing}")
     given = as_node(target)
+    if given.dtype in FLOATS and given.shape == as_node(output).shape:
+        return _against_chances(output, target, weight, reduction, float(label_smoothing))
+    settings = reduction, float(label_smoothing)
+    return _against_labels(name, _cross_entropy, output, given, weight, ignore_index, *settings)
+
+
+def nll_loss(
+    output: Var,
+    target: Var,
+    weight: Var | None = None,
+    ignore_index: int | None = ALWAYS_IGNORED_LABEL,
+    reduction: str = "mean",
+) -> Var:
+    """`cross_entropy_loss` for an output that holds log-probabilities already."""
+    given = as_node(target)
+    return _against_labels("nll_loss", _nll, output, given, weight, ignore_index, reduction)
+
+
+def _against_labels(
+    name: str,
+    formula: Callable[..., Node],
+    output: Var,
+    given: Node,
+    weight: Var | None,
+    ignore_index: int | None,
+    reduction: str,
+    *settings: float,
+) -> Var:
+    check_reduction(name, reduction)
+    (logits,), dtype = float_operands(output)
     if len(logits.shape) == 1:
         logits = reshape(logits, (1, *logits.shape))
     classes = logits.shape[1]
-    labels = _one_label_per_row(given, logits.shape)
+    labels = _one_label_per_row(name, given, logits.shape)
     ignore = ALWAYS_IGNORED_LABEL if ignore_index is None else int(ignore_index)
-    what = f"the {classes} classes of cross_entropy_loss"
+    what = f"the {classes} classes of {name}"
     nodes = [logits, labels, check_range(_used_labels((labels,), ignore), 0, classes - 1, what)]
     if weight is not None:
-        nodes.append(ew.cast(as_node(weight), logits.dtype))
-    loss = _cross_entropy(nodes, ignore, reduction)
+        nodes.append(_class_weights(name, weight, logits))
+    loss = formula(nodes, ignore, reduction, *settings)
     if reduction == "none":
         loss = reshape(loss, given.shape)
     return wrap(ew.cast(loss, dtype), is_scalar=reduction != "none")
+
+
+def _against_chances(
+    output: Var, target: Var, weight: Var | None, reduction: str, smoothing: float
+) -> Var:
+    check_reduction("cross_entropy_loss", reduction)
+    operands, dtype = float_operands(output, target)
+    nodes = [reshape(x, (1, *x.shape)) if len(x.shape) == 1 else x for x in operands]
+    if weight is not None:
+        nodes.append(_class_weights("cross_entropy_loss", weight, nodes[0]))
+    loss = _soft_cross_entropy(nodes, reduction, smoothing)
+    return wrap(ew.cast(loss, dtype), is_scalar=reduction != "none")
+
+
+def _class_weights(name: str, weight: Var, logits: Node) -> Node:
+    node, classes = as_node(weight), logits.shape[1]
+    if node.shape != (classes,):
+        raise ShapeError(
+            f"{name}: {classes} classes need a weight of shape [{classes}], not {list(node.shape)}"
+        )
+    return ew.cast(node, logits.dtype)
 
 
 def _is_ignored(ignore: int, labels: Node) -> Node:
@@ -96,35 +150,84 @@ def _used_labels(ignore: int, labels: Node) -> Node:
 
 @macro
 def _cross_entropy(
-    ignore: int, reduction: str, logits: Node, given: Node, labels: Node, weight: Node | None = None
+    ignore: int,
+    reduction: str,
+    smoothing: float,
+    logits: Node,
+    given: Node,
+    labels: Node,
+    weight: Node | None = None,
 ) -> Node:
     ignored = _is_ignored(ignore, given)
     loss = composite(_negative_log_likelihood, _logits_gradient, logits, labels)
-    weights = literal_like(1, loss)
-    if weight is not None:
-        weights = _label_weights(weight, labels, logits.shape[1])
-    loss = ew.masked_out(ignored, ew.mul(loss, weights))
+    weights = _label_weights(weight, labels, loss)
+    loss = ew.mul(loss, weights)
+    if smoothing:
+        spread = row_sum(_surprises(logits, weight), _CLASS_AXIS)
+        loss = ew.add(ew.scale(loss, 1 - smoothing), ew.scale(spread, smoothing / logits.shape[1]))
+    return _over_used_labels(reduction, loss, weights, ignored)
+
+
+@macro
+def _nll(
+    ignore: int, reduction: str, logs: Node, given: Node, labels: Node, weight: Node | None = None
+) -> Node:
+    picked = row_sum(ew.masked(_is_label(labels, logs.shape), logs), _CLASS_AXIS)
+    weights = _label_weights(weight, labels, picked)
+    loss = ew.mul(ew.unary("negative", picked), weights)
+    return _over_used_labels(reduction, loss, weights, _is_ignored(ignore, given))
+
+
+@macro
+def _soft_cross_entropy(
+    reduction: str, smoothing: float, logits: Node, chances: Node, weight: Node | None = None
+) -> Node:
+    if smoothing:
+        even = literal_like(smoothing / max(logits.shape[1], 1), chances)
+        chances = ew.add(ew.scale(chances, 1 - smoothing), even)
+    loss = row_sum(ew.mul(chances, _surprises(logits, weight)), _CLASS_AXIS)
     if reduction == "none":
         return loss
-    loss = _total(loss)
-    return ew.div(loss, _total(ew.masked_out(ignored, weights))) if reduction == "mean" else loss
+    total = total_of(loss)
+    return (
+        total if reduction == "sum" else ew.div(total, literal_like(math.prod(loss.shape), total))
+    )
 
 
-def _one_label_per_row(labels: Node, logits: Shape) -> Node:
+def _surprises(logits: Node, weight: Node | None) -> Node:
+    """`-weight * log_softmax(logits)`."""
+    shape = logits.shape
+    shifted = ew.sub(logits, broadcast(row_peak(logits, _CLASS_AXIS), shape, _CLASS_AXIS))
+    log_total = ew.unary("log", row_sum(ew.unary("exp", shifted), _CLASS_AXIS))
+    surprises = ew.sub(broadcast(log_total, shape, _CLASS_AXIS), shifted)
+    if weight is None:
+        return surprises
+    return ew.mul(surprises, broadcast(weight, shape, (0, *range(2, len(shape)))))
+
+
+def _over_used_labels(reduction: str, loss: Node, weights: Node, ignored: Node) -> Node:
+    loss = ew.masked_out(ignored, loss)
+    if reduction == "none":
+        return loss
+    loss = total_of(loss)
+    return ew.div(loss, total_of(ew.masked_out(ignored, weights))) if reduction == "mean" else loss
+
+
+def _one_label_per_row(name: str, labels: Node, logits: Shape) -> Node:
     """The labels in the shape of the rows, and in a dtype that holds the ignored ones."""
     rows = without(logits, _CLASS_AXIS)
     if labels.dtype not in INTEGERS:
-        raise DTypeError(f"cross_entropy_loss: labels are integers, not {labels.dtype}")
+        raise DTypeError(f"{name}: labels are integers, not {labels.dtype}")
     if labels.shape != rows:
         flat = (math.prod(rows),)
         if _squeezed(labels.shape) not in (_squeezed(rows), _squeezed(flat)):
             raise ShapeError(
-                f"cross_entropy_loss: logits of shape {list(logits)} have their classes on axis 1 "
+                f"{name}: logits of shape {list(logits)} have their classes on axis 1 "
                 f"and need labels of shape {list(rows)}, not {list(labels.shape)}"
             )
         labels = reshape(labels, rows)
     if logits[1] == 0:
-        raise ShapeError(f"cross_entropy_loss: logits of shape {list(logits)} have no classes")
+        raise ShapeError(f"{name}: logits of shape {list(logits)} have no classes")
     fits_int32 = labels.dtype == "int32" or ITEMSIZE[labels.dtype] < 4
     return ew.cast(labels, "int32" if fits_int32 else "int64")
 
@@ -138,13 +241,10 @@ def _class_of_row(rows: Shape, classes: int) -> IndexMap:
     return index_map(rows, (classes,), (expr.lookup(0, expr.axes_of(rows)),))
 
 
-def _label_weights(weight: Node, labels: Node, classes: int) -> Node:
-    if weight.shape != (classes,):
-        raise ShapeError(
-            f"cross_entropy_loss: {classes} classes need a weight of shape [{classes}], "
-            f"not {list(weight.shape)}"
-        )
-    return reindex(weight, _class_of_row(labels.shape, classes), 0, (labels,))
+def _label_weights(weight: Node | None, labels: Node, loss: Node) -> Node:
+    if weight is None:
+        return literal_like(1, loss)
+    return reindex(weight, _class_of_row(labels.shape, weight.shape[0]), 0, (labels,))
 
 
 def _is_label(labels: Node, shape: Shape) -> Node:

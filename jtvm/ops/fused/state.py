@@ -18,6 +18,7 @@ from jtvm.graph.shapes import broadcast, detach
 from jtvm.graph.sources import literal
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ops.fused.norms import statistic_before
+from jtvm.ops.gradient_hooks import registrations, through_hooks
 from jtvm.ops.gradients import own_node
 from jtvm.ops.moving import moved_node
 from jtvm.runtime.recorder import recorders
@@ -33,9 +34,13 @@ def reached_gradients(loss: Var, parameters: Sequence[Var], retain_graph: bool) 
         given = loss.peek() if isinstance(loss, Var) else type(loss).__name__
         raise DTypeError(f"the loss must be a float Var, not {given}")
     # A recording for `jit` looks at every node that a plan computes.
-    propagate = autodiff.propagated if recorders else folded
+    is_hooked = registrations[0] and any(var._gradient_hooks for var in parameters)
+    propagate = autodiff.propagated if recorders or is_hooked else folded
     targets = list(map(node_of, parameters))
     found = autodiff.gradients(node_of(loss), targets, retain_graph, propagate=propagate)
+    if is_hooked:
+        pairs = zip(parameters, found, strict=True)
+        found = [g and through_hooks(var._gradient_hooks, g) for var, g in pairs]
     return [
         None if gradient is None else wrap_on(target.device, own_node(gradient))
         for target, gradient in zip(targets, found, strict=True)
@@ -48,6 +53,12 @@ def zeros_view(like: Var, working: bool = False) -> Var:
     zero = literal(0, (1,), working_float(node.dtype) if working else node.dtype)
     zero.device = node.device
     return wrap(broadcast(zero, node.shape, tuple(range(len(node.shape))))).stop_grad()
+
+
+def zeros_beside(like: Var, shape: Sequence[int]) -> Var:
+    """Zeros with the dtype and the device of another Var."""
+    node = literal(0, tuple(shape), node_of(like).dtype)
+    return wrap_on(node_of(like).device, node).stop_grad()
 
 
 def copied(value: Any, dtype: str, beside: Var) -> Var:
