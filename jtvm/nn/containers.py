@@ -125,6 +125,9 @@ class Sequential(Module):
     def _members(self) -> Iterable[tuple[str, Any]]:
         return [*self.layers.items(), *vars(self).items()]
 
+    def _shown_members(self) -> list[tuple[str, Any]]:
+        return [(n, m) for n, m in self._members() if n in self.layers or isinstance(m, Module)]
+
     def extra_repr(self) -> str:
         return ""
 

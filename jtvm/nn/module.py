@@ -38,8 +38,10 @@ class Module(Hookable):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._call_hooks:
             return call_with_hooks(self, args, kwargs)
-        # Passing on no keywords saves the time that the test for hooks takes.
-        return self.execute(*args, **kwargs) if kwargs else self.execute(*args)
+        # The usual call, spelled out, saves more time than the test for hooks takes.
+        if len(args) == 1 and not kwargs:
+            return self.execute(args[0])
+        return self.execute(*args, **kwargs)
 
     def __getstate__(self) -> Any:
         state = super().__getstate__()
@@ -287,14 +289,18 @@ class Module(Hookable):
                 )
         return ", ".join(words)
 
+    def _shown_members(self) -> list[tuple[str, Any]]:
+        return [pair for pair in self._members() if isinstance(pair[1], Module)]
+
+    def _text_of(self, member: Any) -> str:
+        if not isinstance(member, Module):
+            return str(getattr(member, "__name__", type(member).__name__))
+        # A module that holds one of its ancestors would otherwise print for ever.
+        return f"{type(member).__name__}(...)" if self in member.modules() else repr(member)
+
     def __repr__(self) -> str:
         own = self.extra_repr()
-        # A module that holds one of its ancestors would otherwise print for ever.
-        lines = [
-            f"{name}: {type(m).__name__}(...)" if self in m.modules() else f"{name}: {m!r}"
-            for name, m in self._members()
-            if isinstance(m, Module)
-        ]
+        lines = [f"{name}: {self._text_of(member)}" for name, member in self._shown_members()]
         if not lines:
             return f"{type(self).__name__}({own})"
         body = textwrap.indent("\n".join([own, *lines] if own else lines), "    ")

@@ -36,6 +36,19 @@ def test_cross_attention_with_every_option():
     assert_twins(*twins(add_bias_kv=True, add_zero_attn=True, kdim=3, vdim=6), inputs, call)
 
 
+def test_the_function_takes_keys_and_values_that_are_projected_already():
+    arrays = normal((3, 2, 4), (12, 4), (4, 4), (4, 5, 2), (4, 5, 2))
+
+    def attend(library, x, packed, out, keys, values):
+        given = x, x, x, 4, 2, packed, None, None, None, False, 0.0, out, None
+        return library.multi_head_attention_forward(*given, static_k=keys, static_v=values)
+
+    ours = attend(nn, *map(jt.array, arrays))
+    theirs = attend(torch.nn.functional, *map(torch.tensor, arrays))
+    for got, expected in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(got.numpy(), expected, atol=1e-4)
+
+
 def test_one_sequence_with_no_batch():
     def call(layer, query, memory, bias):
         return layer(query, memory, memory, attn_mask=bias)

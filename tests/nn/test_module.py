@@ -145,6 +145,7 @@ def test_make_module():
 
 def test_repr():
     model = nn.Sequential(nn.Linear(3, 2, bias=False), nn.Sequential(nn.ReLU(), nn.Dropout(0.1)))
+    model.append(jt.tanh)
     assert repr(model).splitlines() == [
         "Sequential(",
         "    0: Linear(3, 2, bias=False)",
@@ -152,6 +153,7 @@ def test_repr():
         "        0: ReLU()",
         "        1: Dropout(p=0.1)",
         "    )",
+        "    2: tanh",
         ")",
     ]
 
