@@ -22,7 +22,6 @@ from jtvm import (
     lr_scheduler,
     math_util,
     misc,
-    models,
     nn,
     ops,
     optim,

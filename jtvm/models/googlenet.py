@@ -85,7 +85,8 @@ class GoogLeNet(nn.Module):
     ) -> None:
         if blocks is not None and len(blocks) != 3:
             raise ArgumentError(f"GoogLeNet: blocks needs 3 classes, not {len(blocks)}")
-        unit, inception, auxiliary = blocks or (BasicConv2d, Inception, InceptionAux)
+        kinds: Sequence[Block] = blocks or (BasicConv2d, Inception, InceptionAux)
+        unit, inception, auxiliary = kinds
         self.aux_logits = aux_logits
         self.conv1 = unit(3, 64, kernel_size=7, stride=2, padding=3)
         self.maxpool1 = nn.MaxPool2d(3, 2, ceil_mode=True)

@@ -102,6 +102,8 @@ _NAMES: Names = {
     **{("torch", name): NanoString(name) for name in DTYPES},
     **{("torch", name): name for name in ("float8_e4m3fn", "float8_e5m2", "Tensor")},
     ("torch.torch_version", "TorchVersion"): str,
+    **{("torch", f"Q{name}Storage"): name for name in ("Int8", "UInt8", "Int32")},
+    **{("torch", name): name for name in ("per_tensor_affine", "per_channel_affine")},
     ("torch", "Size"): NanoVector,
     ("torch", "device"): lambda *parts: ":".join(map(str, parts)),
     ("torch._utils", "_rebuild_tensor"): _tensor,
@@ -111,6 +113,7 @@ _NAMES: Names = {
     ("torch._utils", "_rebuild_parameter_with_state"): _parameter,
     ("torch._tensor", "_rebuild_from_type_v2"): lambda make, _, arguments, state: make(*arguments),
     ("torch._utils", "_rebuild_sparse_tensor"): _unsupported("sparse"),
+    ("torch._utils", "_rebuild_qtensor"): _unsupported("quantised"),
     ("torch._utils", "_rebuild_meta_tensor_no_storage"): _unsupported("meta"),
     ("torch.serialization", "_get_layout"): str,
 }

@@ -181,14 +181,20 @@ def test_other_files_are_named(path, content, words):
 @pytest.mark.parametrize(
     ("make", "save", "words"),
     [
+        (
+            lambda: torch.quantize_per_tensor(torch.ones(2), 1, 0, torch.qint8),
+            save_zip,
+            "quantised",
+        ),
         (lambda: torch.eye(2).to_sparse(), save_zip, "sparse"),
         (lambda: torch.ones(2).to(torch.float8_e5m2), save_zip, "float8_e5m2"),
         (lambda: torch.ones(2).to(torch.float8_e5m2), safetensors.torch.save_file, "F8_E5M2"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:torch.quantize_per_tensor")
 def test_tensors_that_no_var_can_hold_are_named(path, make, save, words):
     save({"w": make()}, path)
-    with pytest.raises(CheckpointError, match=words):
+    with pytest.raises(CheckpointError, match=f" {words}"):
         jt.load(path)
 
 

@@ -36,30 +36,49 @@ def test_a_wrong_state_changes_no_generator():
     assert_same(jt.get_rng_state(), before)
 
 
-def training_parts(seed):
+def training_parts(seed, rule):
     jt.set_global_seed(seed)
     layers = nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.Dropout(), nn.Flatten(), nn.Linear(16, 3)
-    model = nn.Sequential(*layers).train()
-    return {"model": model, "optimizer": nn.Adam(model.parameters(), lr=0.01)}
+    model = nn.Sequential(*layers[0 if rule == "Adam" else -2 :]).train()
+    settings = {"momentum": 0.9} if rule == "SGD" else {}
+    optimizer = getattr(jt.optim, rule)(model.parameters(), lr=0.01, **settings)
+    scheduler = jt.lr_scheduler.CosineAnnealingLR(optimizer, 10)
+    return {"model": model, "optimizer": optimizer, "scheduler": scheduler}
 
 
-def train(parts, steps):
+def train(parts, steps, wrap):
+    model, optimizer = parts["model"], parts["optimizer"]
+    shape = (5, 2, 4, 4) if len(model) > 2 else (5, 16)
+
+    @wrap
+    def step():
+        loss = model(jt.rand(shape)).sqr().mean()
+        optimizer.step(loss)
+        return loss
+
     losses = []
     for _ in range(steps):
-        loss = parts["model"](jt.rand(5, 2, 4, 4)).sqr().mean()
-        parts["optimizer"].step(loss)
-        losses.append(loss.item())
-    return losses, parts["model"].state_dict(to="numpy")
+        losses.append(step().item())
+        parts["scheduler"].step()
+    return losses, model.state_dict(to="numpy")
 
 
-def test_a_resumed_run_continues_bit_for_bit(tmp_path):
-    parts = training_parts(0)
-    train(parts, 3)
+def eager(function):
+    return function
+
+
+@pytest.mark.parametrize(
+    ("rule", "wrap"),
+    [("Adam", eager), ("Adam", jt.jit), ("SGD", eager), ("RMSprop", eager), ("Adan", eager)],
+)
+def test_a_resumed_run_continues_bit_for_bit(tmp_path, rule, wrap):
+    parts = training_parts(0, rule)
+    train(parts, 4, wrap)
     jt.save({**parts, "random": jt.get_rng_state()}, tmp_path / "run")
-    expected = train(parts, 4)
+    expected = train(parts, 5, wrap)
 
-    parts, state = training_parts(1), jt.load(tmp_path / "run")
+    parts, state = training_parts(1, rule), jt.load(tmp_path / "run")
     for name, part in parts.items():
         part.load_state_dict(state[name])
     jt.set_rng_state(state["random"])
-    assert_same(train(parts, 4), expected)
+    assert_same(train(parts, 5, wrap), expected)
