@@ -1,4 +1,7 @@
-"""`vjp` and `jvp`. A function's inputs and outputs are each a Var, or a tuple or list of them."""
+"""`vjp` and `jvp`. A function's inputs and outputs are each a Var, or a tuple or list of them.
+
+A `ComplexNumber` counts as the Var of its two parts.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from typing import Any
 from jtvm import ops
 from jtvm.errors import ArgumentError, DTypeError, GradientError, ShapeError
 from jtvm.graph import autodiff
+from jtvm.nn import ComplexNumber
 from jtvm.ops.gradients import own_node
 from jtvm.var import Var
 from jtvm.var.handle import node_of, wrap_on
@@ -27,7 +31,7 @@ def vjp(
     """
     with ops.enable_grad():
         arguments = _arguments("vjp", inputs, create_graph)
-        returned = func(*arguments)
+        returned = func(*_shaped(arguments, inputs))
         outputs = _listed("vjp", "the function's outputs", returned)
         found = _pulled_back(outputs, arguments, _vector("vjp", v, outputs, "output"))
         products = _completed(found, arguments, strict, "vjp: no output depends on input {}")
@@ -49,7 +53,7 @@ def jvp(
     with ops.enable_grad():
         arguments = _arguments("jvp", inputs, create_graph)
         directions = _vector("jvp", v, arguments, "input")
-        returned = func(*arguments)
+        returned = func(*_shaped(arguments, inputs))
         outputs = _listed("jvp", "the function's outputs", returned)
         # `u @ J` is linear in `u`, so its own Jacobian is the transpose of J, whatever `u` is.
         probes = [ops.zeros_like(output) for output in outputs]
@@ -60,16 +64,27 @@ def jvp(
         return _packed(outputs, returned, create_graph), _packed(products, returned, create_graph)
 
 
+def _items(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, tuple | list) else [values]
+
+
 def _listed(name: str, role: str, values: Any) -> list[Var]:
-    items = list(values) if isinstance(values, tuple | list) else [values]
+    items = [item.value if isinstance(item, ComplexNumber) else item for item in _items(values)]
     if not items or not all(isinstance(item, Var) for item in items):
         kinds = ", ".join(type(item).__name__ for item in items) or "nothing"
         raise DTypeError(f"{name}: {role} must be a Var or a tuple of Vars, not {kinds}")
     return items
 
 
+def _shaped(values: list[Var], like: Any) -> list[Any]:
+    return [
+        ComplexNumber(value, is_concat_value=True) if isinstance(model, ComplexNumber) else value
+        for value, model in zip(values, _items(like), strict=True)
+    ]
+
+
 def _packed(values: list[Var], like: Any, keeps_history: bool) -> Any:
-    results = values if keeps_history else [value.detach() for value in values]
+    results = _shaped(values if keeps_history else [value.detach() for value in values], like)
     return tuple(results) if isinstance(like, tuple | list) else results[0]
 
 

@@ -85,6 +85,7 @@ class InPlaceMethods:
     transpose_ = _assigning("transpose")
     tril_ = _assigning("tril")
     triu_ = _assigning("triu")
+    unique_ = _assigning("unique")
     unsqueeze_ = _assigning("unsqueeze")
     var_ = _assigning("var")
     view_ = _assigning("view")

@@ -47,6 +47,14 @@ def test_what_is_independent_gets_zeros_unless_strict():
         jvp(lambda a: (2 * a, x), x, strict=True)
 
 
+@pytest.mark.parametrize(("product", "expected"), [(vjp, [22, -4]), (jvp, [-10, 20])])
+def test_complex_numbers_follow_pytorchs_convention(product, expected):
+    z, v = jt.nn.ComplexNumber([1.0], [2.0]), jt.nn.ComplexNumber([3.0], [4.0])
+    square, result = product(lambda own: own * own, z, v)
+    assert_close(square.value, [[-3, 4]])
+    assert_close(result.value, [expected])
+
+
 def test_bad_input_is_named():
     x = jt.ones(3)
     with pytest.raises(ValueError, match="only for one output of one element"):

@@ -74,6 +74,12 @@ def test_unique_keeps_each_nan_and_passes_gradients_to_first_occurrences():
     assert_same(jt.grad(values, x), [1, 1, 1, 0, 0, 1])
 
 
+def test_unique_in_place():
+    x = jt.array([3, 1, 3])
+    assert x.unique_() is x
+    assert_same(x, [1, 3], "int32")
+
+
 def test_jittors_lenient_cases():
     assert jt.array([1, 3, 2]).topk(5)[0].tolist() == [3, 2, 1]
     assert_same(jt.nn.one_hot([2, -1, 3], 3), [[0, 0, 1], [0, 0, 0], [0, 0, 0]], "int32")
