@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from jtvm.errors import ArgumentError
 from jtvm.ops.creation import array, cast, empty, full, ones, placement_like, zeros
 from jtvm.ops.meta import broadcast
 from jtvm.ops.reshaping import reshape
@@ -60,10 +61,19 @@ new_empty = _beside(empty)
 
 
 def new_full(
-    x: Operand, size: Ints, val: Operand, dtype: DTypeLike = None, device: DeviceLike = None
+    x: Operand,
+    size: Ints,
+    val: Operand | None = None,
+    dtype: DTypeLike = None,
+    device: DeviceLike = None,
+    *,
+    fill_value: Operand | None = None,
 ) -> Var:
     """`full`, by default with the dtype and device of `x`."""
-    return full(size, val, _dtype_like(x, dtype), placement_like(x, device))
+    value = fill_value if val is None else val
+    if value is None:
+        raise ArgumentError("new_full needs a value to fill with")
+    return full(size, value, _dtype_like(x, dtype), placement_like(x, device))
 
 
 def new(x: Operand, *args: Any) -> Var:

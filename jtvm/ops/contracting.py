@@ -21,7 +21,7 @@ from jtvm.ops.mixed_precision import lowered
 from jtvm.ops.products import WORKING_DTYPES
 from jtvm.settings import flags
 from jtvm.var.arguments import checked_shape
-from jtvm.var.promotion import common_dtype
+from jtvm.var.promotion import common_dtype, total_dtype
 
 Labels = tuple[Hashable, ...]
 Sizes = Mapping[Hashable, int]
@@ -130,6 +130,8 @@ def contract(name: str, nodes: Sequence[Node], inputs: Sequence[Labels], output:
     if flags.amp_reg and len(nodes) > 1 and len(output) < len(sizes):
         nodes = lowered(*nodes)
     dtype = common_dtype(*(node.dtype for node in nodes))
+    if len(nodes) == 1 and len(output) < len(sizes):
+        dtype = total_dtype(dtype)
     factors = [
         _factor(ew.cast(node, dtype), labels, sizes)
         for node, labels in zip(nodes, inputs, strict=True)

@@ -59,6 +59,7 @@ def test_new_vars_take_the_dtype():
     assert_same(x.new_zeros(2, 3), np.zeros((2, 3)), "int8")
     assert_same(jt.new_ones(x, size=[2]), [1, 1], "int8")
     assert_same(x.new_full([2], 0.5, dtype="float32"), [0.5, 0.5], "float32")
+    assert_same(x.new_full([2], fill_value=3), [3, 3], "int8")
     assert_same(x.new([4, 5]), [4, 5], "int8")
     made = [x.new_empty((2, 3)), x.new(2, 3), x.new(jt.array(GRID).shape), x.new(4), x.new()]
     assert [y.peek() for y in made] == [*["int8[2,3,]"] * 3, "int8[4,]", "int8[0,]"]

@@ -72,6 +72,10 @@ def test_mixed_precision_lowers_sums_of_products_alone():
     assert [y.dtype for y in results] == ["bfloat16", "bfloat16", "float32", "float32"]
 
 
+def test_the_sum_of_one_operand_has_the_dtype_of_sum():
+    assert_same(jt.einsum("ij->i", jt.int8([[100, 100]])), [200], "int32")
+
+
 def test_dot_with_a_number_scales():
     assert_same(jt.dot(2, jt.array([1, 2])), [2, 4])
 
