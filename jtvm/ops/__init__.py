@@ -104,6 +104,7 @@ from jtvm.ops.functions import (
 from jtvm.ops.gamma import digamma, igamma, lgamma
 from jtvm.ops.gathering import gather, scatter, scatter_
 from jtvm.ops.gradients import enable_grad, grad, no_grad
+from jtvm.ops.image_grid import make_grid, save_image
 from jtvm.ops.in_place import abs_, add_, clamp_, erf_, erfinv_, multiply_, sigmoid_, sqrt_
 from jtvm.ops.inverse_erf import erfinv
 from jtvm.ops.joining import chunk, concat, split, stack
@@ -329,6 +330,7 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logsumexp",
+    "make_grid",
     "masked_fill",
     "masked_scatter",
     "masked_scatter_",
@@ -401,6 +403,7 @@ __all__ = [
     "rsqrt",
     "safe_clip",
     "safe_log",
+    "save_image",
     "scatter",
     "scatter_",
     "scatter_add",

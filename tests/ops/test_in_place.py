@@ -52,6 +52,8 @@ def test_an_error_changes_nothing():
     x = jt.array(DATA)
     with pytest.raises(ShapeError):
         x.reshape_(2, 2)
+    with pytest.raises(ValueError, match="several results"):
+        x.unique_(return_inverse=True)
     with pytest.raises(DTypeError, match="abs_ changes a Var"):
         jt.abs_(DATA)
     assert_same(x, DATA)
