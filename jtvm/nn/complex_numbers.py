@@ -145,10 +145,10 @@ class ComplexNumber:
     __rmul__ = __mul__
 
     def __matmul__(self, other: Any) -> ComplexNumber:
-        return self._product(ops.matmul, other)
+        return self._product(_matmul, other)
 
     def __rmatmul__(self, other: Any) -> ComplexNumber:
-        return self._product(lambda own, left: ops.matmul(left, own), other)
+        return self._product(lambda own, left: _matmul(left, own), other)
 
     def _product(self, times: Callable[[Var, Any], Var], other: Any) -> ComplexNumber:
         a, b, (c, d) = self.real, self.imag, _parts(other)
@@ -185,6 +185,12 @@ class ComplexNumber:
 
     def __repr__(self) -> str:
         return f"ComplexNumber(real={self.real!r}, imag={self.imag!r})"
+
+
+def _matmul(a: Any, b: Any) -> Var:
+    """Mixed precision leaves complex products alone, and with them the Fourier transform."""
+    with ops.autocast(enabled=False):
+        return ops.matmul(a, b)
 
 
 def _parts(x: Any) -> tuple[Any, Any]:

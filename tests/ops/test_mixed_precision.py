@@ -38,6 +38,7 @@ def test_what_is_lowered():
         products = [
             y,
             jt.einsum("ij,jk->ik", x, x),
+            jt.attention.scaled_dot_product_attention(cube, cube, cube),
             jt.bmm_transpose(cube, cube),
             nn.Conv2d(1, 2, 1)(x.reshape(1, 1, 4, 4)),
             nn.ConvTranspose(1, 2, 1)(x.reshape(1, 1, 4, 4)),
@@ -50,6 +51,7 @@ def test_what_is_lowered():
             nn.LayerNorm(4)(y),
         ]
         wide.append(nn.cross_entropy_loss(y, jt.zeros(4, "int32")))
+        wide.append(nn.ComplexNumber(x, x).fft2().real)
         with jt.autocast(enabled=False):
             wide.append(x @ x)
         assert (x.float64() @ x).dtype == "float64"
