@@ -1,5 +1,10 @@
 """`use_cuda`, moving Vars to and from a GPU, and what may wait for one."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -179,3 +184,12 @@ def test_gc_frees_the_pools_of_every_context(stand_in):
 def test_the_environment_turns_cuda_on(run_with_gpu):
     program = "import jtvm as jt; x = jt.array([1.0]); print(x.device, x.item())"
     assert run_with_gpu(program, use_cuda=1).stdout == "cuda:0 1.0\n"
+
+
+def test_the_stand_in_runs_a_program_under_that_variable(stand_in):
+    program = "import jtvm as jt; print(jt.array([1.0]).device)"
+    command = [sys.executable, "-m", "tests.cuda.stand_in", "-c", program]
+    environment = os.environ | {"use_cuda": "1", "PYTHONPATH": ""}
+    root = Path(__file__).parents[2]
+    done = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
+    assert done.stdout == "cuda:0\n", done.stderr

@@ -3,6 +3,10 @@
 import os
 import sys
 
-from tests.cuda.stand_in.seams import child_environment
+environment = dict(os.environ)
+# This process imports jtvm too, and has no GPU.
+os.environ.pop("use_cuda", None)
 
-os.execve(sys.executable, [sys.executable, *sys.argv[1:]], os.environ | child_environment())
+from tests.cuda.stand_in.seams import child_environment  # noqa: E402
+
+os.execve(sys.executable, [sys.executable, *sys.argv[1:]], environment | child_environment())
