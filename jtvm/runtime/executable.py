@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 _ARENA_SLOT = 1
 
 _address_of = attrgetter("address")
+_buffer_of = attrgetter("buffer")
 _SLICE_WORDS = {SliceArgument.SLICE: Word(SLICE_SLOT), SliceArgument.FIRST_ROW: Word(ROW_SLOT)}
 
 
@@ -159,9 +160,11 @@ class Executable:
     ) -> None:
         """Compute the results and store them in their nodes. An error leaves all as it was."""
         pool = pool or host_memory.pool
-        buffers = [leaf.buffer for leaf in leaves]
-        buffers += [Buffer(pool, size, dtype, layout) for size, dtype, layout in self.fresh]
-        arguments = [pending[place].args[position] for place, position in self._given]
+        buffers = list(map(_buffer_of, leaves))
+        for size, dtype, layout in self.fresh:
+            buffers.append(Buffer(pool, size, dtype, layout))
+        given = self._given
+        arguments = [pending[place].args[position] for place, position in given] if given else []
         if recorders and (recorder := current_recorder()):
             recorder.note_plan(self, pending, leaves, buffers, arguments)
         if pool.counting:
@@ -171,7 +174,7 @@ class Executable:
             return
         self._is_committed = False
         try:
-            self.launch(buffers, arguments, self.check_lines(pending))
+            self.launch(buffers, arguments, self.check_lines(pending) if self.plan.checks else ())
         finally:
             # Ctrl-C arrives once the native call is back, and by then state has been overwritten.
             if self._is_committed and self.calls.has_finished:
