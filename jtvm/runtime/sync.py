@@ -89,7 +89,8 @@ def sync(nodes: Sequence[Node], weak: bool = True) -> None:
         pending = [node for node in nodes if node.buffer is None]
         if pending:
             _compute_with(pending, _earlier_than(pending) if weak else ())
-            random_state.fold_draws()
+            if random_state.draws:
+                random_state.fold_draws()
             if weak and not unswept:
                 backlog.clear()
         _mark_arrays_as_run(nodes)
@@ -134,8 +135,7 @@ def sync_all() -> None:
         random_state.fold_draws()
         errors = _compute_each(nodes)
         _reported.update(errors)
-    _run_effects(wait=True)
-    deliver(wait=True)
+    run_effects(waits_for_data=True)
     _raise_first(errors)
 
 
@@ -214,14 +214,21 @@ def flush() -> None:
     run_effects()
 
 
-def run_effects() -> None:
+def run_effects(waits_for_data: bool = False) -> None:
     """Run all effects. One whose inputs fail raises their error, once, and is dropped.
 
-    The callbacks of `fetch` run as far as their data has arrived.
+    Unless it `waits_for_data`, the callbacks of `fetch` run as far as theirs has arrived.
     """
-    if effects.chain or deliveries:
-        _run_effects(wait=True)
-        deliver(wait=False)
+    while effects.chain or deliveries:
+        try:
+            _run_effects(wait=True)
+        except (JtvmError, MemoryError):
+            deliver(waits_for_data)
+            raise
+        deliver(waits_for_data)
+        # A callback may have fetched more.
+        if not effects.chain:
+            return
 
 
 def run_ready_effects() -> None:

@@ -47,6 +47,22 @@ def test_fetch_calls_back_in_order_with_the_values_of_its_time():
     assert seen == [(0, [2, 3]), (1, [3, 4]), (2, [4, 5]), 9]
 
 
+def test_sync_all_runs_what_a_callback_fetches():
+    seen = []
+    jt.fetch(jt.ones(1) * 2, lambda x: jt.fetch(jt.array(x) * 3, lambda y: seen.append(y.item())))
+    jt.sync_all()
+    assert seen == [6]
+
+
+def test_a_fetch_that_fails_holds_up_no_earlier_one(nothing_pending):
+    seen, x = [], jt.ones(2)
+    jt.fetch(x.sum(), lambda total: seen.append(total.item()))
+    jt.fetch(x[x.int32() * 7], seen.append)
+    with pytest.raises(IndexError):
+        jt.sync_all()
+    assert seen == [2]
+
+
 def test_fetch_needs_a_callback():
     with pytest.raises(TypeError, match="callback"):
         jt.fetch(jt.zeros(1))
