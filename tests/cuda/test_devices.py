@@ -191,5 +191,5 @@ def test_the_stand_in_runs_a_program_under_that_variable(stand_in):
     command = [sys.executable, "-m", "tests.cuda.stand_in", "-c", program]
     environment = os.environ | {"use_cuda": "1", "PYTHONPATH": ""}
     root = Path(__file__).parents[2]
-    done = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
-    assert done.stdout == "cuda:0\n", done.stderr
+    printed = subprocess.check_output(command, env=environment, cwd=root, text=True)
+    assert printed == "cuda:0\n"
