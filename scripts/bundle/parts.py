@@ -3,11 +3,15 @@
 import shutil
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from scripts.bundle.jobs import Job
 
-DOCTOR, TESTS, BENCHMARK, SANITIZER = PARTS = ("doctor", "tests", "benchmark", "sanitizer")
+PARTS = ("doctor", "tests", "benchmark", "library", "sanitizer")
+DOCTOR, TESTS, BENCHMARK, LIBRARY, SANITIZER = PARTS
+# The tests in `tests` that are written for any device, and run on a GPU under `--use-cuda`.
+FOR_ANY_DEVICE = ("init", "models", "nn", "ops", "optim", "replay", "var", "test_cases.py")
 TESTS_FOLDER = "tests/cuda"
 # The tests of the kernels whose threads work together.
 SANITIZED = (
@@ -29,10 +33,10 @@ def doctor_jobs() -> list[Job]:
     return [Job(DOCTOR, [sys.executable, "-m", "jtvm", "doctor"], SECONDS_PER_FILE)]
 
 
-def _pytest(test: str) -> list[str]:
+def _pytest(*arguments: str) -> list[str]:
     """A test's name is printed before it runs, which tells where a process has died or hung."""
     options = ["--verbose", "--tb=short", "-rfEs", "--durations=3", "-p", "no:cacheprovider"]
-    return [sys.executable, "-m", "pytest", *options, test]
+    return [sys.executable, "-m", "pytest", *options, *arguments]
 
 
 def jobs_of_tests(checkout: Path, chosen: Sequence[str]) -> list[Job]:
@@ -40,6 +44,13 @@ def jobs_of_tests(checkout: Path, chosen: Sequence[str]) -> list[Job]:
     files = sorted((checkout / TESTS_FOLDER).rglob("test_*.py"))
     tests = chosen or [str(file.relative_to(checkout)) for file in files]
     return [Job(test, _pytest(test), SECONDS_PER_FILE) for test in tests]
+
+
+def library_jobs(at_once: int) -> list[Job]:
+    """Its many small files share processes, if pytest-xdist is there to start them."""
+    shared = ["-p", "xdist.plugin", "-n", str(at_once)] if find_spec("xdist") else []
+    tests = (f"tests/{name}" for name in FOR_ANY_DEVICE)
+    return [Job(LIBRARY, _pytest("--use-cuda", *shared, *tests))]
 
 
 def sanitizer_jobs(chosen: Sequence[str]) -> list[Job]:

@@ -91,6 +91,8 @@ def run(checkout: Path, choices: Choices) -> bool:
             record.run(part, parts.jobs_of_tests(checkout, choices.tests), choices.at_once)
         elif part == parts.BENCHMARK:
             record.run(part, parts.benchmark_jobs(out, choices.benchmark_arguments))
+        elif part == parts.LIBRARY:
+            record.run(part, parts.library_jobs(choices.at_once))
         elif jobs := parts.sanitizer_jobs(choices.tests):
             record.run(part, jobs, choices.at_once)
         else:

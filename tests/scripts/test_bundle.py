@@ -16,6 +16,7 @@ from scripts.bundle import building, jobs, packing, parts, running
 from scripts.bundle.building import FOLDER, BundleError, build
 from scripts.bundle.jobs import Job, Surroundings, run_jobs
 from scripts.bundle.running import Choices, run
+from tests import conftest
 
 PYTHON = "{}.{}".format(*sys.version_info)
 WHEEL = {
@@ -169,6 +170,10 @@ def test_the_sanitized_tests_exist_and_need_the_sanitizer(tmp_path, monkeypatch)
     found = parts.sanitizer_jobs(())
     assert len(found) == len(parts.SANITIZED) * len(parts.SANITIZER_TOOLS)
     assert all((REPOSITORY / job.command[-1]).is_file() for job in found)
+
+
+def test_the_librarys_part_has_all_that_is_written_for_any_device():
+    assert set(parts.FOR_ANY_DEVICE) == conftest._FOR_ANY_DEVICE
 
 
 def test_the_command_needs_only_pythons_own_library():
