@@ -10,7 +10,7 @@ from unittest import mock
 
 from jtvm.backends.buffer import Buffer
 from jtvm.backends.cpu.pool import host_memory
-from jtvm.backends.cuda import codegen, nvrtc
+from jtvm.backends.cuda import codegen
 from jtvm.compiler.pipeline import make_plan, steady_layouts
 from jtvm.graph import sources
 from jtvm.runtime import executor
@@ -18,6 +18,7 @@ from jtvm.runtime.executable import use_of
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.tuner.defaults import default_for
 from jtvm.var.handle import wrap
+from tests.cuda.stand_in.building import real_compiled
 
 TARGETS = {
     75: CudaTarget("T4", 75, 40),
@@ -97,7 +98,7 @@ def _frame_sizes(cubin, position, size):
 @functools.cache
 def resources_of(source, arch):
     """Compiles the source, and raises if NVRTC refuses it."""
-    cubin = nvrtc.compiled(source, arch)
+    cubin = real_compiled(source, arch)  # also in a process that has the stand-in throughout
     sections = _sections(cubin)
     shared = (size for name, (_, size) in sections.items() if name.startswith(".nv.shared."))
     return Resources(max(_frame_sizes(cubin, *sections[".nv.info"])), max(shared, default=0))

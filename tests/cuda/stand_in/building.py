@@ -21,7 +21,7 @@ HERE = Path(__file__).parent
 FOLDER_VARIABLE = "JTVM_TEST_STAND_IN_CACHE"
 FOLDER = Path(os.environ.get(FOLDER_VARIABLE) or Path(flags.cache_path) / "stand-in")
 
-_real_compiled = nvrtc.compiled
+real_compiled = nvrtc.compiled
 _COMMON = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-fcf-protection=none", "-U_FORTIFY_SOURCE"]
 _DRIVER = ["-O1", "-Wall", "-Werror=return-type", "-fvisibility=hidden", "-pthread"]
 _KERNEL = [
@@ -120,10 +120,10 @@ def _exports(source):
 def compiled(source, arch, form="CUBIN"):
     """In place of `nvrtc.compiled`: an image for the stand-in, of a source that NVRTC accepts."""
     if form != "CUBIN":
-        return _real_compiled(source, arch, form)
+        return real_compiled(source, arch, form)
 
     def build():
-        _real_compiled(source, arch)
+        real_compiled(source, arch)
         options = ["-include", HERE / "kernel/prelude.h", f"-D__CUDA_ARCH__={arch}0"]
         options += ["-I", nvrtc.HEADERS, *_kernel_options()]
         library = _library(source + _exports(source), options)
