@@ -176,7 +176,7 @@ def test_a_thread_that_outlives_the_main_one_compiles_and_searches(start, tmp_pa
 
 
 def test_two_tuners_and_a_trainer_share_a_database(start, tune, database):
-    tuners = [tune("--json", "--budget", "10s", *ENDLESS) for _ in range(2)]
+    tuners = [tune("--json", "--budget", "20s", *ENDLESS) for _ in range(2)]
     for tuner in tuners:
         assert any("Tuning" in line for line in tuner.stderr)
     wait_for_trials(database, 1, *tuners)
