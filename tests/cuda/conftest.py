@@ -3,7 +3,9 @@ import functools
 import pytest
 
 import jtvm as jt
+from jtvm.backends.cuda.gpu import opened_gpus
 from jtvm.backends.cuda.pool import GPU_ALIGNMENT, GpuPool
+from jtvm.runtime import executor
 from tests.cuda.machine import working_cuda
 from tests.cuda.stand_in import control
 from tests.cuda.stand_in.raw import RawGpu
@@ -17,10 +19,16 @@ def gpu():
 
 
 @pytest.fixture
-def stand_in(gpu):
-    """Watches the stand-in, and makes it fail."""
+def stand_in(gpu, nothing_pending, monkeypatch):
+    """Watches the stand-in, and makes it fail. What earlier tests left adds no call and no wait."""
     if gpu.is_real:
         pytest.skip("only the stand-in can be watched")
+    monkeypatch.setattr(executor, "_by_request", {})
+    monkeypatch.setattr(executor, "_by_references", {})
+    for opened in opened_gpus():
+        opened.synchronize()
+        opened.memory.release_idle()
+    control.stand_in.forget()
     return control.stand_in
 
 
