@@ -57,10 +57,16 @@ def moved_node(node: Node, placement: Placement) -> Node:
     return moved
 
 
-def to(x: Operand, *targets: Any, device: DeviceLike = None, dtype: DTypeLike = None) -> Var:
+def to(
+    x: Operand,
+    *targets: Any,
+    device: DeviceLike = None,
+    dtype: DTypeLike = None,
+    non_blocking: bool = False,
+) -> Var:
     """`x` on a device, or as a dtype, or both, or with both of another Var. Gradients go back.
 
-    It is `x` itself if that has nothing to change.
+    It is `x` itself if that has nothing to change. A copy to a GPU is always `non_blocking`.
     """
     placement, name = destination(targets, device, dtype)
     var = as_var(x)
@@ -79,7 +85,7 @@ def gpu_named(device: DeviceLike | int) -> Device:
     return found
 
 
-def cuda(x: Operand, device: DeviceLike | int = None) -> Var:
+def cuda(x: Operand, device: DeviceLike | int = None, non_blocking: bool = False) -> Var:
     """`x.to("cuda")`, or to the GPU that is named."""
     return to(x, gpu_named(device))
 

@@ -112,7 +112,7 @@ def test_a_named_device_mixes_with_the_same_unnamed_one():
 
 def test_to_takes_a_device_a_dtype_or_a_var():
     x, other = jt.array(DATA, device="cpu:1"), jt.ones(1, dtype="int8", device="cpu:2")
-    assert x.to("cpu:1") is x.to("float32") is x.to() is x
+    assert x.to("cpu:1", non_blocking=True) is x.to("float32") is x.to() is x
     moved = [
         x.to("cpu", 2, jt.int8),
         x.to(np.int8, other.device),
