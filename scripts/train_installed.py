@@ -15,7 +15,8 @@ def check_files() -> None:
     package = Path(jt.__file__).resolve().parent
     if not package.is_relative_to(Path(sys.prefix).resolve()):
         sys.exit(f"jtvm was imported from {package}, not from the environment {sys.prefix}")
-    for name in ("py.typed", "schedules/__init__.py", "tuner/__init__.py"):
+    header = "backends/cuda/include/jtvm.cuh"
+    for name in ("py.typed", "schedules/__init__.py", "tuner/__init__.py", header):
         if not (package / name).is_file():
             sys.exit(f"the installed package lacks {name}")
 
