@@ -7,6 +7,8 @@ the window. With `channels_last` the input and the results are `[N, H, W, C]`.
 
 from __future__ import annotations
 
+import importlib
+import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol
 
@@ -56,6 +58,9 @@ def as_function(name: str, layer: Callable[Arguments, ImagePool]) -> PoolFunctio
 
     function.__name__ = function.__qualname__ = name
     function.__module__, function.__doc__ = layer.__module__, layer.__doc__
+    first = inspect.Parameter("x", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation="Var")
+    others = inspect.signature(layer).parameters.values()
+    vars(function)["__signature__"] = inspect.Signature([first, *others])
     return function
 
 
@@ -202,3 +207,10 @@ max_pool3d = as_function("max_pool3d", MaxPool3d)
 avg_pool1d = as_function("avg_pool1d", AvgPool1d)
 avg_pool2d = as_function("avg_pool2d", AvgPool2d)
 avg_pool3d = as_function("avg_pool3d", AvgPool3d)
+
+
+def __getattr__(name: str) -> Any:
+    # Older pickles name the class here. Its own module imports this one.
+    if name == "AdaptiveAvgPool2d":
+        return importlib.import_module("jtvm.nn.adaptive_pooling").AdaptiveAvgPool2d
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

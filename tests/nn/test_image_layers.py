@@ -1,3 +1,6 @@
+import inspect
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -185,3 +188,15 @@ def test_unpooling_refuses_an_index_outside_the_output():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call(jt.ones((1, 2, 3, 4)))
+
+
+def test_a_pickle_that_names_adaptive_pooling_by_its_former_module_loads():
+    written = pickle.dumps(nn.AdaptiveAvgPool2d((2, None)), protocol=0)
+    former = written.replace(b"jtvm.nn.adaptive_pooling", b"jtvm.nn.pooling")
+    assert former != written
+    assert pickle.loads(former)(jt.ones((1, 3, 4, 5))).shape == [1, 3, 2, 5]
+
+
+def test_pooling_functions_show_their_arguments():
+    names = list(inspect.signature(nn.max_pool2d).parameters)
+    assert names[:4] == ["x", "kernel_size", "stride", "padding"]

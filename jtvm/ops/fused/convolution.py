@@ -76,7 +76,11 @@ def convolve_transposed(
     (images, filters, *shift), dtype = _operands(name, rank, x, weight, bias, groups)
     margin = sides(name, "padding", padding, rank, least=0)
     sliding = window(name, filters.shape[2:], stride, margin, dilation, images.shape[2:])
-    extents = _stamped_extents(name, images.shape, sliding, output_padding, output_size)
+    if output_size is None:
+        extra = sides(name, "output_padding", output_padding, rank, least=0)
+        extents = _padded_extents(name, images.shape, sliding, extra)
+    else:
+        extents = _wanted_extents(name, images.shape, sliding, output_size)
     stamps = _stamps(name, images.shape, filters.shape, sliding, extents, groups)
 
     # The terms are [N, G, C / G, O / G, *pixels, *taps], an order that both operands are in.
@@ -150,23 +154,27 @@ def _patches(name: str, images: Shape, filters: Shape, sliding: Window, groups: 
     return index_map(domain, images, (sample, group * per_group + rest[rank], *pixel))
 
 
-def _stamped_extents(
-    name: str, images: Shape, sliding: Window, output_padding: Size, output_size: Size | None
-) -> Sides:
-    rank = len(sliding.size)
-    exact = [
+def _exact_extents(images: Shape, sliding: Window) -> list[int]:
+    return [
         (extent - 1) * sliding.stride[side] + sliding.span(side) - 2 * sliding.padding[side]
         for side, extent in enumerate(images[2:])
     ]
-    room = list(map(max, sliding.stride, sliding.dilation))
-    if output_size is None:
-        extra = sides(name, "output_padding", output_padding, rank, least=0)
-        if any(more >= limit for more, limit in zip(extra, room, strict=True)):
-            raise ArgumentError(
-                f"{name}: output_padding {extra} must be less than the stride {sliding.stride} or "
-                f"the dilation {sliding.dilation}"
-            )
-        return tuple(n + more for n, more in zip(exact, extra, strict=True))
+
+
+@lru_cache(OP_CACHE_SIZE)
+def _padded_extents(name: str, images: Shape, sliding: Window, extra: Sides) -> Sides:
+    room = map(max, sliding.stride, sliding.dilation)
+    if any(more >= limit for more, limit in zip(extra, room, strict=True)):
+        raise ArgumentError(
+            f"{name}: output_padding {extra} must be less than the stride {sliding.stride} or "
+            f"the dilation {sliding.dilation}"
+        )
+    return tuple(n + more for n, more in zip(_exact_extents(images, sliding), extra, strict=True))
+
+
+def _wanted_extents(name: str, images: Shape, sliding: Window, output_size: Size) -> Sides:
+    rank, exact = len(sliding.size), _exact_extents(images, sliding)
+    room = map(max, sliding.stride, sliding.dilation)
     if isinstance(output_size, Sequence) and len(output_size) == rank + 2:
         output_size = output_size[2:]
     wanted = sides(name, "output_size", output_size, rank)

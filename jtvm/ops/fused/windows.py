@@ -23,6 +23,15 @@ _AXIS_NAMES = {1: "L", 2: "H, W", 3: "D, H, W"}
 
 def sides(name: str, argument: str, size: Size, rank: int, least: int = 1) -> Sides:
     """`size` for each of `rank` sides, or an error that names the function and its argument."""
+    # Layers pass what this function gave them, several times in each call.
+    if type(size) is tuple and len(size) == rank:
+        for n in size:
+            if type(n) is not int or n < least:
+                break
+        else:
+            return size
+    elif type(size) is int and size >= least:
+        return (size,) * rank
     try:
         given = tuple(map(operator.index, size if hasattr(size, "__len__") else (size,)))  # type: ignore[arg-type]
     except TypeError:
