@@ -371,7 +371,7 @@ def dirty_fix_pytorch_runtime_error() -> None:
 
 
 if _typing.TYPE_CHECKING:
-    from jtvm import models
+    from jtvm import dataset, models, transform
     from jtvm.ops import mkl as mkl_ops  # noqa: F401
 
     has_cuda: _builtins.bool
@@ -381,6 +381,10 @@ else:
         """Libraries are not loaded until they are asked for. `mkl_ops` is None without oneDNN."""
         if name == "has_cuda":
             return _cuda_flags.has_cuda()
+        if name in ("dataset", "transform"):
+            import importlib
+
+            return importlib.import_module(f"jtvm.{name}")
         if name == "models":
             import jtvm.models
 
@@ -477,6 +481,7 @@ __all__ = [
     "cuda",
     "cumprod",
     "cumsum",
+    "dataset",
     "deg2rad",
     "detach",
     "diag",
@@ -720,6 +725,7 @@ __all__ = [
     "to_dlpack",
     "tolist",
     "topk",
+    "transform",
     "transpose",
     "tril",
     "triu",

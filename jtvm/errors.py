@@ -57,6 +57,10 @@ class PretrainedError(JtvmError, OSError):
     """Published weights could not be downloaded."""
 
 
+class DataError(JtvmError):
+    """A file of a data set is missing or damaged, or a worker that loads it has died."""
+
+
 class CompileError(JtvmError):
     """A kernel could not be scheduled or built."""
 

@@ -9,12 +9,13 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-from jtvm.cli import cache, db, doctor, profile, tune
+from jtvm.cli import cache, db, doctor, profile, run, tune
 from jtvm.cli.arguments import Parser, UsageError, add_commands
 from jtvm.cli.output import note
 from jtvm.errors import JtvmError
 
 _EXAMPLES = """
+jtvm run train.py
 jtvm tune --budget 5m train.py --epochs 10
 jtvm profile --steps 20 train.py
 jtvm db list
@@ -24,10 +25,10 @@ jtvm doctor
 
 
 def build_parser() -> Parser:
-    parser = Parser("jtvm", "Tune and profile programs that use jtvm.", _EXAMPLES)
+    parser = Parser("jtvm", "Run, tune and profile programs that use jtvm.", _EXAMPLES)
     parser.add_argument("--version", action="version", version=f"jtvm {_version()}")
     commands = add_commands(parser)
-    for module in (tune, profile, db, cache, doctor):
+    for module in (run, tune, profile, db, cache, doctor):
         module.add_to(commands)
     return parser
 

@@ -25,6 +25,7 @@ from typing import Generic, NoReturn, TypeVar
 
 from jtvm.errors import ScriptError
 from jtvm.graph.liveness import lock
+from jtvm.runtime.alias import environment_with_alias
 from jtvm.runtime.observing import Observer, observing
 from jtvm.runtime.write_guard import before_writes
 from jtvm.settings import flags
@@ -65,12 +66,16 @@ class Outcome(Generic[R]):
     unwritten: str | None = None
 
 
+def check_script(path: Path) -> None:
+    if not path.is_file():
+        raise ScriptError(f"{path}: {'not a file' if path.exists() else 'no such script'}")
+
+
 def run_script(
     path: Path, args: Sequence[str], watcher: Watcher[R], *, keep_stdout_free: bool
 ) -> Outcome[R]:
     """With `keep_stdout_free`, what the script prints goes to standard error."""
-    if not path.is_file():
-        raise ScriptError(f"{path}: {'not a file' if path.exists() else 'no such script'}")
+    check_script(path)
     sys.stdout.flush()
     with tempfile.TemporaryDirectory(prefix="jtvm-") as folder, _lifeline() as lifeline:
         request, reply = Path(folder, "request"), Path(folder, "reply")
@@ -78,7 +83,7 @@ def run_script(
         with subprocess.Popen(
             [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2]), str(request)],
             stdout=_STANDARD_ERROR if keep_stdout_free else None,
-            env={**os.environ, "cache_path": flags.cache_path},
+            env={**environment_with_alias(), "cache_path": flags.cache_path},
             pass_fds=[lifeline],
         ) as process:
             is_interrupted = _wait(process)

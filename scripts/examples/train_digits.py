@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from idx import IdxError, Split, read_folder
 from tqdm import tqdm
 
 import jtvm as jt
 from jtvm import nn
+from jtvm.dataset.idx import IdxError, Split, read_folder
 
 BATCH_SIZE = 64
 TEST_BATCH_SIZE = 500

@@ -11,6 +11,7 @@ from jtvm.cli.main import build_parser, main
 
 COMMANDS = [
     "",
+    "run",
     "tune",
     *(f"db {action}" for action in ("", "list", "show", "export", "import", "prune")),
     *(f"cache {action}" for action in ("", "info", "clear")),

@@ -3,7 +3,7 @@ import gzip
 import numpy as np
 import pytest
 
-from scripts.examples.idx import IdxError, read_array, read_folder
+from jtvm.dataset.idx import IdxError, read_array, read_folder
 from tests.scripts.idx_files import NAMES, encode, write_data_set
 
 TRAIN_IMAGES, TRAIN_LABELS, TEST_IMAGES, TEST_LABELS = NAMES

@@ -15,11 +15,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from jtvm.errors import DataError
+
+TRAIN, TEST = ("train",), ("t10k", "test")
 GZIP_MAGIC = b"\x1f\x8b"
 UNSIGNED_BYTE = 0x08
 
 
-class IdxError(Exception):
+class IdxError(DataError):
     """The data cannot be used. The message is one line, and names the file and the cause."""
 
 
@@ -29,24 +32,27 @@ class Split:
     labels: NDArray[np.uint8]  # [count]
 
 
-def read_folder(folder: Path) -> tuple[Split, Split]:
-    """The training set and the test set."""
+def find_file(folder: Path, prefixes: tuple[str, ...], kind: str, rank: int) -> Path | None:
+    # Mirrors disagree on the case and on the separators.
+    pattern = rf"({'|'.join(prefixes)})[-_.]{kind}[-_.]idx{rank}[-_.]ubyte(\.gz)?"
     try:
         files = sorted(path for path in folder.iterdir() if path.is_file())
     except OSError as error:
         raise IdxError(f"{folder}: {error.strerror}") from error
+    return next((path for path in files if re.fullmatch(pattern, path.name, re.IGNORECASE)), None)
+
+
+def read_folder(folder: Path) -> tuple[Split, Split]:
+    """The training set and the test set."""
 
     def find(prefixes: tuple[str, ...], kind: str, rank: int) -> Path:
-        # Mirrors disagree on the case and on the separators.
-        pattern = rf"({'|'.join(prefixes)})[-_.]{kind}[-_.]idx{rank}[-_.]ubyte(\.gz)?"
-        for path in files:
-            if re.fullmatch(pattern, path.name, re.IGNORECASE):
-                return path
+        if found := find_file(folder, prefixes, kind, rank):
+            return found
         raise IdxError(f"{folder}: has no {prefixes[0]}-{kind}-idx{rank}-ubyte, gzipped or not")
 
-    train_files = find(("train",), "images", 3), find(("train",), "labels", 1)
-    test_files = find(("t10k", "test"), "images", 3), find(("t10k", "test"), "labels", 1)
-    train, test = _read_split(*train_files), _read_split(*test_files)
+    train_files = find(TRAIN, "images", 3), find(TRAIN, "labels", 1)
+    test_files = find(TEST, "images", 3), find(TEST, "labels", 1)
+    train, test = read_split(*train_files), read_split(*test_files)
     if test.images.shape[1:] != train.images.shape[1:]:
         raise IdxError(
             f"{test_files[0]}: its images are {_size(test.images.shape[1:])}, but those of "
@@ -80,7 +86,7 @@ def read_array(path: Path, rank: int) -> NDArray[np.uint8]:
     return np.frombuffer(content, np.uint8, offset=header.size).reshape(shape)
 
 
-def _read_split(images_path: Path, labels_path: Path) -> Split:
+def read_split(images_path: Path, labels_path: Path) -> Split:
     images, labels = read_array(images_path, rank=3), read_array(labels_path, rank=1)
     if len(images) != len(labels):
         raise IdxError(
