@@ -82,3 +82,25 @@ def test_a_resumed_run_continues_bit_for_bit(tmp_path, rule, wrap):
         part.load_state_dict(state[name])
     jt.set_rng_state(state["random"])
     assert_same(train(parts, 5, wrap), expected)
+
+
+def test_a_loader_goes_on_within_an_epoch(tmp_path):
+    class Noisy(jt.dataset.Dataset):
+        def __getitem__(self, index):
+            return np.float32(index + random.random())
+
+    def loader(seed):
+        jt.set_global_seed(seed)
+        return Noisy().set_attrs(total_len=7, batch_size=2, shuffle=True)
+
+    first = loader(0)
+    batches = iter(first)
+    next(batches)
+    jt.save({"loader": first, "random": jt.get_rng_state()}, tmp_path / "run")
+    expected = [batch.tolist() for epoch in (batches, first) for batch in epoch]
+
+    second, state = loader(1), jt.load(tmp_path / "run")
+    second.load_state_dict(state["loader"])
+    jt.set_rng_state(state["random"])
+    assert [batch.tolist() for _ in range(2) for batch in second] == expected
+    assert len(expected) == 3 + 4
