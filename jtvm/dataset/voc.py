@@ -36,6 +36,8 @@ class VOC(Dataset):
         except UnicodeError as error:
             raise DataError(f"{listing}: not UTF-8 text") from error
         names = [line.strip() for line in lines if line.strip()]
+        if not names:
+            raise DataError(f"{listing}: lists no image")
         self.image_path = [str(folder / "JPEGImages" / f"{name}.jpg") for name in names]
         self.label_path = [str(folder / "SegmentationClass" / f"{name}.png") for name in names]
         for path in self.image_path + self.label_path:

@@ -97,3 +97,6 @@ def test_voc(tmp_path):
     (folder / "train.txt").write_bytes(b"\xef\xbb\xbfa \r\n\r\n")
     ((images, labels),) = D.VOC(tmp_path)
     assert (images.shape, np.unique(labels.numpy()).tolist()) == ([1, 3, 513, 513], [5])
+    (folder / "train.txt").write_text("")
+    with pytest.raises(DataError, match="lists no image"):
+        D.VOC(tmp_path)
