@@ -65,6 +65,14 @@ class CompileError(JtvmError):
     """A kernel could not be scheduled or built."""
 
 
+class CustomOpError(JtvmError):
+    """A custom operator failed. What its function raised is the `__cause__`."""
+
+
+class LinAlgError(JtvmError, ValueError):
+    """A matrix is singular, is not positive definite, or cannot be decomposed."""
+
+
 class JitError(JtvmError):
     """A function under `jit` did what a replay cannot do."""
 

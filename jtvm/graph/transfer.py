@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jtvm.graph.autodiff import alias
+from jtvm.graph.host import HostCall
 from jtvm.graph.node import Node, Op, Tape, apply
 from jtvm.graph.placement import Placement
 
@@ -20,6 +21,9 @@ class Transfer(Op):
         return transferred(dout, self.source)
 
 
+_BETWEEN_PLANS = (Transfer, HostCall)
+
+
 def transferred(x: Node, target: Placement) -> Node:
     """Always a new node. It shares the buffer of an `x` that is there already."""
     if x.device is None or x.device.resolved() is target.resolved():
@@ -31,13 +35,13 @@ def transferred(x: Node, target: Placement) -> Node:
 
 
 def waves_of(pending: Sequence[Node]) -> list[list[Node]]:
-    """The transfers among the nodes, which are oldest first. Each needs only earlier waves."""
+    """The transfers and host calls among the nodes, oldest first. Each needs just earlier waves."""
     waves: list[list[Node]] = []
     crossings: dict[Node, int] = {}
-    if any(isinstance(node.op, Transfer) for node in pending):
+    if any(isinstance(node.op, _BETWEEN_PLANS) for node in pending):
         for node in pending:
             count = max([crossings.get(source, 0) for source in node.inputs], default=0)
-            crossings[node] = count + isinstance(node.op, Transfer)
+            crossings[node] = count + isinstance(node.op, _BETWEEN_PLANS)
             if crossings[node] > len(waves):
                 waves.append([])
             if crossings[node] > count:

@@ -47,6 +47,7 @@ from jtvm.ops.creation import (
     zeros,
     zeros_like,
 )
+from jtvm.ops.custom_code import code, compile_custom_op, compile_custom_ops, numpy_code
 from jtvm.ops.custom_function import Function
 from jtvm.ops.diagonals import diag, diagonal, tril, triu
 from jtvm.ops.dlpack import from_dlpack, to_dlpack
@@ -247,6 +248,9 @@ __all__ = [
     "clamp",
     "clamp_",
     "clone",
+    "code",
+    "compile_custom_op",
+    "compile_custom_ops",
     "concat",
     "contiguous",
     "copy",
@@ -362,6 +366,7 @@ __all__ = [
     "normal",
     "normalize",
     "not_equal",
+    "numpy_code",
     "ones",
     "ones_like",
     "outer",

@@ -10,6 +10,7 @@ import numpy as np
 
 from jtvm.graph.along import Argsort, Scan
 from jtvm.graph.elementwise import BINARY, Elementwise
+from jtvm.graph.host import HostCall
 from jtvm.graph.indexing import ASSIGN, Check, Concat, IndexMap, Reindex, Scatter
 from jtvm.graph.macros import Macro
 from jtvm.graph.node import Node
@@ -82,6 +83,10 @@ def _value(node: Node, operands: list[Array]) -> Array:
             return _argsort(op, widened(operands[0])).astype(node.dtype)
         case Macro(result=Node() as result, parameters=parameters):
             return _evaluate([result], dict(zip(parameters, operands, strict=True)))[0]
+        case HostCall() as call:
+            outputs = [np.zeros(shape, NUMPY[dtype]) for shape, dtype in call.signature]
+            call.fill([operand.copy() for operand in operands], outputs)
+            return np.asarray(outputs[node.args[0]])
         case Concat(axis=axis):
             return np.concatenate(operands, axis)
         case Check() as op:

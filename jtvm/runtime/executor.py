@@ -14,6 +14,7 @@ from jtvm.compiler.pipeline import make_plan, steady_layouts
 from jtvm.compiler.plan import Request
 from jtvm.errors import DeviceError
 from jtvm.graph import liveness
+from jtvm.graph.host import HostCall
 from jtvm.graph.inspect import describe_briefly
 from jtvm.graph.node import Hints, Node
 from jtvm.graph.placement import Placement
@@ -27,6 +28,7 @@ from jtvm.runtime.default_device import by_device, default_placement, device_of_
 from jtvm.runtime.devices import Device, gpus
 from jtvm.runtime.executable import Executable
 from jtvm.runtime.garbage import collector
+from jtvm.runtime.host_calls import run_host_call
 from jtvm.runtime.recorder import current_recorder, recorders
 from jtvm.runtime.requests import packable, request_of
 from jtvm.runtime.unfolding import Unfolding, unfold
@@ -84,7 +86,7 @@ def _shared_device(roots: Sequence[Node]) -> Placement | None:
 
 
 def _run_plan(device: Device, roots: list[Node], state: State | None) -> bool:
-    """False if all that it did was to bring values to the device, which changed the graph."""
+    """False if all that it did was to move values or call the host, which changed the graph."""
     if loans.endings:
         loans.settle()
     graph, references = _counted_walk(roots, state)
@@ -92,7 +94,7 @@ def _run_plan(device: Device, roots: list[Node], state: State | None) -> bool:
     executable, unfolding = _by_references.get(key, _UNKNOWN)
     if executable is None and (waves := waves_of(graph.pending)):
         del graph
-        _run_transfers(waves, state)
+        _run_waves(waves, state)
         return False
     has_guests = gpus and not transfers.are_at_home(graph.leaves, device)
     if has_guests and transfers.move_home(graph.leaves, device):
@@ -126,11 +128,16 @@ def _run_plan(device: Device, roots: list[Node], state: State | None) -> bool:
     return True
 
 
-def _run_transfers(waves: list[list[Node]], state: State | None) -> None:
+def _run_waves(waves: list[list[Node]], state: State | None) -> None:
     for wave in waves:
-        compute([node.inputs[0] for node in wave], state and _NOTHING_OVERWRITTEN)
+        sources = list(dict.fromkeys(source for node in wave for source in node.inputs))
+        compute(sources, state and _NOTHING_OVERWRITTEN)
         for node in wave:
-            transfers.run_transfer(node)
+            if isinstance(node.op, HostCall):
+                run_host_call(node, node.op)
+            # A host call that reads a Var may have stored it already.
+            elif node.buffer is None:
+                transfers.run_transfer(node)
 
 
 def _counted_walk(roots: Sequence[Node], state: State | None) -> tuple[Walk, tuple[int, ...]]:
@@ -154,7 +161,10 @@ def request_for(root: Node) -> Request:
     """What the compiler would be asked, if the pending root were computed by itself."""
     graph = walk([root], [root])
     if waves_of(graph.pending):
-        raise DeviceError("this Var takes plans on several devices; sync the moved Vars first")
+        raise DeviceError(
+            "this Var takes plans on several devices, or around a call on the host; sync the moved "
+            "Vars and those of numpy_code, code and linalg first"
+        )
     return request_of(graph, 1, _references(graph.pending), False, device_of_node(root))
 
 

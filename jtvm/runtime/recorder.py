@@ -99,6 +99,10 @@ class Recorder:
         registers = self.register_of(source.buffer), self._number(copy)
         self.launches.append(Launch(None, device, registers))
 
+    def note_host_result(self, buffer: Buffer, label: str) -> None:
+        self._number(buffer)
+        self.fault = f"it calls {label}, which runs on the host between plans"
+
     def _check_in_sight(self, nodes: Sequence[Node]) -> None:
         if any(node.id < self.first_id and node.id not in self._known for node in nodes):
             self.fault = "it uses a Var that is out of its sight"

@@ -1,0 +1,60 @@
+import numpy as np
+import torch
+
+from jtvm import linalg
+from tests.table.row import FLOATS, SINGLE_AND_DOUBLE, Row, data
+
+
+def spread(values):
+    """Well conditioned, and with singular values that are far apart."""
+    rows, columns = values.shape[-2:]
+    return values / 8 + np.eye(rows, columns) * (1 + np.arange(columns))
+
+
+def symmetric(values):
+    return spread((values + values.swapaxes(-1, -2)) / 2)
+
+
+def matrix(*shape):
+    return data(*shape, shaping=spread)
+
+
+def squared(decompose):
+    """The sign of each vector is LAPACK's choice."""
+    return lambda x: [part * part for part in decompose(x)]
+
+
+SQUARE = [[matrix(*shape)] for shape in [(2, 3, 3), (3, 3), (1, 1), (0, 3, 3), (0, 0)]]
+SYMMETRIC = [[data(*call[0].shape, shaping=symmetric)] for call in SQUARE]
+ANY = [[matrix(*shape)] for shape in [(2, 4, 3), (3, 4), (3, 3), (0, 3, 2), (3, 0)]]
+SYSTEMS = [
+    [matrix(2, 3, 3), data(2, 3, 3)],
+    [matrix(2, 3, 3), data(2, 3)],
+    [matrix(2, 3, 3), data(3)],
+    [matrix(3, 3), data(2, 3, 1)],
+    [matrix(3, 3), data(3, 0)],
+]
+
+ROWS = [
+    Row("linalg_solve", linalg.solve, torch.linalg.solve, SYSTEMS, SINGLE_AND_DOUBLE),
+    Row("linalg_inv", linalg.inv, torch.linalg.inv, SQUARE, FLOATS),
+    Row("linalg_pinv", linalg.pinv, torch.linalg.pinv, ANY, SINGLE_AND_DOUBLE),
+    Row("linalg_det", linalg.det, torch.linalg.det, SQUARE, SINGLE_AND_DOUBLE),
+    Row("linalg_slogdet", linalg.slogdet, torch.linalg.slogdet, SQUARE, SINGLE_AND_DOUBLE),
+    Row("linalg_cholesky", linalg.cholesky, torch.linalg.cholesky, SYMMETRIC, SINGLE_AND_DOUBLE),
+    Row("linalg_qr", linalg.qr, torch.linalg.qr, ANY, SINGLE_AND_DOUBLE),
+    Row(
+        "linalg_svd",
+        squared(linalg.svd),
+        squared(lambda x: torch.linalg.svd(x, full_matrices=False)),
+        ANY,
+        SINGLE_AND_DOUBLE,
+    ),
+    Row(
+        "linalg_eigh",
+        squared(linalg.eigh),
+        squared(torch.linalg.eigh),
+        SYMMETRIC,
+        SINGLE_AND_DOUBLE,
+    ),
+]
