@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from jtvm import linalg
+from jtvm import linalg, nn
 from tests.table.row import FLOATS, SINGLE_AND_DOUBLE, Row, data
 
 
@@ -55,6 +55,13 @@ ROWS = [
         squared(linalg.eigh),
         squared(torch.linalg.eigh),
         SYMMETRIC,
+        SINGLE_AND_DOUBLE,
+    ),
+    Row(
+        "linalg_complex_inv",
+        lambda a, b: linalg.complex_inv(nn.ComplexNumber(a, b)).value,
+        lambda a, b: torch.view_as_real(torch.linalg.inv(torch.complex(a, b))),
+        [[matrix(*shape), data(*shape)] for shape in [(2, 3, 3), (1, 1), (0, 3, 3)]],
         SINGLE_AND_DOUBLE,
     ),
 ]
