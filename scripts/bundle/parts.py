@@ -11,7 +11,7 @@ from scripts.bundle.jobs import Job
 PARTS = ("doctor", "tests", "benchmark", "library", "sanitizer")
 DOCTOR, TESTS, BENCHMARK, LIBRARY, SANITIZER = PARTS
 # The tests in `tests` that are written for any device, and run on a GPU under `--use-cuda`.
-FOR_ANY_DEVICE = ("init", "models", "nn", "ops", "optim", "replay", "var", "test_cases.py")
+FOR_ANY_DEVICE = ("init", "models", "nn", "ops", "optim", "replay", "table", "var", "test_cases.py")
 TESTS_FOLDER = "tests/cuda"
 # The tests of the kernels whose threads work together.
 SANITIZED = (
