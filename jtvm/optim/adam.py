@@ -6,7 +6,8 @@ from jtvm.ops.fused.adaptive import AdamSettings, adam_updates
 from jtvm.ops.fused.updates import HyperParameters
 from jtvm.ops.step import Updates
 from jtvm.optim.arguments import decay_rates
-from jtvm.optim.optimizer import Gradients, Group, Optimizer, Parameters
+from jtvm.optim.groups import Gradients, Group, Parameters
+from jtvm.optim.optimizer import Optimizer
 
 
 class Adam(Optimizer):

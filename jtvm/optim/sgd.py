@@ -9,7 +9,8 @@ from jtvm.ops.fused.updates import (
     momentum_updates,
 )
 from jtvm.ops.step import Updates
-from jtvm.optim.optimizer import Gradients, Group, Optimizer, Parameters
+from jtvm.optim.groups import Gradients, Group, Parameters
+from jtvm.optim.optimizer import Optimizer
 
 
 class SGD(Optimizer):
