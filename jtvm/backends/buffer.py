@@ -70,12 +70,16 @@ class Buffer:
     def of(pool: Pool, data: NDArray[Any], dtype: str) -> Buffer:
         """A copy of `data`, converted as NumPy converts."""
         buffer = Buffer(pool, data.size, dtype)
-        if buffer.gpu:
-            flat = np.ascontiguousarray(data, NUMPY[dtype]).reshape(-1)
-            buffer.gpu.copier.upload(buffer.address, flat.view("uint8"))
-        else:
-            buffer.elements().reshape(data.shape)[...] = data
+        buffer.write(data)
         return buffer
+
+    def write(self, data: NDArray[Any]) -> None:
+        """Fill its memory with the row-major elements of `data`."""
+        if self.gpu:
+            flat = np.ascontiguousarray(data, NUMPY[self.dtype]).reshape(-1)
+            self.gpu.copier.upload(self.address, flat.view("uint8"))
+        else:
+            self.elements().reshape(data.shape)[...] = data
 
     @property
     def nbytes(self) -> int:

@@ -137,7 +137,7 @@ class Replay:
             launch.registers[old]
             for launch in recording.launches
             if launch.executable
-            for old in launch.executable.plan.in_place.values()
+            for old in launch.executable.overwritten
         }
         # A new value goes into the old one's buffer if nothing reads that, as a gradient's does.
         spare = {new: old for old, new in recording.updates if old not in read | leaving}

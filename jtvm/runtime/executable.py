@@ -96,6 +96,7 @@ class Executable:
         held |= {new: held[old] for new, old in plan.in_place.items()}
         self._results = [(place, held[buffer]) for place, buffer in plan.results.items()]
         self._held = held
+        self.overwritten = frozenset(plan.in_place.values())
 
         given = [argument for argument in plan.arguments if isinstance(argument, NodeArgument)]
         self._given = [(argument.place, argument.position) for argument in given]

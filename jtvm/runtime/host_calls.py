@@ -2,37 +2,78 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any
+
 import numpy as np
 
 from jtvm.backends.buffer import Buffer
 from jtvm.errors import CustomOpError, LinAlgError
 from jtvm.graph.host import HostCall
 from jtvm.graph.node import Node
-from jtvm.ir.dtypes import NUMPY
+from jtvm.ir.dtypes import NUMPY, Shape
 from jtvm.runtime.default_device import device_of_node
-from jtvm.runtime.recorder import current_recorder
+from jtvm.runtime.recorder import Action, run_action
+
+
+class _HostAction(Action):
+    def __init__(self, call: HostCall, shapes: Sequence[Shape]) -> None:
+        self._label, self._line, self._fill = call.label, call.line, call.fill
+        self._shapes, self._signature = tuple(shapes), tuple(call.signature)
+        self.fresh = [(math.prod(shape), dtype, None) for shape, dtype in call.signature]
+
+    def _meaning(self) -> tuple[object, ...]:
+        return self._label, self._line, self._shapes, self._signature, _identity(self._fill)
+
+    def launch(self, buffers: Sequence[Buffer], *_: object) -> None:
+        count = len(self._shapes)
+        inputs = list(map(Buffer.to_numpy, buffers[:count], self._shapes))
+        outputs = [np.zeros(shape, NUMPY[dtype]) for shape, dtype in self._signature]
+        try:
+            self._fill(inputs, list(outputs))
+        except LinAlgError as error:
+            raise LinAlgError(f"{self._label} at {self._line}: {error}") from None
+        except Exception as error:
+            # A sync keeps only jtvm's own errors from failing the Vars that it runs by the way.
+            cause = f"{type(error).__name__}: {error}"
+            raise CustomOpError(f"{self._label} at {self._line} raised {cause}") from error
+        for buffer, output in zip(buffers[count:], outputs, strict=True):
+            buffer.write(output)
+
+
+def _identity(value: Any, depth: int = 8) -> object:
+    """Equal for two closures of the same code over the same objects, or over equal numbers."""
+    if isinstance(value, int | float | str | None):
+        return type(value), repr(value)
+    parts: Sequence[Any]
+    if not depth:
+        return id(value)
+    if isinstance(value, tuple):
+        parts = value
+    elif isinstance(value, partial):
+        parts = value.func, value.args, *value.keywords.items()
+    elif isinstance(value, MethodType):
+        parts = value.__func__, value.__self__
+    elif isinstance(value, FunctionType):
+        try:
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        except ValueError:
+            return id(value)
+        parts = value.__code__, value.__defaults__, value.__kwdefaults__, *cells
+    else:
+        return id(value)
+    return type(value), *(_identity(part, depth - 1) for part in parts)
 
 
 def run_host_call(node: Node, call: HostCall) -> None:
     """Its inputs must be stored. An error leaves all as it was."""
     (number,) = node.args
     if number not in call.unclaimed:
-        inputs = [source.buffer.to_numpy(source.shape) for source in node.inputs]
-        outputs = [np.zeros(shape, NUMPY[dtype]) for shape, dtype in call.signature]
-        try:
-            call.fill(inputs, list(outputs))
-        except LinAlgError as error:
-            raise LinAlgError(f"{call.label} at {call.line}: {error}") from None
-        except Exception as error:
-            # A sync keeps only jtvm's own errors from failing the Vars that it runs by the way.
-            cause = f"{type(error).__name__}: {error}"
-            raise CustomOpError(f"{call.label} at {call.line} raised {cause}") from error
-        pool = device_of_node(node).pool
-        call.unclaimed = {
-            n: Buffer.of(pool, outputs[n], dtype) for n, (_, dtype) in enumerate(call.signature)
-        }
+        action = _HostAction(call, [source.shape for source in node.inputs])
+        call.unclaimed = dict(enumerate(run_action(action, node.inputs, device_of_node(node))))
     for source in node.inputs:
         source.op = None
     node.buffer, node.op, node.inputs = call.unclaimed.pop(number), None, ()
-    if recorder := current_recorder():
-        recorder.note_host_result(node.buffer, call.label)

@@ -22,13 +22,39 @@ if TYPE_CHECKING:
     from jtvm.runtime.executable import Executable
 
 
-class Launch(NamedTuple):
-    """One run of a plan. `registers` has its leaves, and then the buffers that it makes.
+class Action:
+    """Work on buffers that no plan can do. A replay does it again, as it runs an `Executable`."""
 
-    With no plan it is a transfer, from the first register to the second.
+    # The size, dtype and layout of each buffer that it fills.
+    fresh: Sequence[tuple[int, str, Layout | None]] = ()
+    # The inputs that it writes over.
+    overwritten: Collection[int] = ()
+    temporary_sizes: Sequence[int] = ()
+
+    def launch(
+        self, buffers: Sequence[Buffer], arguments: Sequence[Any], lines: Sequence[str]
+    ) -> None:
+        """`buffers` are the inputs, and then the fresh ones."""
+        raise NotImplementedError
+
+    def _meaning(self) -> tuple[object, ...]:
+        """Equal for two actions only if either can stand for the other."""
+        raise NotImplementedError
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and self._meaning() == other._meaning()
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+class Launch(NamedTuple):
+    """One run of a plan or an action. `registers` has its inputs, and then what it makes.
+
+    With neither it is a transfer, from the first register to the second.
     """
 
-    executable: Executable | None
+    executable: Executable | Action | None
     device: Device
     registers: tuple[int, ...]
     arguments: tuple[Any, ...] = ()
@@ -99,9 +125,12 @@ class Recorder:
         registers = self.register_of(source.buffer), self._number(copy)
         self.launches.append(Launch(None, device, registers))
 
-    def note_host_result(self, buffer: Buffer, label: str) -> None:
-        self._number(buffer)
-        self.fault = f"it calls {label}, which runs on the host between plans"
+    def note_action(
+        self, action: Action, inputs: Sequence[Node], fresh: Sequence[Buffer], device: Device
+    ) -> None:
+        self._check_in_sight(inputs)
+        registers = [*(self.register_of(node.buffer) for node in inputs), *map(self._number, fresh)]
+        self.launches.append(Launch(action, device, tuple(registers)))
 
     def _check_in_sight(self, nodes: Sequence[Node]) -> None:
         if any(node.id < self.first_id and node.id not in self._known for node in nodes):
@@ -140,6 +169,15 @@ def recording(recorder: Recorder) -> Iterator[None]:
         yield
     finally:
         del recorders[threading.get_ident()]
+
+
+def run_action(action: Action, inputs: Sequence[Node], device: Device) -> list[Buffer]:
+    """The buffers that it has filled from the stored inputs."""
+    fresh = [Buffer(device.pool, *spec) for spec in action.fresh]
+    action.launch([*(node.buffer for node in inputs), *fresh], (), ())
+    if recorders and (recorder := current_recorder()):
+        recorder.note_action(action, inputs, fresh, device)
+    return fresh
 
 
 def forbid_reading() -> None:

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -70,12 +72,21 @@ def test_mixed_precision_leaves_gradients_in_float32():
         close(jt.grad(linalg.inv(x), x).numpy(), plain)
 
 
-def test_jit_gives_no_stale_result():
-    inverse = jt.jit(lambda x: linalg.inv(x) + 1)
-    with jt.log_capture_scope(log_silent=1) as logs:
-        for n in range(12):
-            assert inverse(jt.array([[2.0**-n]])).item() == 2**n + 1
-    assert any("linalg.inv" in log["msg"] for log in logs)
+def test_jit_replays_a_call_with_its_gradient_and_its_error():
+    bodies = itertools.count()
+
+    @jt.jit
+    def inverse(x):
+        next(bodies)
+        y = linalg.inv(x)
+        return y + 1, jt.grad(y, x)
+
+    for n in range(6):
+        y, gradient = inverse(jt.array([[2.0**-n]]))
+        assert (y.item(), gradient.item()) == (2**n + 1, -(4**n))
+    with pytest.raises(linalg.LinAlgError, match=r"linalg\.inv at .*singular"):
+        inverse(jt.array([[0.0]]))
+    assert next(bodies) == 2
 
 
 def test_complex_matrices():

@@ -1,4 +1,5 @@
 import gc
+import itertools
 
 import numpy as np
 import pytest
@@ -122,7 +123,27 @@ def test_training_gives_fresh_values_and_keeps_no_history(wrapper, nothing_pendi
             gc.collect(0)
             counts.append(jt.number_of_lived_vars())
     assert counts[-1] == counts[3]
-    assert any("it calls" in log["msg"] for log in logs) == (wrapper is jt.jit)
+    assert not any("plain function" in log["msg"] for log in logs)
+
+
+def test_jit_replays_a_closure_only_if_it_closes_over_the_same():
+    def shifted(x, shifts):
+        def forward(np, data):
+            np.add(data["inputs"][0], shifts[0], out=data["outputs"][0])
+
+        return jt.numpy_code(x.shape, x.dtype, [x], forward) * 2
+
+    # An iterator's state is hidden from `jit`.
+    bodies, numbers = itertools.count(), itertools.chain([1, 1, 1], itertools.count(2))
+
+    @jt.jit
+    def steady(x):
+        return shifted(x, (3 + 0 * next(bodies),))
+
+    assert [steady(jt.array([float(n)])).item() for n in range(6)] == [6, 8, 10, 12, 14, 16]
+    assert next(bodies) == 2
+    changing = jt.jit(lambda x: shifted(x, [next(numbers)]))
+    assert [changing(jt.array([0.0])).item() for _ in range(6)] == [2, 2, 2, 4, 6, 8]
 
 
 def test_a_checkpoint_keeps_the_result():
