@@ -66,6 +66,7 @@ from jtvm.ops.elementary import (
     safe_clip,
     safe_log,
 )
+from jtvm.ops.expressions.decorator import tensor_expression
 from jtvm.ops.facts import all_equal, attrs, finfo, iinfo, peek, size, tolist
 from jtvm.ops.functions import (
     abs,
@@ -443,6 +444,7 @@ __all__ = [
     "t",
     "tan",
     "tanh",
+    "tensor_expression",
     "tensordot",
     "ternary",
     "to",

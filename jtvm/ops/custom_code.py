@@ -154,8 +154,8 @@ def compile_custom_op(*args: Any, **kwargs: Any) -> NoReturn:
     """Always an error, which says what to use."""
     raise CustomOpError(
         "compile_custom_op and compile_custom_ops build on Jittor's C++ classes, which jtvm does "
-        "not have. Use jt.code(cpu_src=...) for C++, jt.numpy_code for NumPy, or jt.Function with "
-        "reindex and reindex_reduce for an operator that fuses and is tuned"
+        "not have. Use jt.tensor_expression, or reindex and reindex_reduce, for an operator that "
+        "fuses and is tuned, jt.code(cpu_src=...) for C++, or jt.numpy_code for NumPy"
     )
 
 

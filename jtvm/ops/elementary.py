@@ -64,7 +64,7 @@ def _hypot(a: Term, b: Term) -> Term:
     return length.unless(abs(a).equals(math.inf) | abs(b).equals(math.inf), math.inf)
 
 
-def _has_sign(x: Term) -> Term:
+def has_sign(x: Term) -> Term:
     """Also true of -0.0."""
     return (x < 0) | (1 / x < 0)
 
@@ -74,8 +74,8 @@ def _atan2(y: Term, x: Term) -> Term:
     is_diagonal = abs(y).equals(abs(x))
     ratio = abs(y / x).unless(is_diagonal, 1).unless(is_diagonal & y.equals(0), 0)
     angle = ratio.of("atan")
-    angle = angle.unless(_has_sign(x), math.pi - angle)
-    return angle.unless(_has_sign(y), -angle)
+    angle = angle.unless(has_sign(x), math.pi - angle)
+    return angle.unless(has_sign(y), -angle)
 
 
 def _deg2rad(x: Term) -> Term:
@@ -86,6 +86,7 @@ def _rad2deg(x: Term) -> Term:
     return x * (180 / math.pi)
 
 
+FORMULAS = {"log1p": _log1p, "log2": _log2, "hypot": _hypot, "atan2": _atan2}
 _built = cache(elementwise)
 
 

@@ -10,7 +10,7 @@ from types import CodeType
 from typing import NamedTuple
 
 # These hold no state that a step depends on, apart from what is looked at by other means.
-_LIBRARIES = sys.stdlib_module_names | {"jtvm", "numpy", "tqdm"}
+_LIBRARIES = sys.stdlib_module_names | {"jtvm", "numpy", "tqdm", "tvm"}
 _GLOBAL_ACCESSES = {"LOAD_GLOBAL", "STORE_GLOBAL", "LOAD_NAME"}
 _VARIABLE = r"LOAD_(FAST|FAST_BORROW|DEREF|GLOBAL) (LOAD_ATTR )*"
 _SPELLED_OUT = re.compile(

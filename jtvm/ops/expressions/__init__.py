@@ -1,0 +1,1 @@
+"""Operators that the user writes as TVM tensor expressions, translated to meta-operators."""
