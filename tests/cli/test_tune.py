@@ -1,5 +1,6 @@
 """`jtvm tune`: its mistakes, its table and its models."""
 
+import json
 import os
 import shlex
 from pathlib import Path
@@ -126,3 +127,20 @@ def test_inference_does_not_draw_its_weights_again(monkeypatch):
     tasks = collect_from_step(model_step("resnet18", (1, 3, 1, 16), train=False))
     (name,) = (Subject(task.use).name for task in tasks)
     assert "philox" not in name
+
+
+def test_the_contraction_of_a_tensor_expression_is_searched(jtvm):
+    Path("gram.py").write_text(
+        "import sys; sys.modules['torch'] = None\n"
+        "from tvm import te\n"
+        "import jtvm as jt\n"
+        "k = te.reduce_axis((0, 40))\n"
+        "gram = jt.tensor_expression(\n"
+        "    lambda x: te.compute((32, 32), lambda i, j: te.sum(x[k, i] * x[k, j], axis=k))\n"
+        ")\n"
+        "x = jt.ones((40, 32)).sync()\n"
+        "for _ in range(8):\n"
+        "    gram(x).sync()\n"
+    )
+    (kernel,) = json.loads(jtvm("tune", "--json", "--budget", "1s", "gram.py"))["kernels"]
+    assert kernel["name"].startswith("contraction[32,32,~40]")
