@@ -22,7 +22,7 @@ class Adam(Optimizer):
     def __init__(
         self,
         params: Parameters,
-        lr: float,
+        lr: float = 1e-3,
         eps: float = 1e-8,
         betas: tuple[float, float] = (0.9, 0.999),
         weight_decay: float = 0,

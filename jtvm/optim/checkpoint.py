@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,13 +18,14 @@ def snapshot(group: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def restored(
-    state: Mapping[str, Any], groups: Sequence[Mapping[str, Any]], moments: Sequence[str]
+    state: Mapping[str, Any], own: Mapping[str, Any], moments: Sequence[str]
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The optimizer's settings and its groups, with their own parameters and the saved rest."""
-    settings = dict(state.get("defaults", {})) if isinstance(state, Mapping) else {}
-    saved = settings.pop("param_groups", None)
-    if saved is None:
-        raise ArgumentError('an optimizer\'s state is {"defaults": {"param_groups": [...], ...}}')
+    """The optimizer's settings and its groups, with their own parameters and the saved rest.
+
+    `own` is the optimizer's `defaults`.
+    """
+    settings = _settings(state, own)
+    saved, groups = settings.pop("param_groups"), own["param_groups"]
     if len(saved) != len(groups):
         raise ArgumentError(f"the state has {len(saved)} groups, and the optimizer {len(groups)}")
     steps = settings.get("n_step", 0)
@@ -31,10 +33,34 @@ def restored(
     return settings, [_restored_group(old, new["params"], steps, moments) for old, new in pairs]
 
 
+def _settings(state: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    given = state if isinstance(state, Mapping) else {}
+    if "state" in given and "param_groups" in given:
+        raise ArgumentError(
+            "this is the state of a PyTorch optimizer, which cannot be resumed; load the model's "
+            "weights, and start a new optimizer"
+        )
+    settings = dict(given.get("defaults", {}))
+    if "param_groups" not in settings:
+        raise ArgumentError('an optimizer\'s state is {"defaults": {"param_groups": [...], ...}}')
+    # The kinds give their moments the same names, so only the settings tell them apart. A state
+    # that merely has more or fewer is one of another release.
+    unknown, missing = sorted(settings.keys() - own.keys()), sorted(own.keys() - settings.keys())
+    if unknown and missing:
+        raise ArgumentError(
+            f"the state is of another kind of optimizer: it has {', '.join(unknown)}, and lacks "
+            f"{', '.join(missing)}"
+        )
+    return settings
+
+
 def _restored_group(
     saved: Mapping[str, Any], parameters: list[Var], steps: int, moments: Sequence[str]
 ) -> dict[str, Any]:
-    group = {**snapshot(saved), "params": parameters}
+    # A subclass's own state is copied too, or its steps would change what can be loaded again.
+    handled = ("params", "grads", "step", *moments)
+    group = copy.deepcopy({name: value for name, value in saved.items() if name not in handled})
+    group["params"] = parameters
     group["step"] = setting_var(saved.get("step", steps))
     state = [group["step"]]
     for name in moments:

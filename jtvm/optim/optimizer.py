@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping
@@ -81,12 +82,16 @@ class Optimizer(GradientKeeper):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take over settings, moments and step counts, as Vars or arrays; not the parameters."""
-        settings, groups = checkpoint.restored(state, self.param_groups, self._moments)
+        settings, groups = checkpoint.restored(state, self.defaults, self._moments)
+        # On a copy, so that a state with a bad setting changes nothing.
+        trial = copy.copy(self)
+        vars(trial).update(settings)
+        for loaded in groups:
+            trial._prepare(loaded)
         vars(self).update(settings)
         for group, loaded in zip(self.param_groups, groups, strict=True):
             group.clear()
             group.update(loaded)
-            self._prepare(group)
         self.zero_grad()
 
     def _step_if(self, condition: Var) -> None:

@@ -169,10 +169,41 @@ def test_a_loaded_state_continues_the_run(make, as_arrays):
 
 def test_a_state_that_does_not_fit_is_refused_whole():
     state = nn.Adam([jt.ones((3,))], 0.5).state_dict()
-    optimizer = nn.Adam([weights()], 0.1)
+    optimizer = nn.Adam([weights()])
     with pytest.raises(ValueError, match=r"shape \[3\] for a parameter of shape \[2\]"):
         optimizer.load_state_dict(state)
-    assert optimizer.lr == 0.1
+    assert optimizer.lr == 1e-3
+
+
+@pytest.mark.parametrize(
+    ("saved", "loading", "words"),
+    [
+        (nn.SGD, nn.Adam, "another kind of optimizer: it has dampening.* lacks betas"),
+        (nn.Adam, nn.RMSprop, "another kind"),
+        (nn.RMSprop, nn.SGD, "another kind"),
+        (nn.Adan, nn.Adam, "betas are two numbers"),
+        (nn.Adam, nn.Adan, "betas are three numbers"),
+    ],
+)
+def test_the_state_of_another_kind_is_refused_whole(saved, loading, words):
+    optimizer = loading([weights()], 0.1)
+    before = repr(optimizer.defaults)
+    with pytest.raises(ValueError, match=words):
+        optimizer.load_state_dict(saved([weights()], 0.5).state_dict())
+    with pytest.raises(ValueError, match="PyTorch optimizer"):
+        optimizer.load_state_dict({"state": {}, "param_groups": []})
+    assert repr(optimizer.defaults) == before
+
+
+def test_a_state_with_fewer_settings_loads_and_can_be_loaded_again():
+    state = nn.RMSprop([{"params": [weights()], "own": [jt.zeros(2)]}], 0.5).state_dict()
+    del state["defaults"]["centered"]
+    optimizer = nn.RMSprop([weights()], 0.1)
+    for _ in range(2):
+        optimizer.load_state_dict(state)
+        (own,) = optimizer.param_groups[0]["own"]
+        assert (optimizer.lr, own.tolist()) == (0.5, [0, 0])
+        own.update(own + 1)
 
 
 def test_a_generator_duplicates_and_a_later_group():
