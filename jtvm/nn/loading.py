@@ -15,9 +15,10 @@ def load_into(
     owner: str,
     targets: Mapping[str, Var],
     values: Mapping[str, Any],
-    required: Mapping[str, Var] | None,
+    wanted: Mapping[str, Var],
+    strict: bool,
 ) -> None:
-    """Load what fits, and warn of the rest. If any Vars are `required`, load all or nothing."""
+    """Load what fits, and warn of the rest. If `strict`, load all or nothing."""
     if not isinstance(values, Mapping):
         raise DTypeError(f"{owner} loads a dict of paths and values, not a {type(values).__name__}")
     loaded, problems = [], []
@@ -28,33 +29,34 @@ def load_into(
             if str(path).rpartition(".")[2] != "num_batches_tracked":
                 problems.append(f"{path!r} is unknown")
             continue
-        copy = copied(value, str(target.dtype), target)
+        try:
+            copy = copied(value, str(target.dtype), target)
+        except DTypeError as error:
+            raise DTypeError(f"cannot load {path!r} into {owner}: {error}") from None
         if copy.shape == target.shape:
             loaded.append((target, copy))
         else:
             problems.append(f"{path!r} has shape {list(copy.shape)}, not {list(target.shape)}")
 
-    if required is not None:
-        problems += _missing(targets, values, required)
-        if problems:
-            raise ArgumentError(f"cannot load into {owner}: {'; '.join(problems)}")
-    elif problems:
-        warnings.warn(f"not loaded into {owner}: {'; '.join(problems)}", stacklevel=3)
+    # A shared Var may come under any of its paths.
+    given = {id(targets[path]) for path in values if path in targets}
+    problems += (f"{path!r} is missing" for path, var in wanted.items() if id(var) not in given)
+    if problems:
+        report = ("" if given else _where_to_look(targets, values)) + "; ".join(problems)
+        if strict:
+            raise ArgumentError(f"cannot load into {owner}: {report}")
+        warnings.warn(f"not loaded into {owner}: {report}", stacklevel=3)
     store([copy for _, copy in loaded])
     for target, copy in loaded:
         target.assign(copy)
 
 
-def warn_of_missing(
-    owner: str, targets: Mapping[str, Var], values: Mapping[str, Any], wanted: Mapping[str, Var]
-) -> None:
-    if missing := _missing(targets, values, wanted):
-        warnings.warn(f"not loaded into {owner}: {'; '.join(missing)}", stacklevel=3)
-
-
-def _missing(
-    targets: Mapping[str, Var], values: Mapping[str, Any], wanted: Mapping[str, Var]
-) -> list[str]:
-    """A shared Var may come under any of its paths."""
-    given = {id(targets[path]) for path in values if path in targets}
-    return [f"{path!r} is missing" for path, var in wanted.items() if id(var) not in given]
+def _where_to_look(targets: Mapping[str, Var], values: Mapping[str, Any]) -> str:
+    """When no key fits, the weights are mostly in a whole run's checkpoint, or in a wrapper's."""
+    for key, value in values.items():
+        if isinstance(value, Mapping) and any(path in value for path in targets):
+            return f"no key fits, but those under [{key!r}] do. "
+        wrapper, _, path = str(key).partition(".")
+        if path in targets:
+            return f"no key fits, unless you remove the prefix '{wrapper}.'. "
+    return ""

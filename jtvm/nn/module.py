@@ -10,7 +10,7 @@ from typing import Any, Self
 from jtvm import serialization
 from jtvm.errors import ArgumentError, DTypeError
 from jtvm.nn.hooks import Hookable, call_with_hooks
-from jtvm.nn.loading import load_into, warn_of_missing
+from jtvm.nn.loading import load_into
 from jtvm.ops.fused.state import mark_constant, move, store, unmark_constant
 from jtvm.ops.mixed_precision import autocast_dtype
 from jtvm.ops.moving import destination, gpu_named
@@ -182,11 +182,10 @@ class Module(Hookable):
     def load_state_dict(self, params: Mapping[str, Any], strict: bool = False) -> None:
         """Copy Vars or arrays into the Vars at their paths, which keep their dtypes.
 
-        An unknown key or a wrong shape is skipped with a warning. With `strict` those, and a
-        missing key, are an error, and nothing is loaded.
+        It warns of missing, unknown and misshapen keys. With `strict` they are an error, and
+        nothing is loaded.
         """
-        required = self.state_dict() if strict else None
-        load_into(type(self).__name__, dict(self._paths()), params, required)
+        load_into(type(self).__name__, dict(self._paths()), params, self.state_dict(), strict)
         self._mark_constants()
 
     load_parameters = load_state_dict
@@ -196,10 +195,8 @@ class Module(Hookable):
         serialization.save(self.state_dict(), path)
 
     def load(self, path: serialization.FilePath, strict: bool = False) -> None:
-        """`load_state_dict` of any file that `jt.load` reads. It warns of missing keys too."""
-        values = serialization.load(path)
-        self.load_state_dict(values, strict)
-        warn_of_missing(type(self).__name__, dict(self._paths()), values, self.state_dict())
+        """`load_state_dict` of any file that `jt.load` reads."""
+        self.load_state_dict(serialization.load(path), strict)
 
     def to(self, *targets: Any, device: Any = None, dtype: Any = None) -> Self:
         """Move the tree's Vars in place, with the arguments of `Var.to`. Only floats are cast."""

@@ -22,6 +22,8 @@ from jtvm.var import Var
 # Raise it for any change that an earlier release would misread, and add a sample to the tests.
 VERSION = 1
 _VERSION, _TREE, _CHECKSUMS = "jtvm.version", "jtvm.tree", "jtvm.crc32"
+# Readers of safetensors refuse a larger one.
+_LARGEST_HEADER = 10**8
 
 
 def write(state: Any, path: Path) -> None:
@@ -34,6 +36,11 @@ def write(state: Any, path: Path) -> None:
         "tensors": {name: zlib.crc32(bytes_of(array).data) for name, array in arrays.items()},
     }
     metadata = {_VERSION: str(VERSION), _TREE: tree, _CHECKSUMS: json.dumps(checksums)}
+    if _header_size(metadata, arrays) > _LARGEST_HEADER:
+        raise SaveError(
+            f"cannot save {path}: its plain values take over 100 MB; save long lists as arrays. "
+            "Nothing was changed"
+        )
     try:
         with replacing(path) as partial:
             save_file(arrays, partial, metadata)
@@ -42,6 +49,12 @@ def write(state: Any, path: Path) -> None:
         if not path.parent.is_dir():
             reason = f"there is no folder {path.parent}"
         raise SaveError(f"cannot save {path}: {reason}. Nothing was changed") from error
+
+
+def _header_size(metadata: dict[str, str], arrays: dict[str, Array]) -> int:
+    """An upper bound. A tensor's dtype, offsets and punctuation take under 100 bytes."""
+    shapes = {name: array.shape for name, array in arrays.items()}
+    return len(json.dumps([metadata, shapes])) + 100 * (len(arrays) + 1)
 
 
 def read(path: Path) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePath
 from types import SimpleNamespace
@@ -62,6 +62,10 @@ class Encoder:
             ]
             kind = "ordered_dict" if isinstance(value, OrderedDict) else "dict"
             return {"type": kind, "items": pairs}
+        if isinstance(value, deque):
+            return {"type": "deque", "items": [self.encode(list(value), path), value.maxlen]}
+        if isinstance(value, range):
+            return {"type": "range", "items": self.encode([value.start, value.stop, value.step])}
         if isinstance(value, argparse.Namespace | SimpleNamespace):
             return {**self.encode(vars(value), path), "type": "namespace"}
         for kind, collection in {"list": list, **_COLLECTIONS}.items():
@@ -147,6 +151,8 @@ _MAKERS: dict[str, Callable[[Any], Any]] = {
     "dict": dict,
     "ordered_dict": OrderedDict,
     "namespace": lambda pairs: SimpleNamespace(**dict(pairs)),
+    "deque": lambda parts: deque(*parts),
+    "range": lambda parts: range(*parts),
     "shape": NanoVector,
     "dtype": NanoString,
     "path": Path,

@@ -6,7 +6,7 @@ import functools
 import pickle
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from types import SimpleNamespace
 from typing import IO, Any, ClassVar
 
@@ -65,15 +65,24 @@ def _latin(text: str, encoding: str = "latin1") -> bytes:
     return text.encode(encoding)
 
 
+def _windows_path(*parts: str) -> Path:
+    return Path(PureWindowsPath(*parts).as_posix())
+
+
 def _whole_line(file: IO[bytes]) -> bytes:
     """A name that was cut short would otherwise be refused as a stranger's."""
     if not (line := file.readline()).endswith(b"\n"):
         raise EOFError("the pickle ends within a line")
+    # Every string of a text pickle would silently end in a carriage return.
+    if line.endswith(b"\r\n"):
+        raise CheckpointError("it is no pickle, or one whose line ends were changed to Windows'")
     return line
 
 
-# These stand for a library that need not be installed, so they count for a trusted file too.
-_VARS: Names = {
+# These stand for what this machine need not have, so they count for a trusted file too.
+_STAND_INS: Names = {
+    **{(home, "PosixPath"): Path for home in ("pathlib", "pathlib._local")},
+    **{(home, "WindowsPath"): _windows_path for home in ("pathlib", "pathlib._local")},
     ("jittor", "jittor_core.Var"): _var,
     ("jittor_core", "Var"): _var,
     ("jittor.jittor_core", "Var"): _var,
@@ -92,7 +101,6 @@ _DATA: Names = {
             ("numeric", "_frombuffer", _from_buffer),
         )
     },
-    **{(home, "PosixPath"): Path for home in ("pathlib", "pathlib._local")},
     ("numpy", "ndarray"): "ndarray",
     ("numpy", "dtype"): _dtype,
     ("ml_dtypes", "bfloat16"): "bfloat16",
@@ -115,14 +123,22 @@ class Unpickler(pickle._Unpickler):
         super().__init__(file, encoding=encoding)
         self._file_readline = functools.partial(_whole_line, file)
         self._trusted = trusted
-        self._names = {**_VARS, **({} if trusted else _DATA), **(names or {})}
+        self._names = {**_STAND_INS, **({} if trusted else _DATA), **(names or {})}
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) in self._names:
             return self._names[module, name]
+        # Any text that starts with a "c" gets this far.
+        if not all(part.isidentifier() for part in name.split(".")):
+            raise pickle.UnpicklingError(f"{name[:40]!r} is not the name of a class")
         if not self._trusted:
             raise _refusal(f"{module}.{name}")
-        return super().find_class(module, name)
+        try:
+            return super().find_class(module, name)
+        except AttributeError:
+            raise CheckpointError(
+                f"it holds {module}.{name}, which this program does not define"
+            ) from None
 
     def _set_state(self) -> None:
         if self._trusted:

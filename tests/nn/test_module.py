@@ -108,7 +108,9 @@ def test_loading_copies_values_and_keeps_marks(to):
 
 def test_loading_keeps_the_dtype_and_finds_a_shared_var_by_any_path():
     net = Net()
-    net.load_parameters({"tied.bias": np.array([1, 2], "int64")})
+    with pytest.warns(UserWarning, match="'first.weight' is missing") as warned:
+        net.load_parameters({"tied.bias": np.array([1, 2], "int64")})
+    assert "first.bias" not in str(warned[0].message)
     assert net.first.bias.dtype == "float32"
     assert net.first.bias.numpy().tolist() == [1, 2]
 

@@ -158,7 +158,9 @@ CHANGES = {
     "momentum": lambda model, opt: setattr(opt, "momentum", 0.5),
     "mode": lambda model, opt: model.norm.eval(),
     "frozen": lambda model, opt: setattr(model.first.weight, "requires_grad", False),
-    "loaded": lambda model, opt: model.load_state_dict({"last.bias": np.ones(3, "float32")}),
+    "loaded": lambda model, opt: model.load_state_dict(
+        model.state_dict() | {"last.bias": np.ones(3, "float32")}
+    ),
     "replaced": _replace,
     "written": _write,
     "layer": lambda model, opt: setattr(model, "drop", nn.Identity()),

@@ -48,7 +48,7 @@ def test_weights_that_were_just_drawn_are_packed_too():
 
 def test_weights_that_are_loaded_later_are_packed_too():
     conv = layer().eval()
-    conv.load_state_dict({"weight": whole_numbers(24, 6, 3, 3, seed=1)})
+    conv.load_state_dict(conv.state_dict() | {"weight": whole_numbers(24, 6, 3, 3, seed=1)})
     assert_convolves(conv)
     assert layout_of(conv.weight) is not None
 

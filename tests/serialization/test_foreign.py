@@ -168,6 +168,8 @@ def test_code_runs_only_if_the_caller_asks(path, save, capsys):
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"<!DOCTYPE html>", "web page"),
         (gzip.compress(b"weights"), "gzip"),
+        (b"class,count\ncat,2\n", "not the name of a class"),
+        (pickle.dumps({"lr": 1}, 0).replace(b"\n", b"\r\n"), "line ends were changed"),
         (b"epoch,loss\n", "no file of jtvm"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -203,3 +205,15 @@ def test_a_missing_file_and_an_address(path):
         jt.load(path)
     with pytest.raises(ArgumentError, match="file on this machine"):
         jt.load("jittorhub://resnet18.pkl")
+
+
+@pytest.mark.parametrize("weights_only", [True, False])
+def test_a_path_that_windows_wrote(path, weights_only):
+    path.write_bytes(b"cpathlib\nWindowsPath\n(Vruns\\u005cone\nVbest.pt\ntR.")
+    assert jt.load(path, weights_only=weights_only).parts == ("runs", "one", "best.pt")
+
+
+def test_a_trusted_file_whose_class_is_gone_is_not_called_damaged(path):
+    path.write_bytes(b"c__main__\nLostNetwork\n)R.")
+    with pytest.raises(CheckpointError, match=r"holds __main__\.LostNetwork, which this program"):
+        jt.load(path, weights_only=False)

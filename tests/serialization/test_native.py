@@ -154,5 +154,32 @@ def test_a_module_names_the_keys_that_do_not_fit(path):
     problems = r"'0.weight' has shape \[3, 3\], not \[3, 2\]; 'extra' is unknown"
     with pytest.raises(ArgumentError, match=f"{problems}; '0.bias' is missing"):
         model.load(path, strict=True)
-    with pytest.warns(UserWarning, match=problems), pytest.warns(match="'0.bias' is missing"):
+    with pytest.warns(UserWarning, match=f"{problems}; '0.bias' is missing"):
         model.load(path)
+    with pytest.warns(UserWarning, match="Sequential: '0.bias' is missing$"):
+        model.load_state_dict({"0.weight": np.ones((3, 2))})
+    with pytest.raises(DTypeError, match=r"cannot load '0\.bias'"):
+        model.load_state_dict({"0.bias": None})
+
+
+def test_a_module_says_where_its_keys_are():
+    model = nn.Sequential(nn.Linear(2, 3))
+    with pytest.warns(UserWarning, match=r"no key fits, but those under \['net'\] do"):
+        model.load_state_dict({"settings": {"lr": 1}, "net": model.state_dict()})
+    wrapped = {f"module.{path}": var for path, var in model.state_dict().items()}
+    with pytest.raises(ArgumentError, match=r"remove the prefix 'module\.'"):
+        model.load_state_dict(wrapped, strict=True)
+
+
+def test_a_deque_keeps_its_bound_and_a_range_its_step(path):
+    jt.save([collections.deque([jt.ones(1), 2], 3), collections.deque(), range(1, 2**60, 3)], path)
+    recent, unbounded, steps = jt.load(path)
+    assert (recent[0].item(), recent[1], recent.maxlen) == (1, 2, 3)
+    assert (unbounded.maxlen, steps) == (None, range(1, 2**60, 3))
+
+
+def test_plain_values_that_no_reader_would_take_leave_the_old_file(path):
+    jt.save("old", path)
+    with pytest.raises(SaveError, match="over 100 MB; save long lists as arrays"):
+        jt.save("a" * 10**8, path)
+    assert jt.load(path) == "old"
