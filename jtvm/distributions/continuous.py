@@ -28,6 +28,14 @@ class Normal:
         self.sigma = one_of("Normal", sigma=sigma, scale=scale)
         check("Normal needs sigma > 0", lambda sigma: sigma > 0, self.sigma)
 
+    @property
+    def loc(self) -> Operand:
+        return self.mu
+
+    @property
+    def scale(self) -> Operand:
+        return self.sigma
+
     def sample(self, sample_shape: Ints | None = None) -> Var:
         """`sample_shape` is that of the result, and the parameters broadcast with it."""
         mu, sigma = spread("Normal", sample_shape, self.mu, self.sigma)

@@ -28,6 +28,8 @@ def published(
 
         With `pretrained` it has weights from ImageNet. `progress` has no effect.
         """
+        if options.pop("weights", None) is not None:
+            raise ArgumentError(f"{name}: in place of torchvision's weights=, pass pretrained=True")
         if not pretrained:
             return build(**options)
         if repository is None:

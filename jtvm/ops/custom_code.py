@@ -49,9 +49,19 @@ def numpy_code(
 
 def _call(function: NumpyFunction, inputs: Arrays, outputs: Arrays, **more: Any) -> None:
     data = {"inputs": inputs, "outputs": list(outputs), **more}
-    function(np, data)
-    if list(map(id, data["outputs"])) != list(map(id, outputs)):
+    returned = function(np, data)
+    is_replaced = list(map(id, data["outputs"])) != list(map(id, outputs))
+    if is_replaced or _is_only_returned(returned, outputs):
         raise ArgumentError('data["outputs"] must be filled in place, as by np.copyto(out, value)')
+
+
+def _is_only_returned(returned: object, outputs: Arrays) -> bool:
+    """Whether a function gave values back, and left the outputs as the zeros that they were."""
+    results = returned if isinstance(returned, list | tuple) else [returned]
+    arrays = [result for result in results if isinstance(result, np.ndarray | np.generic)]
+    if not arrays or any(output.any() for output in outputs):
+        return False
+    return any(array.any() for array in arrays)
 
 
 def _call_backward(

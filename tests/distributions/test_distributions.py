@@ -124,3 +124,8 @@ def test_values_outside_the_support():
 def test_bad_input_is_named(call, message):
     with pytest.raises(RuntimeError, match=message):
         call()
+
+
+def test_a_normal_has_pytorchs_names_for_its_parameters():
+    normal = Normal(1, scale=2)
+    assert (normal.loc, normal.scale) == (1, 2)

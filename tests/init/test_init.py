@@ -108,3 +108,8 @@ def test_gains(name):
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_only_a_var_can_be_filled():
+    with pytest.raises(TypeError, match=r"fills a Var.*not a ndarray"):
+        init.zero_(jt.ones(2).data)

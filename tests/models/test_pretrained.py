@@ -86,6 +86,8 @@ def test_weights_that_cannot_be_had_say_why(monkeypatch):
 
     with pytest.raises(ArgumentError, match=r"alexnet: .*no published weights.*model\.load"):
         models.alexnet(pretrained=True)
+    with pytest.raises(ArgumentError, match="pass pretrained=True"):
+        models.resnet18(weights="DEFAULT")
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(PretrainedError, match=r"timm/resnet18\.a1_in1k .*no route"):
         models.resnet18(pretrained=True)

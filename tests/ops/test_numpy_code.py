@@ -160,10 +160,24 @@ def test_a_missing_gradient_is_an_error():
         jt.grad(jt.grad(square(x), x), x)
 
 
-def test_replacing_an_output_is_an_error():
-    y = jt.numpy_code([1], "float32", [], lambda np, data: data.update(outputs=[np.ones(1)]))
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda np, data: data.update(outputs=[np.ones(1)]),
+        lambda np, data: np.ones(1),
+        lambda np, data: [np.ones(2).sum()],
+    ],
+)
+def test_replacing_or_only_returning_an_output_is_an_error(forward):
+    y = jt.numpy_code([1], "float32", [], forward)
     with pytest.raises(CustomOpError, match="filled in place"):
         y.sync()
+
+
+@pytest.mark.parametrize("value", [0, 2])
+def test_a_function_may_return_what_it_filled(value):
+    y = jt.numpy_code([1], "float32", [], lambda np, data: np.add(value, 0, data["outputs"][0]))
+    assert y.item() == value
 
 
 @pytest.mark.parametrize(

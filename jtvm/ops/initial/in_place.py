@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from jtvm.errors import DTypeError
 from jtvm.ops.initial import fresh
 from jtvm.ops.initial.fans import calculate_std
+from jtvm.var.handle import Handle
 from jtvm.var.operands import placement_of
 
 if TYPE_CHECKING:
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
 
 def _refill(var: Var, make: Callable[..., Var], *arguments: object) -> Var:
+    if not isinstance(var, Handle):
+        raise DTypeError(f"init fills a Var, such as layer.weight, not a {type(var).__name__}")
     return var.assign(make(var.shape, var.dtype, *arguments, device=placement_of(var)))
 
 
