@@ -14,6 +14,7 @@ from jtvm.var import NanoString, NanoVector, Var
 from jtvm import (
     amp,
     attention,
+    compile_extern,
     compiler,
     contrib,
     distributions,
@@ -27,9 +28,11 @@ from jtvm import (
     ops,
     optim,
     pool,
+    profiler,
     sparse,
     testing,
 )
+from jtvm.compile_extern import cublas, cudnn, cufft, curand, cusparse
 from jtvm.log import LOG, log_capture_scope
 from jtvm.nn import CTCLoss, Module, ctc_loss, make_module
 from jtvm.ops import (
@@ -308,16 +311,21 @@ from jtvm.ops import (
 )
 from jtvm.ops.core import (
     clean,
+    clean_graph,
+    display_max_memory_info,
     display_memory_info,
     dump_all_graphs,
     explain,
     find_vars,
     gc,
+    get_max_memory_info,
+    get_mem_info,
     graph_check,
     liveness_info,
     number_of_hold_vars,
     number_of_lived_ops,
     number_of_lived_vars,
+    print_trace,
 )
 from jtvm.ops.generators import get_rng_state, set_rng_state
 from jtvm.ops.gradient_hooks import register_hook
@@ -336,7 +344,7 @@ from jtvm.runtime.default_device import (
     using_device,
 )
 from jtvm.runtime.devices import Context, Device
-from jtvm.runtime.profiling import profile_scope
+from jtvm.runtime.profiling import profile_mark, profile_scope
 from jtvm.serialization import load, save
 from jtvm.settings import flag_scope, flags
 from jtvm.var.dtypes import (
@@ -385,8 +393,8 @@ else:
 
     def __getattr__(name: str) -> object:
         """Libraries are not loaded until they are asked for. `mkl_ops` is None without oneDNN."""
-        if name == "has_cuda":
-            return _cuda_flags.has_cuda()
+        if name in ("has_cuda", "mkl_ops"):
+            return getattr(compile_extern, name)
         if name in ("dataset", "transform"):
             import importlib
 
@@ -395,12 +403,7 @@ else:
             import jtvm.models
 
             return jtvm.models
-        if name != "mkl_ops":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from jtvm.backends.relay.onednn import OneDnn
-        from jtvm.ops import mkl
-
-        return None if OneDnn().absence() else mkl
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 __all__ = [
@@ -471,10 +474,12 @@ __all__ = [
     "clamp",
     "clamp_",
     "clean",
+    "clean_graph",
     "clone",
     "code",
     "compile_custom_op",
     "compile_custom_ops",
+    "compile_extern",
     "compiler",
     "concat",
     "context_scope",
@@ -487,9 +492,14 @@ __all__ = [
     "cpu",
     "cross",
     "ctc_loss",
+    "cublas",
     "cuda",
+    "cudnn",
+    "cufft",
     "cumprod",
     "cumsum",
+    "curand",
+    "cusparse",
     "dataset",
     "deg2rad",
     "detach",
@@ -497,6 +507,7 @@ __all__ = [
     "diagonal",
     "digamma",
     "dirty_fix_pytorch_runtime_error",
+    "display_max_memory_info",
     "display_memory_info",
     "distributions",
     "div",
@@ -544,6 +555,8 @@ __all__ = [
     "get_device",
     "get_device_count",
     "get_global_default_context",
+    "get_max_memory_info",
+    "get_mem_info",
     "get_rng_state",
     "get_seed",
     "getitem",
@@ -651,9 +664,12 @@ __all__ = [
     "permute",
     "pool",
     "pow",
+    "print_trace",
     "prod",
     "product",
+    "profile_mark",
     "profile_scope",
+    "profiler",
     "rad2deg",
     "rand",
     "rand_like",

@@ -1,4 +1,4 @@
-"""Log lines: printed on standard error, and captured by `log_capture_scope`."""
+"""Log lines: written to standard error or to `log_file`, and captured by `log_capture_scope`."""
 
 from __future__ import annotations
 
@@ -55,7 +55,19 @@ def log(level: str, message: str, verbosity: int = 0, depth: int = 1, channel: s
             }
         )
     if not flags.log_silent:
-        sys.stderr.write(f"[{level} {name}:{lineno}] {message}\n")
+        _write(f"[{level} {name}:{lineno}] {message}\n")
+
+
+def _write(line: str) -> None:
+    if flags.log_file:
+        try:
+            with Path(flags.log_file).open("a", encoding="utf-8", errors="replace") as file:
+                file.write(line)
+        except (OSError, ValueError) as error:
+            line = f"[w log.py] cannot write to log_file: {error}\n{line}"
+        else:
+            return
+    sys.stderr.write(line)
 
 
 class LOG:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 import os
@@ -23,22 +24,35 @@ PLANNING_FLAGS = (
     "deterministic",
     "enable_tuner",
     "exclude_pass",
+    "gopt_disable",
     "jit_search_kernel",
+    "no_fuse",
     "symbolic_shapes",
     "use_mkl",
     "use_winograd",
 )
 
-NO_ASCEND = "jtvm has no Ascend back end, only those for the CPU and for CUDA"
+_NO_BACK_END = "jtvm has no {} back end, only those for the CPU and for CUDA"
+NO_ASCEND = _NO_BACK_END.format("Ascend")
+_OTHER_HARDWARE = {"use_acl": "Ascend", "use_corex": "Corex", "use_rocm": "ROCm"}
 
 # The bits of `amp_reg` that mean something here.
 AMP_PREFER_32, AMP_PREFER_16, AMP_BFLOAT16 = 1, 2, 64
-# Two names of one flag, and the `amp_reg` that Jittor gives each of its values.
-_AMP_LEVELS = ("amp_level", "auto_mixed_precision_level")
+# The `amp_reg` that Jittor gives each level.
 _AMP_REGISTERS = (0, 0, 0, 0, 2, 18, 30)
 
+# Each pair is two names of one flag.
+_SYNONYMS = (
+    ("amp_level", "auto_mixed_precision_level"),
+    ("cuda_allow_tf32", "use_tensorcore"),
+    ("use_cuda", "use_device"),
+)
+_WITH_SYNONYMS = frozenset(name for pair in _SYNONYMS for name in pair)
+_COUNTS = frozenset(
+    {"jit_search_rerun", "jit_search_warmup", "profiler_rerun", "profiler_warmup", "trace_depth"}
+)
 # The flags that choose a device.
-_DEVICE_FLAGS = frozenset({"device_id", "use_acl", "use_cuda"})
+_DEVICE_FLAGS = frozenset({"device_id", "use_cuda", "use_device", *_OTHER_HARDWARE})
 _LOOP_KNOB = re.compile(r"(split|order|relay)([0-9]{1,9})")
 _watchers: dict[str, list[Callable[[Any], None]]] = {}
 _guards: list[Callable[[Mapping[str, int], bool], None]] = []
@@ -78,33 +92,60 @@ class Flags(threading.local):
     auto_convert_64_to_32: int = 1
     auto_mixed_precision_level: int = 0
     cache_path: str = _default_cache_path()
+    check_graph: int = 0
     compile_options: Mapping[str, int] = MappingProxyType({})
+    cpu_mem_limit: int = -1
     cuda_allow_tf32: int = 0
     cuda_graphs: int = 1
     deterministic: int = 0
     device_id: int = -1
+    device_mem_limit: int = -1
     enable_tuner: int = 1
     exclude_pass: str = ""
+    gopt_disable: int = 0
     jit_search_kernel: int = 0
+    jit_search_rerun: int = 0
+    jit_search_warmup: int = 0
     l1_cache_size: int = 32768
     lazy_execution: int = 1
+    log_file: str = ""
     log_silent: int = 0
+    log_sync: int = 1
     log_v: int = 0
     log_vprefix: str = ""
+    no_fuse: int = 0
     no_grad: int = 0
+    profile_memory_enable: int = 0
+    profiler_enable: int = 0
+    profiler_hide_relay: int = 0
+    profiler_record_peek: int = 0
+    profiler_record_shape: int = 0
+    profiler_rerun: int = 0
+    profiler_warmup: int = 0
+    reuse_array: int = 0
     symbolic_shapes: int = 1
     sync_run: int = 0
+    th_mode: int = 0
+    trace_depth: int = 10
+    trace_py_var: int = 0
+    trace_var_data: int = 0
     use_acl: int = 0
+    use_corex: int = 0
     use_cuda: int = 0
+    use_device: int = 0
     use_mkl: int = 0
+    use_parallel_op_compiler: int = 16
+    use_rocm: int = 0
+    use_sfrl_allocator: int = 1
     use_stat_allocator: int = 0
+    use_tensorcore: int = 0
     use_winograd: int = 1
 
     def __setattr__(self, name: str, value: Any) -> None:
-        value = _checked(name, value)
+        values = _with_implied({name: _checked(name, value)})
         if name in _DEVICE_FLAGS:
-            _before_device_change({name: value}, is_request=True)
-        for each, setting in _with_implied({name: value}).items():
+            _before_device_change(values, is_request=True)
+        for each, setting in values.items():
             if each in self.__dict__ or each == "no_grad":
                 self.__dict__[each] = setting
             else:
@@ -138,6 +179,25 @@ def watch_flag(name: str, watcher: Callable[[Any], None]) -> None:
     _watchers.setdefault(name, []).append(watcher)
 
 
+def while_flag_is_set(
+    name: str, scope: Callable[[], contextlib.AbstractContextManager[object]]
+) -> None:
+    """Enter `scope()` when any thread turns the flag on, and leave it when one turns it off."""
+    entered: list[contextlib.AbstractContextManager[object]] = []
+    switching = threading.RLock()
+
+    def switch(value: int) -> None:
+        with switching:
+            if value and not entered:
+                entered.append(scope())
+                entered[0].__enter__()
+            elif entered and not value:
+                entered.pop().__exit__(None, None, None)
+
+    watch_flag(name, switch)
+    switch(getattr(flags, name))
+
+
 def _notify(name: str) -> None:
     for watcher in _watchers[name]:
         watcher(getattr(flags, name))
@@ -152,8 +212,9 @@ def guard_device_flags(guard: Callable[[Mapping[str, int], bool], None]) -> None
 
 
 def _before_device_change(values: Mapping[str, Any], is_request: bool) -> None:
-    if values.get("use_acl"):
-        raise DeviceError(f"use_acl={values['use_acl']}: {NO_ASCEND}")
+    for name, hardware in _OTHER_HARDWARE.items():
+        if values.get(name):
+            raise DeviceError(f"{name}={values[name]}: {_NO_BACK_END.format(hardware)}")
     for guard in _guards:
         guard(values, is_request)
 
@@ -174,18 +235,32 @@ def _checked(name: str, value: Any) -> Any:
         raise ArgumentError(f"the flag {name} takes {kind}, not {value!r}") from None
     if name == "l1_cache_size" and number < 1:
         raise ArgumentError(f"the flag l1_cache_size is a number of bytes, not {number}")
+    if number < 0 and name in _COUNTS:
+        raise ArgumentError(f"the flag {name} is a whole number from 0 up, not {number}")
+    if number and name == "th_mode":
+        raise ArgumentError(
+            f"th_mode={number} changes which Vars get gradients, and jtvm has no such mode; "
+            "use stop_grad() or requires_grad"
+        )
     return number
 
 
 def _with_implied(values: dict[str, Any]) -> dict[str, Any]:
-    """A level of mixed precision also sets its other name, and `amp_reg`."""
-    for name in _AMP_LEVELS:
-        if name in values:
-            level = values[name]
-            if not 0 <= level < len(_AMP_REGISTERS):
-                raise ArgumentError(f"the flag {name} takes 0 to 6, not {level}")
-            return {"amp_reg": _AMP_REGISTERS[level], **values, **dict.fromkeys(_AMP_LEVELS, level)}
-    return values
+    """A flag also sets its other name, and a level of mixed precision sets `amp_reg`."""
+    if _WITH_SYNONYMS.isdisjoint(values):
+        return values
+    for first, second in _SYNONYMS:
+        if first in values or second in values:
+            value = values[first if first in values else second]
+            values = {**values, first: value, second: value}
+    if "amp_level" not in values:
+        return values
+    level = values["amp_level"]
+    if not 0 <= level < len(_AMP_REGISTERS):
+        raise ArgumentError(
+            f"the flag amp_level, or auto_mixed_precision_level, takes 0 to 6, not {level}"
+        )
+    return {"amp_reg": _AMP_REGISTERS[level], **values}
 
 
 def _checked_options(given: Any) -> dict[str, int]:
@@ -223,6 +298,8 @@ class flag_scope:
         for name, value in self._values.items():
             merges = name == "compile_options"
             own[name] = MappingProxyType({**flags.compile_options, **value}) if merges else value
+        # A watcher may read the scope's other flags.
+        for name in self._values:
             if name in _watchers:
                 _notify(name)
 
@@ -254,7 +331,7 @@ def _read_environment() -> None:
     given = [name for name in _NAMES - {"compile_options"} if os.environ.get(name)]
     for name, value in _with_implied({n: _checked(n, os.environ[n]) for n in given}).items():
         setattr(Flags, name, value)
-    _before_device_change({"use_acl": Flags.use_acl}, is_request=True)
+    _before_device_change({n: getattr(Flags, n) for n in _OTHER_HARDWARE}, is_request=True)
 
 
 _read_environment()

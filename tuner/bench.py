@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.tuner.contention import Contention
@@ -19,6 +20,13 @@ from jtvm.tuner.uses import Use
 _SHORTEST_SAMPLE = 3e-4
 _MOST_REPEATS = 512
 _MOST_OPEN_BYTES = 512 << 20
+
+
+class Pace(NamedTuple):
+    """Each runner's untimed calls before a race, and the fewest calls that one time averages."""
+
+    warmup: int = 0
+    rerun: int = 0
 
 
 class _Bench:
@@ -57,14 +65,16 @@ class _Bench:
         seconds = self._run_once(built)
         return self._operands.fault(self._expected), seconds
 
-    def race(self, runners: Sequence[Built], rounds: int) -> list[list[float]]:
-        timers = [self.rig.timer(built, self._repeats) for built in runners]
+    def race(self, runners: Sequence[Built], rounds: int, pace: Pace) -> list[list[float]]:
+        timers = [self.rig.timer(built, max(self._repeats, pace.rerun)) for built in runners]
         samples: list[list[float]] = [[] for _ in runners]
         order = list(range(len(runners)))
         self._operands.reset()
         self.rig.send()
         # The first run wakes the threads and fills the caches.
         timers[0]()
+        for built in runners if pace.warmup else ():
+            self.rig.timer(built, pace.warmup)()
         for _ in range(rounds):
             for n in order:
                 samples[n].append(timers[n]())
@@ -95,11 +105,13 @@ def check(use: Use, default: Built, candidate: Built) -> tuple[str | None, float
     return _bench(use, default).check(candidate)
 
 
-def race(use: Use, default: Built, runners: Sequence[Built], rounds: int) -> list[list[float]]:
+def race(
+    use: Use, default: Built, runners: Sequence[Built], rounds: int, pace: Pace
+) -> list[list[float]]:
     """For each runner, its seconds in each round. They take turns, in an order that rotates."""
     bench = _bench(use, default)
     with contextlib.nullcontext() if use.gpu else _contention.watching():
-        return bench.race(runners, rounds)
+        return bench.race(runners, rounds, pace)
 
 
 def is_favoured(use: Use, default: Built, rival: Built, candidate: Built) -> bool:

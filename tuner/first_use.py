@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 
 from jtvm.log import log
 from jtvm.schedules.template import Config
+from jtvm.settings import flags
+from jtvm.tuner.bench import Pace
 from jtvm.tuner.contest import Result
 from jtvm.tuner.database import Database
 from jtvm.tuner.guide import SMALL_SPACE
@@ -69,6 +71,7 @@ if hasattr(os, "register_at_fork"):
 def search_now(subject: Subject, database: Database | None) -> Choice:
     search = Search(subject, database, _families)
     with _shared.borrow() as workshop:
+        workshop.pace = Pace(flags.jit_search_warmup, flags.jit_search_rerun)
         try:
             search.open(workshop)
             _time_named(search, workshop)

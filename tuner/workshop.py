@@ -43,6 +43,7 @@ class Workshop:
     def __init__(self, seconds: float = math.inf, limits: Limits | None = None) -> None:
         self._deadline = time.monotonic() + seconds
         self._limits = limits or Limits()
+        self.pace = bench.Pace()
         self._builders = [Worker() for _ in range(min(host_target().threads, _MOST_BUILDERS))]
         self._runner = Worker()
         self._seconds: dict[tuple[Use, Built], float] = {}
@@ -132,8 +133,9 @@ class Workshop:
     def race(
         self, use: Use, default: Built, runners: Sequence[Built], rounds: int
     ) -> list[list[float]]:
-        limit = self._run_limit(use, default, len(runners) * rounds)
-        return self._measure(limit, bench.race, use, default, runners, rounds)
+        calls = self.pace.warmup + rounds * max(self.pace.rerun, 1)
+        limit = self._run_limit(use, default, len(runners) * calls)
+        return self._measure(limit, bench.race, use, default, runners, rounds, self.pace)
 
     def is_favoured(self, use: Use, default: Built, rival: Built, candidate: Built) -> bool:
         return self._call(self._runner, math.inf, bench.is_favoured, use, default, rival, candidate)

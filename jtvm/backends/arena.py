@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from jtvm.backends.cpu.pool import Block, capacity_for, system_block
+from jtvm.backends.cpu.pool import Block, capacity_for, host_block, host_caches
 
 
 class Arena:
@@ -26,5 +26,8 @@ class Arena:
     def release(self) -> None:
         self.block, self.capacity = None, 0
 
+    trim = release
 
-host_arena = Arena(system_block)
+
+host_arena = Arena(host_block)
+host_caches.add(host_arena)

@@ -82,7 +82,8 @@ def binaries_of(
     missing = [schedule for schedule in paths if schedule not in found]
     if missing:
         # LLVM and NVRTC release the interpreter's lock, so threads build side by side.
-        pool = ThreadPoolExecutor(min(host_target().threads, _MOST_BUILD_THREADS))
+        allowed = max(flags.use_parallel_op_compiler, 1)
+        pool = ThreadPoolExecutor(min(host_target().threads, _MOST_BUILD_THREADS, allowed))
         try:
             with compile_progress(len(missing)) as advance:
                 # Imported here once, rather than by several threads at a time.

@@ -13,9 +13,11 @@ from dataclasses import dataclass, field
 
 from jtvm.errors import JtvmError
 from jtvm.graph import effects, liveness
+from jtvm.graph.lines import line_of
 from jtvm.graph.liveness import SPENT, held, unswept
 from jtvm.graph.node import Node, Op, Tape
 from jtvm.ir.dtypes import Shape
+from jtvm.settings import flags
 
 
 @dataclass
@@ -76,6 +78,19 @@ def _live_values() -> dict[int, _Value]:
         for source in value.inputs:
             values[source].consumers.append(number)
     return values
+
+
+def stored_nodes() -> list[Node]:
+    """The live ones that have a buffer, oldest first."""
+    return [value.node for value in _live_values().values() if value.node and value.is_stored]
+
+
+def clean_graph() -> None:
+    """Stop the gradient at every value that no Var holds, and free what it would have read."""
+    with liveness.lock:
+        for number, value in _live_values().items():
+            if number not in held:
+                liveness.stop_tape(value.tape)
 
 
 def number_of_hold_vars() -> int:
@@ -165,12 +180,13 @@ def _var_line(number: int, values: dict[int, _Value]) -> str:
     )
     passes_gradients = value.tape is not None and not value.tape.stopped
     address = value.node.buffer.address if value.node and value.is_stored else 0
+    line = flags.trace_py_var and line_of(value.facts)
     return (
         f"Var({_var_id(number)}:{':'.join(map(str, counts))}:i{has_op}:o{len(value.consumers)}"
         f":s{value.is_stored:d}:n{value.is_saved:d}:g{passes_gradients:d},"
         f"{value.facts.dtype},{value.facts.name},{address:x})"
         f"{_shape_text(value.facts.shape)}"
-    )
+    ) + (f"{{{line}}}" if line else "")
 
 
 def _op_line(number: int, value: _Value, op: Op) -> str:

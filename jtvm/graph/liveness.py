@@ -59,7 +59,10 @@ def release(node: Node) -> None:
 
 def stop(node: Node) -> None:
     """Let no gradient pass the node, in expressions that were built earlier too."""
-    tape = node.tape
+    stop_tape(node.tape)
+
+
+def stop_tape(tape: Tape | None) -> None:
     if tape is not None and not tape.stopped:
         tape.stopped = True
         _forget(tape)

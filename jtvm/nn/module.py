@@ -213,6 +213,9 @@ class Module(Hookable):
     def cuda(self, device: Any = None) -> Self:
         return self.to(gpu_named(device))
 
+    def npu(self) -> Self:
+        return self.to("npu")
+
     def cpu(self) -> Self:
         return self.to("cpu")
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import gc as _cycle_collector
+import sys
+import traceback
 
 from jtvm.errors import DTypeError
 from jtvm.graph.inspect import (
+    clean_graph,
     dump_all_graphs,
     graph_check,
     liveness_info,
@@ -15,23 +18,32 @@ from jtvm.graph.inspect import (
 )
 from jtvm.log import log
 from jtvm.runtime import explaining
+from jtvm.runtime.auditing import shares_at_peak
+from jtvm.runtime.cuda_flags import has_cuda
+from jtvm.runtime.default_device import get_device
 from jtvm.runtime.devices import gpus
-from jtvm.runtime.memory import memory_in_use, release_idle_memory
+from jtvm.runtime.memory import MemInfo, mem_info, memory_in_use, release_idle_memory
+from jtvm.settings import flags
 from jtvm.var import Var
 
 __all__ = [
     "Var",
     "clean",
+    "clean_graph",
+    "display_max_memory_info",
     "display_memory_info",
     "dump_all_graphs",
     "explain",
     "find_vars",
     "gc",
+    "get_max_memory_info",
+    "get_mem_info",
     "graph_check",
     "liveness_info",
     "number_of_hold_vars",
     "number_of_lived_ops",
     "number_of_lived_vars",
+    "print_trace",
 ]
 
 
@@ -71,6 +83,32 @@ def display_memory_info() -> None:
     counts = ", ".join(f"{name}: {count}" for name, count in liveness_info().items())
     of_gpus = "".join(f"; on {gpu}, {_memory_text(memory_in_use(gpu))}" for gpu in gpus)
     log("i", f"{counts}; {_memory_text(memory_in_use())}{of_gpus}", depth=2)
+
+
+def get_mem_info() -> MemInfo:
+    """The memory of the host and of the GPU that `device_id` means, and jtvm's part of each."""
+    return mem_info(get_device("cuda") if has_cuda() else None)
+
+
+def display_max_memory_info() -> None:
+    """Log what took the memory at its peak under `profile_memory_enable`."""
+    shares = shares_at_peak()
+    rows = (f"{share.nbytes:15,}  {share.name}, {share.line}" for share in shares)
+    total = sum(share.nbytes for share in shares)
+    log("i", "\n".join([f"At its peak, {total:,} bytes of memory were in use", *rows]), depth=2)
+
+
+def get_max_memory_info() -> str:
+    """The same in Jittor's format: the total, then each share's name, bytes and line."""
+    shares = shares_at_peak()
+    record, field, part = (f"[!@#div{level}!@#]" for level in (1, 2, 3))
+    rows = (f"{name}{field}{size}{field}{line}{part}{part}{field}" for size, name, line in shares)
+    return record.join([str(sum(share.nbytes for share in shares)), *rows])
+
+
+def print_trace() -> None:
+    """Print the innermost `trace_depth` calls of Python's stack on standard error."""
+    traceback.print_stack(sys._getframe(1), flags.trace_depth)
 
 
 def _memory_text(sizes: dict[str, int]) -> str:

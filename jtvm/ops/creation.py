@@ -81,7 +81,8 @@ def array(
     """
     if not copy and isinstance(data, Handle):
         return to(data, device=device, dtype=dtype)
-    node = (None if copy else _shared_node(data, dtype, device)) or copied_node(data, dtype, device)
+    shared = _shared_node(data, dtype, device) if flags.reuse_array or not copy else None
+    node = shared or copied_node(data, dtype, device)
     return wrap(node, math.prod(node.shape) == 1)
 
 

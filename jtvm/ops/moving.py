@@ -90,6 +90,11 @@ def cuda(x: Operand, device: DeviceLike | int = None, non_blocking: bool = False
     return to(x, gpu_named(device))
 
 
+def npu(x: Operand) -> Var:
+    """`x.to("npu")`, which is an error: there is no Ascend back end."""
+    return to(x, "npu")
+
+
 def cpu(x: Operand) -> Var:
     """`x.to("cpu")`."""
     return to(x, "cpu")

@@ -23,7 +23,7 @@ from jtvm.compiler.plan import (
     SliceArgument,
     Step,
 )
-from jtvm.graph.lines import line_of
+from jtvm.graph.lines import line_of, marks_of
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.log import is_verbose
@@ -129,7 +129,7 @@ class Executable:
         self.is_outgrown = False
         self._has_run = self._is_committed = False
         self._scratch_offset = plan.arena_bytes + self.calls.workspace_bytes
-        self._arena_bytes = self._scratch_offset + self.calls.scratch_bytes
+        self.work_space_bytes = self._scratch_offset + self.calls.scratch_bytes
         self.temporary_sizes = [
             plan.buffers[n].size * ITEMSIZE[plan.buffers[n].dtype] for n in plan.temporaries
         ]
@@ -171,6 +171,8 @@ class Executable:
         if pool.counting:
             pool.count_temporaries(self.temporary_sizes)
         if observers:
+            for observer in observers:
+                observer.starting(self, pending, leaves)
             self._run_observed(pending, buffers, self._fill_table(buffers, arguments))
             return
         self._is_committed = False
@@ -207,7 +209,7 @@ class Executable:
         self.runs += 1
         if self.on_run:
             self.on_run(self)
-        base, addresses = self._arena.reserve(self._arena_bytes), map(_address_of, buffers)
+        base, addresses = self._arena.reserve(self.work_space_bytes), map(_address_of, buffers)
         self._table_format.pack_into(self.calls.table, 0, 0, base, *addresses, *arguments)
         return base + self._scratch_offset
 
@@ -230,7 +232,8 @@ class Executable:
             self._has_run = True
             stopwatch.run(plan.checked_steps, len(plan.steps))
             self._store(pending, buffers)
-            run = Run(self, stopwatch.spans, [line_of(pending[s.places[0]]) for s in plan.steps])
+            mains = [pending[step.places[0]] for step in plan.steps]
+            run = Run(self, stopwatch.spans, list(map(line_of, mains)), list(map(marks_of, mains)))
             for observer in observers:
                 observer.ran(run)
 

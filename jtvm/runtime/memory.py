@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import os
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from jtvm.backends import loans
 from jtvm.backends.arena import host_arena
 from jtvm.backends.buffer import Buffer
-from jtvm.backends.cpu.pool import host_memory
+from jtvm.backends.cpu.pool import host_ledger, host_memory
 from jtvm.graph import sources
 from jtvm.graph.liveness import lock
 from jtvm.graph.node import Node
@@ -19,6 +20,7 @@ from jtvm.ir.dtypes import NUMPY
 from jtvm.runtime.backlog import backlog
 from jtvm.runtime.devices import Device, gpus, live_devices
 from jtvm.runtime.recorder import current_recorder, forbid_reading, recorders
+from jtvm.settings import watch_flag
 
 
 def buffer_with(data: NDArray[Any], dtype: str, device: Device | None) -> Buffer:
@@ -65,6 +67,33 @@ def release_idle_memory() -> None:
             device.pool.trim()
         for gpu in gpus:
             gpu.memory.release_idle()
+
+
+def _apply_limit(limit: int) -> None:
+    """Cached blocks are given out unchecked."""
+    if limit >= 0:
+        release_idle_memory()
+
+
+watch_flag("cpu_mem_limit", _apply_limit)
+watch_flag("device_mem_limit", _apply_limit)
+
+
+class MemInfo(NamedTuple):
+    """Bytes: what the host and a GPU have, and what jtvm has taken of that, idle blocks too."""
+
+    total_cpu_ram: int
+    total_cuda_ram: int
+    total_cpu_used: int
+    total_cuda_used: int
+
+
+def mem_info(device: Device | None) -> MemInfo:
+    """Of the host, and of the device if it is a GPU."""
+    gpu = device and device.gpu
+    total, used = (gpu.total_bytes, gpu.memory.ledger.taken) if gpu else (0, 0)
+    ram = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return MemInfo(ram, total, host_ledger.taken, used)
 
 
 def memory_in_use(gpu: object = None) -> dict[str, int]:

@@ -23,12 +23,14 @@ Span = tuple[int, int]
 class Run:
     """One run of a plan. For each kernel, `spans` has its call and any reruns.
 
-    `lines` has the user's line that made each kernel's main operator, if that was recorded.
+    `lines` has the user's line that made each kernel's main operator, if that was recorded, and
+    `marks` the names of the `profile_mark` scopes around it.
     """
 
     executable: Executable
     spans: Sequence[Sequence[Span]]
     lines: Sequence[str | None]
+    marks: Sequence[Sequence[str]]
 
 
 class Observer:
@@ -37,6 +39,11 @@ class Observer:
     # How often each kernel is called before it is timed, and again after that.
     warmup = 0
     rerun = 0
+
+    def starting(
+        self, executable: Executable, pending: Sequence[Node], leaves: Sequence[Node]
+    ) -> None:
+        """A plan is about to run. An error from here leaves all as it was."""
 
     def ran(self, run: Run) -> None:
         """A plan has run to its end."""

@@ -51,12 +51,16 @@ class KernelTimes:
         return amount_per_call * self.calls * 1e9 / self.total
 
     def add(self, span: Span, line: str) -> None:
-        time = max(span[1] - span[0], 1)
+        time = _duration(span)
         self.shortest = min(self.shortest or time, time)
         self.longest = max(self.longest, time)
         self.calls += 1
         self.total += time
         self.lines[line] += time
+
+
+def _duration(span: Span) -> int:
+    return max(span[1] - span[0], 1)
 
 
 def loops_text(kernel: Kernel) -> str:
@@ -83,6 +87,7 @@ class Profile:
     def __init__(self, traces: bool) -> None:
         self.untraced = 0
         self._traces = traces
+        self._marks: Counter[str] = Counter()
         self._kernels: dict[tuple[Kernel, Knobs, Schedule], KernelTimes] = {}
         self._by_plan: WeakKeyDictionary[Executable, list[KernelTimes]] = WeakKeyDictionary()
         self._calls: list[tuple[KernelTimes, str, Span, int]] = []
@@ -103,6 +108,8 @@ class Profile:
                     self._calls.append((times, line, span, thread))
                 else:
                     self.untraced += self._traces
+        for spans, marks in zip(run.spans, run.marks, strict=True):
+            self._marks.update(dict.fromkeys(marks, sum(map(_duration, spans))))
 
     def _times_for(self, executable: Executable, number: int, choice: Choice) -> KernelTimes:
         use, schedule = executable.uses[number], choice.schedule
@@ -121,7 +128,7 @@ class Profile:
 
     def report(self) -> Report:
         kernels = sorted(self._kernels.values(), key=lambda times: -times.total)
-        return Report(kernels, self._calls, self.untraced, os.getpid())
+        return Report(kernels, self._calls, self.untraced, os.getpid(), dict(self._marks))
 
 
 @dataclass(frozen=True)
@@ -132,6 +139,8 @@ class Report:
     calls: list[tuple[KernelTimes, str, Span, int]]
     untraced: int
     process: int
+    # The nanoseconds under each `profile_mark`.
+    marks: dict[str, int]
 
     def write_trace(self, file: TextIO) -> None:
         """In Chrome's Trace Event Format, whose times are microseconds."""

@@ -35,7 +35,7 @@ def request_of(
             of_node, of_buffer = references[len(pending) + n :: len(leaves)]
             if of_node > ALONE + edges[leaf] + 1 or of_buffer > ALONE + 1:
                 escaping.add(~n)
-    passes = passes_without(flags.exclude_pass)
+    passes = passes_without(_excluded_passes())
     return Request(
         pending=pending,
         leaves=leaves,
@@ -51,6 +51,12 @@ def request_of(
         threads=host_target().threads,
         gpu=_gpu_target(device, passes),
     )
+
+
+def _excluded_passes() -> str:
+    rewrites = "simplify,products" if flags.gopt_disable else ""
+    fusing = "materialise,fusion,sweeps" if flags.no_fuse else ""
+    return f"{flags.exclude_pass},{rewrites},{fusing}"
 
 
 def _gpu_target(device: Device, passes: Passes) -> CudaTarget | None:

@@ -419,6 +419,7 @@ class Var(Readable, InPlaceMethods):
     fetch = running.fetch
     to = moving.to
     cuda = moving.cuda
+    npu = moving.npu
     cpu = moving.cpu
     __dlpack__ = dlpack.to_dlpack
     __dlpack_device__ = dlpack.dlpack_device

@@ -117,3 +117,23 @@ def test_the_cache_is_freed_when_code_finds_no_room(empty):
     with mock.patch.object(kernel_cache, "_loaded", {}):
         assert jt.arange(77).reshape(7, 11).sum(0)[10].item() == sum(range(10, 77, 11))
     assert empty.calls["cuMemFree_v2"] > 0
+
+
+def test_device_mem_limit_is_an_error_that_loses_nothing(empty):
+    before = jt.get_mem_info()
+    assert before.total_cuda_ram == gpu_at(0).total_bytes
+    with jt.flag_scope(device_mem_limit=before.total_cuda_used + 15 * MIB):
+        filled(8)
+        kept, other = filled(6, 2), filled(6)
+        assert jt.get_mem_info().total_cuda_used >= before.total_cuda_used + 12 * MIB
+        doubled = kept * 2
+        with pytest.raises(MemoryError, match=r"cuda:0 .* 6,291,456 bytes .* device_mem_limit="):
+            doubled.sync()
+        del other
+        assert doubled[0].item() == 4
+
+
+def test_use_device_is_another_name_of_use_cuda(gpu):
+    with jt.flag_scope(use_device=1):
+        assert (jt.flags.use_cuda, (jt.ones(4) + 1).sync().device) == (1, "cuda:0")
+    assert (jt.flags.use_cuda, jt.flags.use_device) == (0, 0)

@@ -129,3 +129,43 @@ def test_bad_counts_are_named(arguments):
         jt.profile_scope(**arguments),
     ):
         pass
+
+
+def test_the_profiler_counts_between_start_and_stop():
+    a = stored(whole_numbers(33, 20))
+    with jt.flag_scope(log_silent=1, profiler_rerun=4):
+        jt.profiler.start()
+        (a - a).sync()
+        jt.profiler.start(rerun=1)
+        assert jt.flags.profiler_enable
+        for result in (lambda: a + a, lambda: a + a, lambda: a * a):
+            result().sync()
+        jt.profiler.stop()
+        (a + a).sync()
+        assert [row["Count"] for row in rows_of(jt.profiler.report("Count"))] == ["4", "2"]
+        with (
+            jt.flag_scope(profiler_enable=1, profiler_warmup=2),
+            mock.patch.object(CallSequence, "time", autospec=True, return_value=(0, 9)) as time,
+        ):
+            (a + a).sync()
+        assert time.call_count == 2 + 1 + 4
+        assert [row["TotalTime"] for row in rows_of(jt.profiler.report())] == ["45"]
+    with pytest.raises(ArgumentError, match="not by 'Speed'"):
+        jt.profiler.report("Speed")
+
+
+def test_a_mark_adds_up_the_kernels_of_its_operators_and_their_gradients():
+    a, b = stored(whole_numbers(33, 20)), stored(whole_numbers(20, 17))
+    with (
+        mock.patch.object(CallSequence, "time", autospec=True, return_value=(0, 10**6)),
+        jt.log_capture_scope(log_silent=1) as logs,
+        jt.profile_scope(),
+    ):
+        with jt.profile_mark("outer"):
+            (a + a).sync()
+            product = jt.profile_mark("inner")(jt.matmul)(a, b)
+        product.sync()
+        (a + a).sync()
+        jt.grad(product * product, b).sync()
+    marks = [line for line in logs[-1]["msg"].splitlines() if "Mark" in line]
+    assert marks == ["[Mark outer] time: 3.000ms", "[Mark inner] time: 2.000ms"]

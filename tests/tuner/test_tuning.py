@@ -10,7 +10,7 @@ import jtvm as jt
 from jtvm.runtime.collecting import collect_from_step
 from jtvm.schedules.cpu import templates
 from jtvm.testing import find_log_with_re
-from jtvm.tuner import first_use, tuners
+from jtvm.tuner import bench, first_use, rigs, tuners
 from jtvm.tuner.records import Recipe, Record
 from jtvm.tuner.subject import Subject
 from jtvm.tuner.tuning import Tuning
@@ -155,6 +155,22 @@ def test_a_search_on_first_use_goes_on_without_a_corrupt_database(template, data
     with jt.flag_scope(jit_search_kernel=1):
         assert behaviour_that_runs() == faulty.FAST
     assert database.path.read_bytes() == b"not a database" * 100
+
+
+def test_the_flags_set_the_pace_of_a_search_on_first_use(template, database):
+    template.behaviours = (faulty.FAST,)
+    with (
+        mock.patch.object(
+            Workshop, "_measure", autospec=True, side_effect=Workshop._measure
+        ) as spy,
+        jt.flag_scope(jit_search_kernel=1, jit_search_warmup=3, jit_search_rerun=600),
+    ):
+        assert behaviour_that_runs() == faulty.FAST
+    race = next(call.args[3:] for call in spy.call_args_list if call.args[2] is bench.race)
+    with mock.patch.object(rigs._HostRig, "_run", autospec=True, return_value=1.0) as run_calls:
+        bench.race(*race)
+    counts = [call.args[2] for call in run_calls.call_args_list]
+    assert (counts.count(3), counts[-1]) == (len(race[2]), 600)
 
 
 def test_a_search_on_first_use_warns_once_of_a_busy_machine(template, database, next_run):

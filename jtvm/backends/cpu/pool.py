@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import itertools
 import mmap
+import weakref
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
+from jtvm.backends.ledger import Ledger
 from jtvm.ir.layout import ALIGNMENT
 from jtvm.settings import allocator_counters, flags, watch_flag
 
@@ -38,6 +41,15 @@ class Block(NamedTuple):
     capacity: int
 
 
+class Cache(Protocol):
+    def trim(self) -> None:
+        """Hand back the memory that nothing needs between plans."""
+
+
+host_ledger = Ledger("cpu_mem_limit")
+host_caches: weakref.WeakSet[Cache] = weakref.WeakSet()
+
+
 @functools.lru_cache(4096)
 def capacity_for(nbytes: int) -> int:
     """Sizes are rounded up by at most an eighth, so that similar requests share blocks."""
@@ -47,12 +59,15 @@ def capacity_for(nbytes: int) -> int:
 
 def system_block(capacity: int) -> Block:
     """Memory that goes back to the system when the block is dropped."""
+    if objection := host_ledger.objection(capacity):
+        raise MemoryError(f"the host is out of memory: {objection}")
     alignment = _HUGE_PAGE if capacity >= _HUGE_PAGE else 1
     stagger = next(_staggers) if capacity != SLAB_BYTES else 0
     try:
         pages = mmap.mmap(-1, capacity + alignment - 1 + stagger, access=mmap.ACCESS_COPY)
     except (OSError, OverflowError):
         raise MemoryError(f"cannot allocate {capacity:,} bytes of host memory") from None
+    host_ledger.note(pages, capacity)
     memory = np.frombuffer(pages, np.uint8)
     skip = -memory.ctypes.data % alignment
     if capacity >= _HUGE_PAGE:
@@ -60,6 +75,16 @@ def system_block(capacity: int) -> Block:
             pages.madvise(mmap.MADV_HUGEPAGE, skip, capacity // _HUGE_PAGE * _HUGE_PAGE)
     skip += stagger
     return Block(memory[skip : skip + capacity], memory.ctypes.data + skip, capacity)
+
+
+def host_block(capacity: int) -> Block:
+    """It frees all that is cached before it gives up, so no plan may be under way."""
+    with contextlib.suppress(MemoryError):
+        return system_block(capacity)
+    gc.collect()
+    for cache in list(host_caches):
+        cache.trim()
+    return system_block(capacity)
 
 
 class Pool:
@@ -95,11 +120,8 @@ class Pool:
         return Block(slab.memory[start : start + capacity], slab.address + start, capacity)
 
     def _new_block(self, capacity: int) -> Block:
-        try:
-            return system_block(capacity)
-        except MemoryError:
-            self.trim()
-            return system_block(capacity)
+        host_caches.add(self)
+        return host_block(capacity)
 
     def give_back(self, block: Block) -> None:
         self._free[block.capacity].append(block)

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, TypeVar
 from jtvm.backends.arena import Arena
 from jtvm.backends.cpu.pool import Block, Pool
 from jtvm.backends.cuda.libraries import result_of
+from jtvm.backends.ledger import Ledger
 from jtvm.errors import DeviceMemoryError
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ GPU_ALIGNMENT = 256
 class _Allocation:
     """Memory that goes back to the driver some time after this object is dropped."""
 
-    __slots__ = ("_address", "_gpu")
+    __slots__ = ("__weakref__", "_address", "_gpu")
 
     def __init__(self, gpu: Gpu, address: int) -> None:
         self._gpu, self._address = gpu, address
@@ -45,11 +46,12 @@ class GpuMemory:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self.pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+        self.ledger = Ledger("device_mem_limit")
         self.arena = Arena(self.allocate)
 
     def try_to_allocate(self, capacity: int) -> Block | None:
         gpu = self._gpu
-        if capacity > gpu.total_bytes:
+        if capacity > gpu.total_bytes or self.ledger.objection(capacity):
             return None
         with gpu:
             gpu.destroy_discarded()
@@ -57,7 +59,9 @@ class GpuMemory:
                 address = result_of(gpu.cuda.cuMemAlloc_v2, c_uint64, capacity)
             except DeviceMemoryError:
                 return None
-        return Block(_Allocation(gpu, address), address, capacity)
+        allocation = _Allocation(gpu, address)
+        self.ledger.note(allocation, capacity)
+        return Block(allocation, address, capacity)
 
     def allocate(self, capacity: int) -> Block:
         """It frees all that is cached before it gives up, so no plan may be under way."""
@@ -67,6 +71,8 @@ class GpuMemory:
             self.release_idle()
             block = self.try_to_allocate(capacity)
         if block is None:
+            if objection := self.ledger.objection(capacity):
+                raise DeviceMemoryError(f"{self._gpu} is out of memory: {objection}")
             held = sum(pool.reserved_bytes - pool.idle_bytes for pool in self.pools)
             raise DeviceMemoryError(
                 f"{self._gpu} is out of memory: {capacity:,} bytes are needed and "
