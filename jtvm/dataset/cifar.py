@@ -57,19 +57,29 @@ class CIFAR10(Dataset):
         names = self._train_files if train else (self._test_file,)
         self._provide(folder, {*names, self._names_file}, download)
 
+        (classes,) = _read(folder / self._names_file, self._names_key)
+        if not isinstance(classes, list) or not all(isinstance(c, str | bytes) for c in classes):
+            raise DataError(f"{folder / self._names_file}: has no list of the classes' names")
+        self.classes = [c.decode(errors="replace") if isinstance(c, bytes) else c for c in classes]
+        self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
+
         parts = []
         self.targets: list[int] = []
         for name in names:
             rows, labels = _read(folder / name, "data", self._labels_key)
-            shape = (np.size(labels), 3 * 32 * 32)
+            known = range(len(classes))
+            if not isinstance(labels, list | tuple | np.ndarray) or any(
+                label not in known for label in labels
+            ):
+                raise DataError(
+                    f"{folder / name}: its labels are not all from 0 to {known.stop - 1}"
+                )
+            shape = (len(labels), 3 * 32 * 32)
             if not isinstance(rows, np.ndarray) or (rows.shape, rows.dtype) != (shape, np.uint8):
                 raise DataError(f"{folder / name}: its data is not {shape[0]} rows of 3072 bytes")
             parts.append(rows.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1))
             self.targets += map(int, labels)
         self.data = np.ascontiguousarray(np.concatenate(parts))
-        (classes,) = _read(folder / self._names_file, self._names_key)
-        self.classes = [name.decode() if isinstance(name, bytes) else name for name in classes]
-        self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
 
     def __len__(self) -> int:
         """The number of samples, as in Jittor."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -77,5 +78,24 @@ def DataLoader(
         dataset = _Samples(dataset)
     given = {"batch_size": batch_size, "shuffle": shuffle}
     settings |= {name: value for name, value in given.items() if value is not None}
+    if settings.get("prefetch_factor", 0) is None:  # PyTorch's default
+        del settings["prefetch_factor"]
+    if dataset._is_loader:
+        _warn_of_changes(dataset, settings)
     loader: Dataset = dataset.set_attrs(**settings)
+    loader._is_loader = True
     return loader
+
+
+def _warn_of_changes(loader: Dataset, settings: dict[str, Any]) -> None:
+    def differs(old: Any, new: Any) -> bool:
+        return old != new if isinstance(old, int) and isinstance(new, int) else old is not new
+
+    if changed := [
+        name for name, new in settings.items() if differs(getattr(loader, name, new), new)
+    ]:
+        warnings.warn(
+            f"a Dataset is its own loader, so this changes {', '.join(changed)} of the loader that "
+            "DataLoader returned before; for two loaders, pass copy.copy(dataset)",
+            stacklevel=3,
+        )

@@ -10,10 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from jtvm.dataset.drawing import drawn
 from jtvm.dataset.seeding import Position, seeded
 from jtvm.dataset.utils import collate_batch
 from jtvm.dataset.workers import CAN_FORK, Workers
-from jtvm.errors import ArgumentError
+from jtvm.errors import ArgumentError, IntegerOverflowError
 from jtvm.log import LOG
 from jtvm.ops import array
 from jtvm.var import Var
@@ -52,6 +53,7 @@ class Dataset:
     dataset: Any = _Itself()
 
     _uses_workers = CAN_FORK
+    _is_loader = False  # whether `DataLoader` has returned it
     # Mangled, since subclasses have attributes of all names.
     __total_len: int | None = None
     __position = Position()
@@ -131,7 +133,13 @@ class Dataset:
         if self.keep_numpy_array:
             return batch
         if isinstance(batch, np.ndarray) and batch.dtype.kind not in "OSU":
-            return array(batch).stop_grad() if self.stop_grad else array(batch)
+            try:
+                return array(batch).stop_grad() if self.stop_grad else array(batch)
+            except IntegerOverflowError as error:
+                raise IntegerOverflowError(
+                    f"a batch holds {batch.min()} to {batch.max()}, which does not fit int32; set "
+                    "keep_numpy_array=True, or jt.flags.auto_convert_64_to_32 = 0"
+                ) from error
         if isinstance(batch, Var):
             return batch.detach().stop_grad() if self.stop_grad else batch
         # A subclass's own method expects whole batches.
@@ -181,7 +189,7 @@ class Dataset:
 
     def __getstate__(self) -> dict[str, Any]:
         own = {"_Dataset__workers": (), "_Dataset__position": copy.copy(self.__position)}
-        return vars(self) | own
+        return vars(self) | own | {"_is_loader": False}
 
     def _load_batch(self, indices: Sequence[int]) -> Any:
         return self.collate_batch([self[index] for index in indices])
@@ -206,7 +214,7 @@ class Dataset:
         sampler = self.sampler if self.batch_sampler is None else self.batch_sampler
         if sampler is not None:
             with seeded(seed):
-                order = list(iter(sampler))
+                order = drawn(sampler, self.total_len or 0, self.batch_sampler is not None)
             if self.batch_sampler is not None or (order and isinstance(order[0], list | tuple)):
                 return order
         elif self.shuffle:

@@ -66,10 +66,15 @@ def test_cifar_takes_only_data_from_its_pickles(kind, tmp_path):
     data = kind(tmp_path, train=False, transform=np.array, download=False)
     assert (len(data), data.classes, data[0][1]) == (2, ["a", "b"], 1)
     np.testing.assert_array_equal(data[1][0][..., 2].ravel(), rows[1, 2048:])
-    for name in ("test", "test_batch"):
-        (tmp_path / kind.base_folder / name).write_bytes(pickle.dumps(print))
-    with pytest.raises(DataError, match="more than plain data"):
-        kind(tmp_path, train=False, download=False)
+    for names, content, cause in [
+        (("test", "test_batch"), print, "more than plain data"),
+        (("test", "test_batch"), stored | {"labels": [1, 2], "fine_labels": [0, None]}, "0 to 1"),
+        (("meta", "batches.meta"), dict.fromkeys(stored, 3), "classes' names"),
+    ]:
+        for name in names:
+            (tmp_path / kind.base_folder / name).write_bytes(pickle.dumps(content))
+        with pytest.raises(DataError, match=cause):
+            kind(tmp_path, train=False, download=False)
 
 
 def save(path, mode, color):
