@@ -15,6 +15,8 @@ Function = Callable[..., Any]
 def _function(function: Any) -> Any:
     if not callable(function):
         raise DTypeError(f"a transform must be callable, which {function!r} is not")
+    if isinstance(function, type) and issubclass(function, Transform):
+        raise DTypeError(f"{function.__name__} is a class; write {function.__name__}(...)")
     return function
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,17 @@ def to_pil_image(pic: Any, mode: str | None = None) -> Image.Image:
 
 
 def as_image(img: Any) -> Image.Image:
-    return img if isinstance(img, Image.Image) else to_pil_image(img)
+    if isinstance(img, Image.Image):
+        return img
+    image, array = to_pil_image(img), np.asarray(img)
+    has_colors_as_floats = len(image.getbands()) > 1 and array.dtype != np.uint8
+    if has_colors_as_floats and (abs(array - 0.5) > 0.5 + 1 / 255).any():
+        warnings.warn(
+            "this transform works on a PIL image, so floats outside 0 to 1 are clipped; put it "
+            "before ToTensor and ImageNormalize",
+            stacklevel=2,
+        )
+    return image
 
 
 def image_normalize(img: Any, mean: Any, std: Any) -> Any:

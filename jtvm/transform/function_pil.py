@@ -10,7 +10,7 @@ from PIL import Image, ImageEnhance
 
 from jtvm.errors import ArgumentError
 from jtvm.transform.arguments import BILINEAR, Filter, Size, height_and_width, resampling
-from jtvm.transform.converting import as_image
+from jtvm.transform.converting import as_image, to_pil_image
 
 
 def hflip(img: Any) -> Image.Image:
@@ -61,7 +61,11 @@ def gray_channels(count: int) -> int:
 
 
 def gray(img: Any, num_output_channels: int = 1) -> Image.Image:
-    image = as_image(img).convert("L")
+    image = as_image(img)
+    if image.mode == "F" and image is not img:
+        # An array's floats are 0 to 1, which Pillow would take for nearly black.
+        image = to_pil_image(img, "L")
+    image = image.convert("L")
     return image if gray_channels(num_output_channels) == 1 else image.convert("RGB")
 
 

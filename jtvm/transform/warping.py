@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 
 from jtvm.errors import ArgumentError
 from jtvm.transform.arguments import (
@@ -30,7 +30,12 @@ Corners = list[tuple[int, int]]
 
 def _color(fill: Any, image: Image.Image) -> Any:
     """Pillow would read one number as red."""
-    levels = np.broadcast_to(0 if fill is None else fill, len(image.getbands()))
+    if isinstance(fill, str):
+        return ImageColor.getcolor(fill, image.mode)
+    bands = len(image.getbands())
+    if np.shape(fill) not in ((), (1,), (bands,)):
+        raise ArgumentError(f"fill {fill!r} does not fit an image of mode {image.mode}")
+    levels = np.broadcast_to(0 if fill is None else fill, bands)
     color = levels.tolist() if image.mode == "F" else levels.astype(int).tolist()
     return color[0] if len(color) == 1 else tuple(color)
 

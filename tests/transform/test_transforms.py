@@ -13,6 +13,8 @@ CASES = [
     (T.Compose([T.hflip, T.Lambda(T.vflip)]), X[::-1, ::-1]),
     (T.RandomOrder([T.RandomHorizontalFlip(1), T.RandomVerticalFlip(1)]), X[::-1, ::-1]),
     (T.RandomChoice([T.RandomApply([T.hflip], 1), T.hflip]), X[:, ::-1]),
+    (lambda x: T.Gray()(T.Gray()(x)) * 255, GREY[None]),
+    (T.RandomAffine(0, (0, 0), (1e-3, 1e-3), fill="white"), np.full_like(X, 255)),
     (T.Crop(1, 2, 3, 4), X[1:4, 2:]),
     (T.CenterCrop((2, 4)), X[2:4, 1:5]),
     (T.RandomCrop((6, 8), padding=(1, 0)), np.pad(X, [(0, 0), (1, 1), (0, 0)])),
@@ -54,3 +56,20 @@ def test_a_third_of_a_turn_makes_red_green():
 def test_what_does_not_fit_is_refused(transform):
     with pytest.raises(ValueError, match=r"fit|positive"):
         transform(IMAGE)
+
+
+def test_a_transform_after_normalising_warns_that_it_clips():
+    with pytest.warns(UserWarning, match="before ToTensor and ImageNormalize"):
+        T.hflip(T.image_normalize(IMAGE, 0.5, 0.5))
+
+
+@pytest.mark.filterwarnings("error")
+def test_floats_from_0_to_1_are_converted_without_loss_or_warning():
+    np.testing.assert_array_equal(T.hflip(T.to_tensor(IMAGE)), X[:, ::-1])
+
+
+def test_a_class_for_a_transform_and_a_misfit_fill_are_named():
+    with pytest.raises(TypeError, match=r"write ToTensor\(...\)"):
+        T.Compose([T.ToTensor])
+    with pytest.raises(ValueError, match=r"\(1, 2\) does not fit an image of mode RGB"):
+        T.RandomRotation(10, fill=(1, 2))(IMAGE)
