@@ -389,12 +389,22 @@ if _typing.TYPE_CHECKING:
     from jtvm.ops import mkl as mkl_ops  # noqa: F401
 
     has_cuda: _builtins.bool
+    __version__: str
 else:
 
     def __getattr__(name: str) -> object:
         """Libraries are not loaded until they are asked for. `mkl_ops` is None without oneDNN."""
         if name in ("has_cuda", "mkl_ops"):
             return getattr(compile_extern, name)
+        if name == "has_cuda":
+            return _cuda_flags.has_cuda()
+        if name == "__version__":
+            from importlib import metadata
+
+            try:
+                return metadata.version("jtvm")
+            except metadata.PackageNotFoundError:
+                return "(not installed)"
         if name in ("dataset", "transform"):
             import importlib
 

@@ -7,8 +7,8 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 
+import jtvm
 from jtvm.cli import cache, db, doctor, profile, run, tune
 from jtvm.cli.arguments import Parser, UsageError, add_commands
 from jtvm.cli.output import note
@@ -26,7 +26,7 @@ jtvm doctor
 
 def build_parser() -> Parser:
     parser = Parser("jtvm", "Run, tune and profile programs that use jtvm.", _EXAMPLES)
-    parser.add_argument("--version", action="version", version=f"jtvm {_version()}")
+    parser.add_argument("--version", action="version", version=f"jtvm {jtvm.__version__}")
     commands = add_commands(parser)
     for module in (run, tune, profile, db, cache, doctor):
         module.add_to(commands)
@@ -50,13 +50,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         _settle_output()
     return 0
-
-
-def _version() -> str:
-    try:
-        return metadata.version("jtvm")
-    except metadata.PackageNotFoundError:
-        return "(not installed)"
 
 
 def _settle_output() -> None:

@@ -136,7 +136,10 @@ class Readable(Handle):
         return format(self.item(), spec) if spec or self.numel() == 1 else repr(self)
 
     def __repr__(self) -> str:
-        return f"jt.Var({self.numpy()}, dtype={self.dtype})"
+        values = self.numpy()
+        text = np.array2string(values, prefix="jt.Var(")
+        shape = f", shape={list(values.shape)}" if "..." in text or not values.size else ""
+        return f"jt.Var({text}{shape}, dtype={self.dtype})"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

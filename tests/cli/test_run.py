@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 SCRIPT = """
-import multiprocessing, sys
+import importlib.metadata, multiprocessing, sys
 import jittor as jt
 import jittor.nn as nn
 from jittor.dataset.mnist import MNIST
@@ -13,6 +13,7 @@ import jtvm
 def same():
     assert (jt, nn, MNIST) == (jtvm, jtvm.nn, jtvm.dataset.MNIST)
     assert callable(jt.models.alexnet) and nn.__spec__.name == "jtvm.nn"
+    assert jt.__version__ == importlib.metadata.version("jtvm")
 
 if __name__ == "__main__":
     same()

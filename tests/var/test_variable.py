@@ -16,6 +16,9 @@ def test_facts_and_printing():
     assert (x.ndim, x.dim(), x.numel(), x.nbytes, len(x)) == (2, 2, 6, 24, 2)
     assert (x.size(), x.size(-1), x.peek()) == ([2, 3], 3, "float32[2,3,]")
     assert repr(jt.array([1.0, 2.0])) == "jt.Var([1. 2.], dtype=float32)"
+    assert repr(x) == "jt.Var([[0. 0. 0.]\n        [0. 0. 0.]], dtype=float32)"
+    assert repr(jt.zeros((0, 3))) == "jt.Var([], shape=[0, 3], dtype=float32)"
+    assert repr(jt.zeros(2000)) == "jt.Var([0. 0. 0. ... 0. 0. 0.], shape=[2000], dtype=float32)"
     assert jt.is_var(x)
     assert {x: "found"}[x] == "found"
 
