@@ -3,6 +3,8 @@
 import argparse
 import sys
 import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,8 @@ from jtvm.errors import DataError
 BATCH_SIZE = 64
 TEST_BATCH_SIZE = 500
 PEAK_LR = 2e-3
-STEPS_PER_LINE = 100
+WIDTHS = (16, 32, 128)
+LINES_PER_EPOCH = 5
 
 
 def stage(inputs: int, outputs: int) -> nn.Module:
@@ -29,23 +32,27 @@ def stage(inputs: int, outputs: int) -> nn.Module:
 
 class FashionNet(nn.Module):
     def __init__(self) -> None:
-        self.features = nn.Sequential(stage(1, 32), stage(32, 64), nn.Flatten())
+        narrow, wide, hidden = WIDTHS
+        self.features = nn.Sequential(stage(1, narrow), stage(narrow, wide), nn.Flatten())
         self.classify = nn.Sequential(
-            nn.Linear(64 * 7 * 7, 128), nn.ReLU(), nn.Dropout(0.3), nn.Linear(128, 10)
+            nn.Linear(wide * 7 * 7, hidden), nn.ReLU(), nn.Linear(hidden, 10)
         )
 
     def execute(self, images: jt.Var) -> jt.Var:
         return self.classify(self.features(images.unsqueeze(1).float32() / 255))
 
 
-def load(folder: Path | None, train: bool) -> Dataset:
+def load(folder: Path | None, train: bool) -> VarDataset:
     """The pixels stay bytes until the network's first kernel reads them."""
     arrays = FashionMNIST(folder, train, download=folder is None).mnist
     return VarDataset(arrays["images"], arrays["labels"])
 
 
-def log_loss(epoch: int, step: int, loss: NDArray[np.float32]) -> None:
-    print(f"epoch {epoch}, step {step}: loss {loss.item():.4f}", flush=True)
+@dataclass
+class History:
+    losses: list[float] = field(default_factory=list)  # of each step
+    seconds: list[float] = field(default_factory=list)  # of each epoch
+    accuracies: list[float] = field(default_factory=list)
 
 
 def accuracy(model: nn.Module, data: Dataset) -> float:
@@ -59,29 +66,48 @@ def accuracy(model: nn.Module, data: Dataset) -> float:
     return correct / total
 
 
-def train(training: Dataset, held_out: Dataset, epochs: int) -> None:
-    model = FashionNet()
+def steps_per_line(training: Dataset) -> int:
+    return max(len(training) // LINES_PER_EPOCH, 1)
+
+
+def live_vars() -> str:
+    return f"{jt.number_of_lived_vars()} live Vars"
+
+
+def train(
+    model: nn.Module,
+    training: Dataset,
+    held_out: Dataset,
+    epochs: int,
+    usage: Callable[[], str] = live_vars,
+) -> History:
+    history, window = History(), steps_per_line(training)
+
+    def log_loss(loss: NDArray[np.float32]) -> None:
+        history.losses.append(loss.item())
+        if (step := len(history.losses)) % window == 0:
+            print(f"step {step}: loss {np.mean(history.losses[-window:]):.4f}, {usage()}")
+
     optimizer = jt.optim.Adam(model.parameters(), lr=PEAK_LR)
     schedule = jt.lr_scheduler.CosineAnnealingLR(optimizer, epochs * len(training))
     for epoch in range(1, epochs + 1):
         began = time.perf_counter()
         model.train()
-        for step, (images, labels) in enumerate(training):
+        for images, labels in training:
             loss = nn.cross_entropy_loss(model(images), labels)
             optimizer.step(loss)
             schedule.step()
-            if step % STEPS_PER_LINE == 0:
-                jt.fetch(epoch, step, loss, log_loss)  # The loop does not wait for the value.
+            jt.fetch(loss, log_loss)  # The loop does not wait for the value.
         jt.sync_all(True)
-        seconds = time.perf_counter() - began
-        print(
-            f"epoch {epoch}: {seconds:.1f} s, {jt.number_of_lived_vars()} live Vars, "
-            f"held-out accuracy: {accuracy(model, held_out):.2%}"
-        )
+        history.seconds.append(seconds := time.perf_counter() - began)
+        history.accuracies.append(score := accuracy(model, held_out))
+        print(f"epoch {epoch}: {seconds:.1f} s, held-out accuracy: {score:.2%}")
+    return history
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def prepare(description: str | None) -> tuple[VarDataset, VarDataset, int]:
+    """The training set, the held-out set and the number of epochs, from the command line."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "--data", type=Path, metavar="DIR", help="the folder of the files (default: download them)"
     )
@@ -97,7 +123,14 @@ def main() -> None:
         sys.exit(f"error: {error}")
     # Only whole batches: a shorter last one would need kernels of its own.
     training.set_attrs(batch_size=BATCH_SIZE, shuffle=True, drop_last=True)
-    train(training, held_out.set_attrs(batch_size=TEST_BATCH_SIZE), arguments.epochs)
+    if not len(training):
+        sys.exit(f"error: {training.total_len} images do not fill a batch of {BATCH_SIZE}")
+    return training, held_out.set_attrs(batch_size=TEST_BATCH_SIZE), arguments.epochs
+
+
+def main() -> None:
+    training, held_out, epochs = prepare(__doc__)
+    train(FashionNet(), training, held_out, epochs)
 
 
 if __name__ == "__main__":
