@@ -258,12 +258,14 @@ def _negative_log_likelihood(logits: Node, labels: Node) -> tuple[Node, tuple[No
     log_total = ew.unary("log", row_sum(powers, _CLASS_AXIS))
     # A masked sum, unlike a gather, stays in the loop over the row.
     picked = row_sum(ew.masked(_is_label(labels, logits.shape), logits), _CLASS_AXIS)
-    return ew.add(ew.sub(peak, picked), log_total), (logits, labels, ew.add(peak, log_total))
+    return ew.add(ew.sub(peak, picked), log_total), (logits, labels, peak, log_total)
 
 
 def _logits_gradient(dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]) -> Gradients:
-    logits, labels, log_sum_exp = kept
+    logits, labels, peak, log_total = kept
     shape = logits.shape
-    chances = ew.unary("exp", ew.sub(logits, broadcast(log_sum_exp, shape, _CLASS_AXIS)))
+    # One after the other: added to a large peak, the logarithm would be rounded away.
+    shifted = ew.sub(logits, broadcast(peak, shape, _CLASS_AXIS))
+    chances = ew.unary("exp", ew.sub(shifted, broadcast(log_total, shape, _CLASS_AXIS)))
     excess = ew.sub(chances, ew.cast(_is_label(labels, shape), logits.dtype))
     return ew.mul(excess, broadcast(dout, shape, _CLASS_AXIS)), None
