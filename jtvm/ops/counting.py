@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from jtvm.errors import ArgumentError
 from jtvm.graph.indexing import required
-from jtvm.ir.dtypes import FLOATS
-from jtvm.ops.creation import full_like, zeros
+from jtvm.ir.dtypes import FLOATS, INTEGERS
+from jtvm.ops.creation import full_like, ones_like, zeros
 from jtvm.ops.meta import index
-from jtvm.ops.selection import ternary, where
+from jtvm.ops.running import sync
+from jtvm.ops.selection import ternary, value_now, where
 from jtvm.var.arguments import as_axis, integer
 from jtvm.var.handle import Handle, wrap
 from jtvm.var.operands import Operand, as_number, as_var, placement_of
@@ -18,6 +19,9 @@ from jtvm.var.promotion import index_dtype, working_float
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
+
+# Fewer integers are sorted in the time that it takes to learn their range.
+_LEAST_COUNTED = 4096
 
 
 def unique(
@@ -35,15 +39,42 @@ def unique(
     x = as_var(input)
     items = x.flatten() if dim is None else x
     axis = as_axis("unique", 0 if dim is None else dim, items._node.shape)
-    order, starts_run = _runs(_keys_of_slices(items, axis))
-    (starts,) = where(starts_run)
-    results = [items.index_select(axis, order[starts])]
+    if items.ndim == 1 and _spans_few_integers(items):
+        distinct, inverse, counts = _by_counting(items)
+    else:
+        distinct, inverse, counts = _by_sorting(items, axis)
+    results = [distinct]
     if return_inverse:
-        inverse = _dense_ranks(order, starts_run)
         results.append(inverse.reshape(x.shape) if dim is None else inverse)
     if return_counts:
-        results.append(starts.reindex(starts.shape, ["i0 + 1"], len(order)) - starts)
-    return tuple(results) if len(results) > 1 else results[0]
+        results.append(counts)
+    return tuple(results) if len(results) > 1 else distinct
+
+
+def _spans_few_integers(x: Var) -> bool:
+    if x._node.dtype not in INTEGERS or len(x) < _LEAST_COUNTED:
+        return False
+    bounds = x.min(), x.max()
+    sync([x, *bounds], weak_sync=False)
+    low, high = (int(value_now(bound._node)[0]) for bound in bounds)
+    return high - low < len(x)
+
+
+def _by_counting(x: Var) -> tuple[Var, Var, Var]:
+    """The table is as long as `x`, whatever its values, so that others compile nothing."""
+    low, dtype = x.min(), index_dtype(len(x))
+    places = (x.int64() - low.int64()).cast(dtype)
+    table = ones_like(places).reindex_reduce("add", x.shape, ["@e0(i0)"], extras=[places])
+    (present,) = where(table > 0)
+    ranks = (table > 0).cast(dtype).cumsum() - 1
+    return present.cast(x.dtype) + low, ranks.reindex_var([places]), table.reindex_var([present])
+
+
+def _by_sorting(x: Var, axis: int) -> tuple[Var, Var, Var]:
+    order, starts_run = _runs(_keys_of_slices(x, axis))
+    (starts,) = where(starts_run)
+    counts = starts.reindex(starts.shape, ["i0 + 1"], len(order)) - starts
+    return x.index_select(axis, order[starts]), _dense_ranks(order, starts_run), counts
 
 
 def _runs(keys: Var) -> tuple[Var, Var]:

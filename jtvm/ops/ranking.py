@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from jtvm.errors import ArgumentError, ShapeError
 from jtvm.graph import along, indexing, shapes
 from jtvm.graph import elementwise as ew
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import FLOATS
+from jtvm.ops.leading import first_in_order
 from jtvm.ops.ordering import argsort, picked
 from jtvm.ops.reductions import argmax, mean
 from jtvm.var.arguments import as_axis, integer
@@ -21,17 +22,20 @@ if TYPE_CHECKING:
     from jtvm.var.variable import Var
 
 
-def sort(
-    input: Operand, dim: int = -1, descending: bool = False, stable: bool = False
-) -> tuple[Var, Var]:
+class Ranked(NamedTuple):
+    values: Var
+    indices: Var
+
+
+def sort(input: Operand, dim: int = -1, descending: bool = False, stable: bool = False) -> Ranked:
     """`(values, indices)` in order along `dim`. It is always stable, and NaN is the largest."""
     indices, values = argsort(input, dim, descending)
-    return values, indices
+    return Ranked(values, indices)
 
 
 def topk(
     input: Operand, k: int, dim: int | None = None, largest: bool = True, sorted: bool = True
-) -> tuple[Var, Var]:
+) -> Ranked:
     """`(values, indices)` of the `k` largest or smallest along `dim`, always in order.
 
     An axis with fewer than `k` elements gives them all, as in Jittor.
@@ -45,13 +49,13 @@ def topk(
     if count == 1 and largest:
         indices = argmax(x, axis, keepdims=True)[0]._node
     else:
-        indices = _ranks(_order(node, axis, bool(largest)), axis, 0, count)
-    return wrap(picked(node, axis, indices)), wrap(indices)
+        indices = first_in_order(node, axis, count, bool(largest))
+    return Ranked(wrap(picked(node, axis, indices)), wrap(indices))
 
 
 def kthvalue(
     input: Operand, k: int, dim: int | None = None, keepdim: bool = False, keepdims: bool = False
-) -> tuple[Var, Var]:
+) -> Ranked:
     """`(values, indices)` of the `k`-th smallest along `dim`, counted from 1."""
     node, rank = as_node(input), integer(k, "kthvalue: k")
     axis = as_axis("kthvalue", -1 if dim is None else dim, node.shape)
@@ -60,9 +64,9 @@ def kthvalue(
             f"kthvalue: k is {rank}, but must be from 1 to the size of axis {axis} of shape "
             f"{list(node.shape)}"
         )
-    indices, keep = _ranks(_order(node, axis), axis, rank - 1), keepdim or keepdims
+    indices, keep = _at_rank(_order(node, axis), axis, rank - 1), keepdim or keepdims
     values = picked(node, axis, indices)
-    return wrap(_reduced(values, axis, keep)), wrap(_reduced(indices, axis, keep))
+    return Ranked(wrap(_reduced(values, axis, keep)), wrap(_reduced(indices, axis, keep)))
 
 
 def median(
@@ -84,20 +88,20 @@ def _middle(x: Node, axis: int) -> Node:
     if length == 0:
         raise ShapeError(f"median of no elements: axis {axis} of shape {list(x.shape)}")
     order = _order(x, axis)
-    indices = _ranks(order, axis, (length - 1) // 2)
+    indices = _at_rank(order, axis, (length - 1) // 2)
     if x.dtype in FLOATS:
-        last = _ranks(order, axis, length - 1)
+        last = _at_rank(order, axis, length - 1)
         largest = picked(x, axis, last)
         indices = ew.select(ew.binary("not_equal", largest, largest), last, indices)
     return picked(x, axis, indices)
 
 
-def _order(x: Node, axis: int, descending: bool = False) -> Node:
-    return along.argsort(x, axis, descending, index_dtype(x.shape[axis]))
+def _order(x: Node, axis: int) -> Node:
+    return along.argsort(x, axis, False, index_dtype(x.shape[axis]))
 
 
-def _ranks(order: Node, axis: int, first: int, count: int = 1) -> Node:
-    return indexing.reindex(order, indexing.band(order.shape, axis, first, count))
+def _at_rank(order: Node, axis: int, rank: int) -> Node:
+    return indexing.reindex(order, indexing.band(order.shape, axis, rank, 1))
 
 
 def _reduced(x: Node, axis: int, keep: bool) -> Node:

@@ -188,3 +188,29 @@ def test_explain_names_both():
 @pytest.mark.parametrize("seed", range(4))
 def test_random_programs_match_the_reference(seed):
     OrderingProgram(seed).check()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "largest"), [("float32", True), ("float32", False), ("uint64", False), ("int8", True)]
+)
+def test_topk_of_long_rows_is_the_start_of_the_stable_sort(dtype, largest):
+    data = awkward((4, 9001), dtype)
+    # Rows in which the last value of the order wins, and one whose winners are in its last group.
+    data[:3] = np.sort(data)[0, 0] if largest else np.sort(data)[0, -1]
+    if dtype == "float32":
+        data[0] = -np.inf if largest else np.nan
+        data[0, 77] = np.inf
+    data[1, -2:] = 1
+    values, indices = stored(data).topk(3, largest=largest)
+    want = stable_order(data, 1, largest)[:, :3]
+    assert_same(indices, want, "int32")
+    assert_same(values, np.take_along_axis(data, want, 1))
+
+
+@pytest.mark.parametrize(("low", "dtype"), [(-128, "int8"), (2**64 - 256, "uint64")])
+def test_unique_counts_integers_of_a_narrow_range(low, dtype):
+    data = np.random.default_rng(0).choice([0, 7, 130, 255], 5000).astype(dtype)
+    data += np.array(low, dtype)
+    expected = np.unique(data, return_inverse=True, return_counts=True)
+    for got, want in zip(stored(data).unique(True, True), expected, strict=True):
+        assert_same(got, want)
