@@ -168,6 +168,8 @@ from jtvm.ops import (
     matmul,
     matmul_transpose,
     normalize,
+    sigmoid,
+    tanh,
     tensordot,
 )
 from jtvm.ops.fused.activations import gelu, relu, silu
@@ -201,6 +203,9 @@ from jtvm.ops.fused.rectifiers import (
 from jtvm.ops.fused.softmax import log_softmax, softmax
 from jtvm.ops.masks import one_hot
 from jtvm.optim import SGD, Adam, AdamW, Adan, LambdaLR, LRScheduler, Optimizer, RMSprop, opt_grad
+
+# PyTorch's names.
+cross_entropy, binary_cross_entropy, logsigmoid = cross_entropy_loss, bce_loss, log_sigmoid
 
 __all__ = [
     "ELU",
@@ -341,6 +346,7 @@ __all__ = [
     "batch_norm",
     "bce_loss",
     "bilinear",
+    "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "bmm",
     "bmm_transpose",
@@ -352,6 +358,7 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "cross_entropy",
     "cross_entropy_loss",
     "ctc_loss",
     "dropout",
@@ -380,6 +387,7 @@ __all__ = [
     "linear",
     "log_sigmoid",
     "log_softmax",
+    "logsigmoid",
     "logsumexp",
     "make_module",
     "matmul",
@@ -410,12 +418,14 @@ __all__ = [
     "resize",
     "rms_norm",
     "scaled_dot_product_attention",
+    "sigmoid",
     "sign",
     "silu",
     "skip_init",
     "smooth_l1_loss",
     "softmax",
     "softplus",
+    "tanh",
     "tensordot",
     "unfold",
     "upsample",

@@ -80,6 +80,7 @@ class _Conv(_Convolution):
 
     def _padded(self, x: Var) -> Var:
         name, shape = type(self).__name__, tuple(x.shape)
+        shape = (1, *shape) if len(shape) == self._rank + 1 else shape
         check_images(name, shape, self._rank)
         geometry = self.kernel_size, self.stride, self.padding, self.dilation
         sliding = window(name, *geometry, shape[2:])

@@ -2,106 +2,56 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from jtvm.ops.fused.convolution import Bias, convolve, convolve_transposed
 from jtvm.ops.fused.windows import Padding, Size
 from jtvm.var import Var
 
 
-def conv1d(
-    x: Var,
-    weight: Var,
-    bias: Bias = None,
-    stride: Size = 1,
-    padding: Padding = 0,
-    dilation: Size = 1,
-    groups: int = 1,
-    *,
-    cover_all: bool = False,
-) -> Var:
-    """Cross-correlate `[N, C, L]` with filters `[O, C / groups, K]`."""
-    return convolve(1, x, weight, bias, stride, padding, dilation, groups, cover_all)
+def _convolution(rank: int) -> Callable[..., Var]:
+    def function(
+        x: Var,
+        weight: Var,
+        bias: Bias = None,
+        stride: Size = 1,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        *,
+        cover_all: bool = False,
+    ) -> Var:
+        """Cross-correlate `[N, C, *pixels]` with filters `[O, C / groups, *taps]`."""
+        return convolve(rank, x, weight, bias, stride, padding, dilation, groups, cover_all)
+
+    function.__name__ = function.__qualname__ = f"conv{rank}d"
+    return function
 
 
-def conv2d(
-    x: Var,
-    weight: Var,
-    bias: Bias = None,
-    stride: Size = 1,
-    padding: Padding = 0,
-    dilation: Size = 1,
-    groups: int = 1,
-    *,
-    cover_all: bool = False,
-) -> Var:
-    """Cross-correlate `[N, C, H, W]` with filters `[O, C / groups, KH, KW]`."""
-    return convolve(2, x, weight, bias, stride, padding, dilation, groups, cover_all)
+def _transposed_convolution(rank: int) -> Callable[..., Var]:
+    def function(
+        input: Var,
+        weight: Var,
+        bias: Bias = None,
+        stride: Size = 1,
+        padding: Size = 0,
+        output_padding: Size = 0,
+        groups: int = 1,
+        dilation: Size = 1,
+        *,
+        output_size: Size | None = None,
+    ) -> Var:
+        """The transpose of the convolution, for filters `[C, O / groups, *taps]`."""
+        geometry = stride, padding, output_padding, groups, dilation, output_size
+        return convolve_transposed(rank, input, weight, bias, *geometry)
+
+    function.__name__ = function.__qualname__ = f"conv_transpose{rank}d"
+    return function
 
 
-def conv3d(
-    x: Var,
-    weight: Var,
-    bias: Bias = None,
-    stride: Size = 1,
-    padding: Padding = 0,
-    dilation: Size = 1,
-    groups: int = 1,
-    *,
-    cover_all: bool = False,
-) -> Var:
-    """Cross-correlate `[N, C, D, H, W]` with filters `[O, C / groups, KD, KH, KW]`."""
-    return convolve(3, x, weight, bias, stride, padding, dilation, groups, cover_all)
-
-
-def conv_transpose1d(
-    input: Var,
-    weight: Var,
-    bias: Bias = None,
-    stride: Size = 1,
-    padding: Size = 0,
-    output_padding: Size = 0,
-    groups: int = 1,
-    dilation: Size = 1,
-    *,
-    output_size: Size | None = None,
-) -> Var:
-    """The transpose of `conv1d`, for filters `[C, O / groups, K]`."""
-    geometry = stride, padding, output_padding, groups, dilation, output_size
-    return convolve_transposed(1, input, weight, bias, *geometry)
-
-
-def conv_transpose2d(
-    input: Var,
-    weight: Var,
-    bias: Bias = None,
-    stride: Size = 1,
-    padding: Size = 0,
-    output_padding: Size = 0,
-    groups: int = 1,
-    dilation: Size = 1,
-    *,
-    output_size: Size | None = None,
-) -> Var:
-    """The transpose of `conv2d`, for filters `[C, O / groups, KH, KW]`."""
-    geometry = stride, padding, output_padding, groups, dilation, output_size
-    return convolve_transposed(2, input, weight, bias, *geometry)
-
-
-def conv_transpose3d(
-    input: Var,
-    weight: Var,
-    bias: Bias = None,
-    stride: Size = 1,
-    padding: Size = 0,
-    output_padding: Size = 0,
-    groups: int = 1,
-    dilation: Size = 1,
-    *,
-    output_size: Size | None = None,
-) -> Var:
-    """The transpose of `conv3d`, for filters `[C, O / groups, KD, KH, KW]`."""
-    geometry = stride, padding, output_padding, groups, dilation, output_size
-    return convolve_transposed(3, input, weight, bias, *geometry)
-
-
-conv = conv2d
-conv_transpose = conv_transpose2d
+conv1d = _convolution(1)
+conv = conv2d = _convolution(2)
+conv3d = _convolution(3)
+conv_transpose1d = _transposed_convolution(1)
+conv_transpose = conv_transpose2d = _transposed_convolution(2)
+conv_transpose3d = _transposed_convolution(3)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from jtvm import init
-from jtvm.errors import ShapeError
+from jtvm.errors import ArgumentError, ShapeError
 from jtvm.nn.arguments import check_divisible, count
 from jtvm.nn.module import Module
 from jtvm.ops.fused.norms import batch_norm, group_norm, instance_norm, layer_norm, rms_norm
@@ -38,6 +38,11 @@ class _TrackingNorm(Module):
         track_running_stats: bool,
     ) -> None:
         shape = _shape(type(self).__name__, "num_features", num_features)
+        if track_running_stats and momentum is None:
+            raise ArgumentError(
+                f"{type(self).__name__}: momentum must be a number; for a plain average, set it "
+                "to 1 / n before the n-th batch"
+            )
         self.num_features: Any = shape[0] if len(shape) == 1 else shape
         self.eps = eps
         self.momentum = momentum

@@ -10,12 +10,14 @@ from __future__ import annotations
 import importlib
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ParamSpec, Protocol
 
 from jtvm.errors import ArgumentError
 from jtvm.nn.arguments import count
 from jtvm.nn.module import Module
 from jtvm.ops.fused import pooling
+from jtvm.ops.fused.samples import as_batch_of_one
 from jtvm.ops.fused.windows import Padding, Size, check_images
 from jtvm.var import Var, as_var
 
@@ -36,6 +38,8 @@ class ImagePool(Module):
 
     def execute(self, x: Var) -> Any:
         x, rank = as_var(x), self._rank
+        if x.ndim == rank + 1:
+            return as_batch_of_one(partial(ImagePool.execute, self), x)
         check_images(type(self).__name__, tuple(x.shape), rank)
         if not self.channels_last:
             return self._pooled(x)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from jtvm.nn.module import Module
 from jtvm.ops.fused import pooling
+from jtvm.ops.fused.samples import as_batch_of_one
 from jtvm.ops.fused.windows import Size, check_images, sides
 from jtvm.var import Var, as_var
 
@@ -21,12 +23,16 @@ class _MaxUnpool(Module):
     def execute(self, x: Var, id: Var, output_size: Sequence[int] | None = None) -> Var:
         """`output_size` may start with `N` and `C`. It defaults to the least that pools to `x`."""
         name, rank, x = type(self).__name__, self._rank, as_var(x)
+        if x.ndim == rank + 1:
+            return as_batch_of_one(
+                partial(_MaxUnpool.execute, self, output_size=output_size), x, id
+            )
         check_images(name, tuple(x.shape), rank)
         if output_size is None:
             geometry = zip(x.shape[2:], self.kernel_size, self.stride, self.padding, strict=True)
             output_size = [(n - 1) * step + size - 2 * pad for n, size, step, pad in geometry]
-        elif len(output_size) == rank + 2:
-            output_size = output_size[2:]
+        elif len(output_size) - rank in (1, 2):
+            output_size = output_size[-rank:]
         return pooling.unpool(name, x, id, sides(name, "output_size", output_size, rank))
 
 
@@ -46,34 +52,22 @@ class MaxUnpool3d(_MaxUnpool):
     _rank = 3
 
 
-def max_unpool1d(
-    x: Var,
-    indices: Var,
-    kernel_size: Size,
-    stride: Size | None = None,
-    padding: Size = 0,
-    output_size: Sequence[int] | None = None,
-) -> Var:
-    return MaxUnpool1d(kernel_size, stride, padding).execute(x, indices, output_size)
+def _as_function(layer: type[_MaxUnpool]) -> Callable[..., Var]:
+    def function(
+        x: Var,
+        indices: Var,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Var:
+        return layer(kernel_size, stride, padding).execute(x, indices, output_size)
+
+    function.__name__ = function.__qualname__ = f"max_unpool{layer._rank}d"
+    function.__doc__ = layer.__doc__
+    return function
 
 
-def max_unpool2d(
-    x: Var,
-    indices: Var,
-    kernel_size: Size,
-    stride: Size | None = None,
-    padding: Size = 0,
-    output_size: Sequence[int] | None = None,
-) -> Var:
-    return MaxUnpool2d(kernel_size, stride, padding).execute(x, indices, output_size)
-
-
-def max_unpool3d(
-    x: Var,
-    indices: Var,
-    kernel_size: Size,
-    stride: Size | None = None,
-    padding: Size = 0,
-    output_size: Sequence[int] | None = None,
-) -> Var:
-    return MaxUnpool3d(kernel_size, stride, padding).execute(x, indices, output_size)
+max_unpool1d = _as_function(MaxUnpool1d)
+max_unpool2d = _as_function(MaxUnpool2d)
+max_unpool3d = _as_function(MaxUnpool3d)

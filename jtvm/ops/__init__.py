@@ -62,6 +62,7 @@ from jtvm.ops.elementary import (
     isposinf,
     log1p,
     log2,
+    log10,
     rad2deg,
     safe_clip,
     safe_log,
@@ -91,6 +92,7 @@ from jtvm.ops.functions import (
     log,
     logical_not,
     negative,
+    reciprocal,
     round,
     round_int,
     rsqrt,
@@ -101,6 +103,7 @@ from jtvm.ops.functions import (
     sqrt,
     tan,
     tanh,
+    trunc,
     unary,
 )
 from jtvm.ops.gamma import digamma, igamma, lgamma
@@ -190,6 +193,7 @@ any_ = any
 reduce_logical_or = any
 view = reshape
 cat = concat
+amax, amin, clip, neg, square = max, min, clamp, negative, sqr
 broadcast_var = broadcast
 index_var = index
 
@@ -204,6 +208,8 @@ __all__ = [
     "all",
     "all_",
     "all_equal",
+    "amax",
+    "amin",
     "any",
     "any_",
     "arange",
@@ -248,6 +254,7 @@ __all__ = [
     "chunk",
     "clamp",
     "clamp_",
+    "clip",
     "clone",
     "code",
     "compile_custom_op",
@@ -330,6 +337,7 @@ __all__ = [
     "log",
     "log1p",
     "log2",
+    "log10",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -355,6 +363,7 @@ __all__ = [
     "multiply",
     "multiply_",
     "ne",
+    "neg",
     "negative",
     "new_empty",
     "new_full",
@@ -385,6 +394,7 @@ __all__ = [
     "randn_like",
     "random",
     "randperm",
+    "reciprocal",
     "reduce",
     "reduce_add",
     "reduce_bitwise_and",
@@ -431,6 +441,7 @@ __all__ = [
     "sqr",
     "sqrt",
     "sqrt_",
+    "square",
     "squeeze",
     "stack",
     "std",
@@ -454,6 +465,7 @@ __all__ = [
     "transpose",
     "tril",
     "triu",
+    "trunc",
     "type_as",
     "unary",
     "unbind",

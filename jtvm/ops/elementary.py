@@ -47,6 +47,11 @@ def _log2(x: Term) -> Term:
     return result.unless((2**whole).equals(x), whole)
 
 
+@with_slopes(lambda x: math.log10(math.e) / x)
+def _log10(x: Term) -> Term:
+    return (x.cast("float64").of("log") * math.log10(math.e)).cast(x.node.dtype)
+
+
 def _over_length(side: Term, other: Term, power: int) -> Term:
     """`side / hypot ** power`, which is zero at the origin."""
     length = _hypot(side, other)
@@ -103,6 +108,11 @@ def log1p(x: Operand) -> Var:
 def log2(x: Operand) -> Var:
     """The logarithm to base 2, which is exact for powers of 2."""
     return wrap(_built(_log2)(x))
+
+
+def log10(x: Operand) -> Var:
+    """The logarithm to base 10."""
+    return wrap(_built(_log10)(x))
 
 
 def hypot(a: Operand, b: Operand) -> Var:

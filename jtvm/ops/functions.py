@@ -52,6 +52,17 @@ def _rsqrt(x: Node) -> Node:
     return ew.div(literal_like(1, root), root)
 
 
+def _reciprocal(x: Node) -> Node:
+    divisor = ew.cast(x, float_for(x.dtype))
+    return ew.div(literal_like(1, divisor), divisor)
+
+
+def _truncated(x: Node) -> Node:
+    if x.dtype not in FLOATS:
+        return ew.unary("copy", x)
+    return ew.select(ew.compare("less", x, 0), ew.unary("ceil", x), ew.unary("floor", x))
+
+
 def _logical_not(x: Node) -> Node:
     return ew.unary("logical_not", ew.cast(x, "bool"))
 
@@ -75,6 +86,8 @@ _BUILDERS: dict[str, Callable[[Node], Node]] = {
     "exp": _exp,
     "sqr": _sqr,
     "rsqrt": _rsqrt,
+    "reciprocal": _reciprocal,
+    "trunc": _truncated,
     "logical_not": _logical_not,
     "bitwise_not": _bitwise_not,
     "isnan": lambda x: ew.binary("not_equal", x, x),
@@ -118,6 +131,8 @@ log = _function("log")
 sqrt = _function("sqrt")
 rsqrt = _function("rsqrt")
 sqr = _function("sqr")
+reciprocal = _function("reciprocal")
+trunc = _function("trunc")
 sigmoid = _function("sigmoid")
 erf = _function("erf")
 sin = _function("sin")

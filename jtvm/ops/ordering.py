@@ -15,6 +15,7 @@ from jtvm.graph.node import Node
 from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.dtypes import INTEGERS, Shape, value_range
+from jtvm.ops.creation import cast
 from jtvm.var.arguments import as_axis
 from jtvm.var.handle import wrap
 from jtvm.var.operands import Operand, as_node
@@ -25,7 +26,12 @@ if TYPE_CHECKING:
 
 
 def argsort(
-    x: Operand, dim: int = -1, descending: bool = False, dtype: DTypeLike = None
+    x: Operand,
+    dim: int = -1,
+    descending: bool = False,
+    dtype: DTypeLike = None,
+    *,
+    stable: bool = True,
 ) -> tuple[Var, Var]:
     """`(indices, values)` of a stable sort along `dim`, in which NaN is the largest value.
 
@@ -59,8 +65,10 @@ def _picking(domain: Shape, shape: Shape, axis: int) -> IndexMap:
     return index_map(domain, shape, (*axes[:axis], expr.lookup(0, axes), *axes[axis + 1 :]))
 
 
-def cumsum(x: Operand, dim: int | None = None) -> Var:
+def cumsum(x: Operand, dim: int | None = None, *, dtype: DTypeLike = None) -> Var:
     """The running sums along `dim`, or else along the last axis, in the dtype of `sum`."""
+    if dtype is not None:
+        return cumsum(cast(x, dtype), dim).cast(dtype)
     node = as_node(x)
     axis = as_axis("cumsum", -1 if dim is None else dim, node.shape)
     return wrap(along.scan("add", ew.cast(node, total_dtype(node.dtype)), axis))

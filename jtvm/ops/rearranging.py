@@ -42,10 +42,10 @@ def _reversal(shape: Shape, dims: tuple[int, ...]) -> IndexMap:
     return index_map(shape, shape, tuple(shape[n] - 1 - i if n in flipped else i for n, i in axes))
 
 
-def flip(x: Operand, dim: Ints = 0, *, dims: Ints | None = None) -> Var:
+def flip(x: Operand, dim: Ints = 0, *more: int, dims: Ints | None = None) -> Var:
     """`x` in reverse order along one axis or several."""
     node = as_node(x)
-    axes = integers(dim if dims is None else dims, "flip: the axes")
+    axes = spread_integers((dim if dims is None else dims, *more), "flip: the axes")
     return wrap(indexing.reindex(node, _reversal(node.shape, axes)))
 
 

@@ -1,7 +1,8 @@
 """Reductions along axes.
 
 Each takes its axes as an int, a list or a tuple, by position or as `dim`, `dims` or `axis`; none
-or `[]` means all. `keepdims`, or `keepdim`, keeps them with size one.
+or `[]` means all. `keepdims`, or `keepdim`, keeps them with size one. With `dtype`, the input
+and the result are cast to it.
 """
 
 from __future__ import annotations
@@ -23,7 +24,14 @@ from jtvm.ops.arithmetic import operator_name
 from jtvm.var.arguments import Ints, as_axis, distinct_axes, integers
 from jtvm.var.handle import wrap
 from jtvm.var.operands import Operand, as_node, as_number
-from jtvm.var.promotion import float_for, index_dtype, total_dtype, working_float
+from jtvm.var.promotion import (
+    DTypeLike,
+    dtype_name,
+    float_for,
+    index_dtype,
+    total_dtype,
+    working_float,
+)
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
@@ -66,7 +74,7 @@ def _combined(combine: str, x: Node, fold: Fold) -> Node:
     return shapes.reduce(combine, x, fold.axes, fold.shape)
 
 
-def _sum_over(x: Node, fold: Fold, divisor: int) -> Node:
+def _sum_over(x: Node, fold: Fold, divisor: float) -> Node:
     total = shapes.reduce("add", x, fold.axes, fold.shape)
     return ew.div(total, literal_like(float(divisor), total))
 
@@ -76,12 +84,12 @@ def _mean(x: Node, fold: Fold) -> Node:
     return ew.cast(_sum_over(wide, fold, fold.length), float_for(x.dtype))
 
 
-def _variance(x: Node, fold: Fold, unbiased: bool) -> Node:
+def _variance(x: Node, fold: Fold, unbiased: bool, correction: float | None) -> Node:
     """In working precision, and in two passes: data far from zero keeps its digits."""
     wide = ew.cast(x, working_float(x.dtype))
     center = shapes.broadcast(_sum_over(wide, fold, fold.length), x.shape, fold.axes)
     deviation = ew.sub(wide, center)
-    divisor = builtins.max(fold.length - bool(unbiased), 0)
+    divisor = builtins.max(fold.length - (bool(unbiased) if correction is None else correction), 0)
     return _sum_over(ew.mul(deviation, deviation), fold, divisor)
 
 
@@ -94,10 +102,14 @@ def reduction_of(name: str, build: Callable[[Node, Fold], Node], doc: str) -> Ca
         dims: Ints | None = None,
         axis: Ints | None = None,
         keepdim: bool = False,
+        dtype: DTypeLike = None,
     ) -> Var:
         node = as_node(x)
         fold = _fold(name, node, keepdims or keepdim, dim, dims, axis)
-        return wrap(build(node, fold), fold.is_full)
+        if dtype is None:
+            return wrap(build(node, fold), fold.is_full)
+        wanted = dtype_name(dtype)
+        return wrap(ew.cast(build(ew.cast(node, wanted), fold), wanted), fold.is_full)
 
     reduction.__name__ = reduction.__qualname__ = name
     reduction.__doc__ = doc
@@ -147,11 +159,14 @@ def var(
     *,
     axis: Ints | None = None,
     keepdim: bool = False,
+    correction: float | None = None,
 ) -> Var:
     """The variance, which is biased by default. `keepdims` comes last here, as in Jittor."""
     node = as_node(x)
     fold = _fold("var", node, keepdims or keepdim, dim, dims, axis)
-    return wrap(ew.cast(_variance(node, fold, unbiased), float_for(node.dtype)), fold.is_full)
+    return wrap(
+        ew.cast(_variance(node, fold, unbiased, correction), float_for(node.dtype)), fold.is_full
+    )
 
 
 def std(
@@ -163,11 +178,12 @@ def std(
     dims: Ints | None = None,
     axis: Ints | None = None,
     keepdim: bool = False,
+    correction: float | None = None,
 ) -> Var:
     """The standard deviation, which is unbiased by default. Where it is 0, so is its gradient."""
     node = as_node(x)
     fold = _fold("std", node, keepdims or keepdim, dim, dims, axis)
-    variance = _variance(node, fold, unbiased)
+    variance = _variance(node, fold, unbiased, correction)
     is_flat = ew.compare("equal", variance, 0)
     root = ew.unary("sqrt", ew.select(is_flat, literal_like(1, variance), variance))
     return wrap(ew.cast(ew.masked_out(is_flat, root), float_for(node.dtype)), fold.is_full)
@@ -183,7 +199,9 @@ def norm(
 ) -> Var:
     """The `p`-norm. A sum of squares counts as at least `eps`, so zeros have a gradient."""
     if as_number(p) is None or not p >= 0:
-        raise ArgumentError(f"norm: p is a number from 0 to infinity, not {p!r}")
+        raise ArgumentError(
+            f"norm: p is a number from 0 to infinity, not {p!r}; norm(2, None) is Frobenius's"
+        )
     node = as_node(x)
     fold = _fold("norm", node, keepdims or keepdim, dim, None, None)
     wide = ew.cast(node, working_float(node.dtype))

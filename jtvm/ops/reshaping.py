@@ -56,11 +56,11 @@ def flatten(input: Operand, start_dim: int = 0, end_dim: int = -1) -> Var:
     return wrap(shapes.reshape(node, (*shape[:first], merged, *shape[last + 1 :])))
 
 
-def squeeze(x: Operand, dim: Ints | None = None) -> Var:
+def squeeze(x: Operand, dim: Ints | None = None, *more: int) -> Var:
     """`x` without those of the axes, or of all axes, that have size one."""
     node = as_node(x)
     dims = range(len(node.shape)) if dim is None else dim
-    axes = distinct_axes("squeeze", integers(dims, "squeeze: the axes"), node.shape)
+    axes = distinct_axes("squeeze", spread_integers((dims, *more), "squeeze: the axes"), node.shape)
     shape = shapes.without(node.shape, tuple(n for n in axes if node.shape[n] == 1))
     return wrap(shapes.reshape(node, shape or (1,)))
 
@@ -107,13 +107,22 @@ def _reordered(name: str, node: Node, dims: tuple[int, ...], swap: bool) -> Var:
     return wrap(alias(node) if order is None else indexing.permute(node, order))
 
 
-def permute(x: Operand, *dims: Ints) -> Var:
+def permute(x: Operand, *order: Ints, dims: Ints | None = None) -> Var:
     """Axis `n` of the result is axis `dims[n]` of `x`."""
-    return _reordered("permute", as_node(x), spread_integers(dims, "permute: the axes"), False)
+    given = spread_integers(order if dims is None else (*order, dims), "permute: the axes")
+    return _reordered("permute", as_node(x), given, False)
 
 
-def transpose(x: Operand, *dims: Ints, axes: Ints | None = None) -> Var:
+def transpose(
+    x: Operand,
+    *dims: Ints,
+    axes: Ints | None = None,
+    dim0: int | None = None,
+    dim1: int | None = None,
+) -> Var:
     """`transpose()` reverses the axes, `transpose(a, b)` swaps two, and a list permutes."""
+    if dim0 is not None or dim1 is not None:
+        dims = integers((*dims, dim1) if dims else (dim0, dim1), "transpose: the axes")
     given = spread_integers(dims if axes is None else (*dims, axes), "transpose: the axes")
     return _reordered("transpose", as_node(x), given, swap=len(dims) == 2)
 

@@ -12,18 +12,21 @@ from jtvm.graph.autodiff import Gradients, composite
 from jtvm.graph.node import Node
 from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import FLOATS
+from jtvm.ops.creation import cast
 from jtvm.settings import flags
 from jtvm.var.arguments import as_axis
 from jtvm.var.handle import wrap
 from jtvm.var.operands import Operand, as_node
-from jtvm.var.promotion import index_dtype, total_dtype, working_float
+from jtvm.var.promotion import DTypeLike, index_dtype, total_dtype, working_float
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
 
 
-def cumprod(x: Operand, dim: int | None = None) -> Var:
+def cumprod(x: Operand, dim: int | None = None, *, dtype: DTypeLike = None) -> Var:
     """The running products along `dim`, or else along the last axis, in the dtype of `prod`."""
+    if dtype is not None:
+        return cumprod(cast(x, dtype), dim).cast(dtype)
     node = as_node(x)
     axis = as_axis("cumprod", -1 if dim is None else dim, node.shape)
     if node.dtype not in FLOATS:

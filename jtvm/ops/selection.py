@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, overload
+import math
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 from jtvm.errors import ArgumentError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.node import Node
+from jtvm.ir.dtypes import FLOATS
 from jtvm.runtime import memory
 from jtvm.runtime.sync import sync
 from jtvm.var.arguments import broadcast_shapes
-from jtvm.var.handle import wrap
+from jtvm.var.handle import Handle, wrap
 from jtvm.var.operands import Operand, as_node, as_value, conform, gather, placement_of
 from jtvm.var.promotion import DTypeLike, dtype_name, index_dtype
 
@@ -56,8 +58,26 @@ def where(
     return tuple(wrap(memory.from_numpy(indices, name, placement)) for indices in values.nonzero())
 
 
-def nonzero(x: Operand) -> Var:
-    """The indices of the non-zero elements, as `[count, x.ndim]`. It computes `x` at once."""
+def where_of(
+    cond: Var, x: Operand | None = None, y: Operand | None = None, *, dtype: DTypeLike = None
+) -> Any:
+    """Jittor's `mask.where(x, y)`, and PyTorch's `x.where(mask, y)` for an `x` that is no bool."""
+    if y is not None and isinstance(x, Handle) and x._node.dtype == "bool" != cond._node.dtype:
+        return ternary(x, cond, y)
+    return where(cond, x, y, dtype=dtype)  # type: ignore[call-overload]
+
+
+@overload
+def nonzero(x: Operand, *, as_tuple: Literal[False] = False) -> Var: ...
+@overload
+def nonzero(x: Operand, *, as_tuple: Literal[True]) -> tuple[Var, ...]: ...
+def nonzero(x: Operand, *, as_tuple: bool = False) -> Var | tuple[Var, ...]:
+    """The indices of the non-zero elements, as `[count, x.ndim]` or else as `where` gives them.
+
+    It computes `x` at once.
+    """
+    if as_tuple:
+        return where(x)
     values = value_now(as_node(x))
     return wrap(memory.from_numpy(np.argwhere(values), index_dtype(values.size), placement_of(x)))
 
@@ -70,13 +90,16 @@ def clamp(
     min: Operand | None = None,
     max: Operand | None = None,
 ) -> Var:
-    """`x` kept within the bounds. At a bound the gradient goes to `x`."""
+    """`x` kept within the bounds. At a bound the gradient goes to `x`. NaN propagates."""
     limits = {"less": min if min_v is None else min_v, "greater": max if max_v is None else max_v}
     given = {beyond: bound for beyond, bound in limits.items() if bound is not None}
     values, shape, dtype = gather("clamp", x, *given.values())
     result, *bounds = (conform(value, shape, dtype) for value in values)
-    for beyond, bound in zip(given, bounds, strict=True):
-        result = ew.select(ew.binary(beyond, result, bound), bound, result)
+    for beyond, bound, value in zip(given, bounds, values[1:], strict=True):
+        is_replaced = ew.binary(beyond, result, bound)
+        if dtype in FLOATS and (isinstance(value, Node) or math.isnan(value)):
+            is_replaced = ew.binary("logical_or", is_replaced, ew.binary("not_equal", bound, bound))
+        result = ew.select(is_replaced, bound, result)
     return wrap(result)
 
 

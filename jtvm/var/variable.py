@@ -263,7 +263,11 @@ class Var(Readable, InPlaceMethods):
     log = functions.log
     sqrt = functions.sqrt
     rsqrt = functions.rsqrt
-    sqr = functions.sqr
+    sqr = square = functions.sqr
+    reciprocal = functions.reciprocal
+    trunc = functions.trunc
+    neg = functions.negative
+    sign = rectifiers.sign
     sigmoid = functions.sigmoid
     erf = functions.erf
     sin = functions.sin
@@ -292,6 +296,7 @@ class Var(Readable, InPlaceMethods):
     expm1 = elementary.expm1
     log1p = elementary.log1p
     log2 = elementary.log2
+    log10 = elementary.log10
     hypot = elementary.hypot
     deg2rad = elementary.deg2rad
     rad2deg = elementary.rad2deg
@@ -303,9 +308,9 @@ class Var(Readable, InPlaceMethods):
     digamma = gamma.digamma
 
     ternary = selection.ternary
-    where = selection.where
+    where = selection.where_of
     nonzero = selection.nonzero
-    clamp = selection.clamp
+    clamp = clip = selection.clamp
     masked_fill = selection.masked_fill
     sort = ranking.sort
     topk = ranking.topk
@@ -336,8 +341,8 @@ class Var(Readable, InPlaceMethods):
     reduce = reductions.reduce
     sum = reduce_add = reductions.sum
     prod = product = reduce_multiply = reductions.prod
-    max = reduce_maximum = reductions.max
-    min = reduce_minimum = reductions.min
+    max = amax = reduce_maximum = reductions.max
+    min = amin = reduce_minimum = reductions.min
     all = all_ = reduce_logical_and = reductions.all
     any = any_ = reduce_logical_or = reductions.any
     reduce_logical_xor = reductions.reduce_logical_xor

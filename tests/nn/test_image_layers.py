@@ -157,15 +157,16 @@ def test_unpooling_refuses_an_index_outside_the_output():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x: nn.Conv1d(2, 2, 1)(x[0, 0]), r"\[N, C, L\], not \[3, 4\]"),
+        (nn.Conv1d(2, 2, 1), r"\[N, C, L\], not \[1, 2, 3, 4\]"),
         (lambda x: nn.Conv3d(2, 2, (1, 1)), "one integer or three"),
         (lambda x: nn.Conv2d(2, 2, 1, padding="full"), "not 'full'"),
         (lambda x: nn.Conv2d(2, 2, 1, padding_mode="wrap"), "not 'wrap'"),
         (lambda x: nn.Conv1d_sp(2, 2, 3), "must be 1"),
         (lambda x: nn.ConvTranspose2d(2, 2, 2, 2)(x, (9, 8)), "from 5x7 to 7x9, not 9x8"),
-        (nn.MaxPool3d(2), r"\[N, C, D, H, W\]"),
+        (lambda x: nn.MaxPool3d(2)(x[0]), r"\[N, C, D, H, W\]"),
         (lambda x: nn.AdaptiveMaxPool2d((1, 2, 3)), "one integer or two"),
         (lambda x: nn.MaxUnpool2d(2)(x, x[0].int32()), "indices need shape"),
+        (lambda x: nn.BatchNorm(2, momentum=None), "momentum must be a number"),
         (lambda x: nn.batch_norm(x, None, None), "needs running_mean"),
         (lambda x: nn.BatchNorm(2, dims=0)(x[0]), r"weight of shape \[3, 4\]"),
         (lambda x: nn.instance_norm(x[0, 0]), r"\[N, C, L, ...\]"),

@@ -61,3 +61,15 @@ def test_mistakes_raise_at_the_call():
 
 def test_where_gives_indices_of_the_dtype_asked_for():
     assert_same(jt.where(jt.array([0, 3, 1]), dtype="int64")[0], [1, 2], "int64")
+
+
+def test_a_bound_of_nan_propagates():
+    assert_same(jt.clamp([1.0, 3.0], [np.nan, 0], 2), [np.nan, 2])
+    assert_same(jt.clamp([1.0], max=np.nan), [np.nan])
+
+
+def test_the_method_where_takes_its_mask_first_or_second():
+    mask, x, y = jt.array([True, False]), jt.array([0.0, 2.0]), jt.array([3.0, 4.0])
+    assert_same(mask.where(x, y), [0, 4])
+    assert_same(x.where(mask, y), [0, 4])
+    assert_same(x.where(y, 7), [7, 4])

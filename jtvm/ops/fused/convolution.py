@@ -27,6 +27,7 @@ from jtvm.ops.fused.windows import (
     window,
 )
 from jtvm.var import Var, wrap
+from jtvm.var.arguments import integer
 
 Bias = Var | Literal[False] | None
 
@@ -44,7 +45,8 @@ def convolve(
 ) -> Var:
     """Cross-correlate `[N, C, *pixels]` with filters `[O, C / groups, *taps]`."""
     name = f"conv{rank}d"
-    (images, filters, *shift), dtype = _operands(name, rank, x, weight, bias, groups)
+    groups = groups if type(groups) is int else integer(groups, f"{name}: groups")
+    (images, filters, *shift), dtype, is_batched = _operands(name, rank, x, weight, bias, groups)
     sliding = window(name, filters.shape[2:], stride, padding, dilation, images.shape[2:])
     if cover_all:
         sliding = sliding.covering_all()
@@ -56,7 +58,7 @@ def convolve(
     y = reduce("add", product, tuple(range(kept, len(terms))), terms[:kept])
     if groups > 1:
         y = reshape(y, (terms[0], filters.shape[0], *terms[kept - rank : kept]))
-    return _finished(name, y, shift, dtype)
+    return _finished(name, y, shift, dtype, is_batched)
 
 
 def convolve_transposed(
@@ -73,7 +75,8 @@ def convolve_transposed(
 ) -> Var:
     """Each pixel of `[N, C, *pixels]` adds its multiple of the filters `[C, O / groups, *taps]`."""
     name = f"conv_transpose{rank}d"
-    (images, filters, *shift), dtype = _operands(name, rank, x, weight, bias, groups)
+    groups = groups if type(groups) is int else integer(groups, f"{name}: groups")
+    (images, filters, *shift), dtype, is_batched = _operands(name, rank, x, weight, bias, groups)
     margin = sides(name, "padding", padding, rank, least=0)
     sliding = window(name, filters.shape[2:], stride, margin, dilation, images.shape[2:])
     if output_size is None:
@@ -92,31 +95,35 @@ def convolve_transposed(
         broadcast(filters, terms, (0, *range(pixels, taps))),
     )
     y = reindex_reduce("add", reduce("add", product, (pixels - 2,), stamps.domain), stamps)
-    return _finished(name, y, shift, dtype)
+    return _finished(name, y, shift, dtype, is_batched)
 
 
 def _operands(
     name: str, rank: int, x: Var, weight: Var, bias: Bias, groups: int
-) -> tuple[Sequence[Node], str]:
-    """The input, the weight and any bias in one working dtype, and the dtype of the result."""
+) -> tuple[Sequence[Node], str, bool]:
+    """The batch, the weight and any bias in one working dtype, the dtype of the result, and
+    whether the input had its batch axis.
+    """
     given = (x, weight) if bias is None or bias is False else (x, weight, bias)
     nodes, dtype = product_operands(*given)
+    if not (is_batched := len(nodes[0].shape) != rank + 1):
+        nodes = [reshape(nodes[0], (1, *nodes[0].shape)), *nodes[1:]]
     images, filters = nodes[0].shape, nodes[1].shape
     check_images(name, images, rank)
-    if not isinstance(groups, int) or groups < 1:
+    if groups < 1:
         raise ArgumentError(f"{name}: groups is a positive integer, not {groups!r}")
     if len(filters) != rank + 2 or filters[0] % groups:
         raise ShapeError(
             f"{name}: the weight needs {rank + 2} axes, the first a multiple of groups={groups}, "
             f"not shape {list(filters)}"
         )
-    return nodes, dtype
+    return nodes, dtype, is_batched
 
 
-def _finished(name: str, y: Node, shift: Sequence[Node], dtype: str) -> Var:
+def _finished(name: str, y: Node, shift: Sequence[Node], dtype: str, is_batched: bool) -> Var:
     if shift:
         y = add_bias(name, y, shift[0], 1, (0, *range(2, len(y.shape))))
-    return wrap(ew.cast(y, dtype))
+    return wrap(ew.cast(y if is_batched else reshape(y, y.shape[1:]), dtype))
 
 
 def _check_channels(name: str, images: Shape, filters: Shape, groups: int, needed: int) -> None:
@@ -175,8 +182,8 @@ def _padded_extents(name: str, images: Shape, sliding: Window, extra: Sides) -> 
 def _wanted_extents(name: str, images: Shape, sliding: Window, output_size: Size) -> Sides:
     rank, exact = len(sliding.size), _exact_extents(images, sliding)
     room = map(max, sliding.stride, sliding.dilation)
-    if isinstance(output_size, Sequence) and len(output_size) == rank + 2:
-        output_size = output_size[2:]
+    if isinstance(output_size, Sequence) and len(output_size) - rank in (1, 2):
+        output_size = output_size[-rank:]
     wanted = sides(name, "output_size", output_size, rank)
     # The smaller ones are the sizes that a convolution with `cover_all` takes to the input's.
     least = [max(n - step + 1, 1) for n, step in zip(exact, sliding.stride, strict=True)]

@@ -22,7 +22,7 @@ from jtvm.ops.fused.standardising import (
 )
 from jtvm.settings import flag_scope
 from jtvm.var import Var, node_of, wrap
-from jtvm.var.arguments import Ints, distinct_axes, integers
+from jtvm.var.arguments import Ints, distinct_axes, integer, integers
 from jtvm.var.operands import as_node
 
 # A scale or a shift: one value for each feature, one number for all, or none.
@@ -205,7 +205,8 @@ def group_norm(
 ) -> Var:
     """Normalise each sample of `[N, C, ...]` in `num_groups` groups of neighbouring channels."""
     shape = _with_channels("group_norm", x)
-    if not isinstance(num_groups, int) or num_groups < 1 or shape[1] % num_groups:
+    num_groups = integer(num_groups, "group_norm: num_groups")
+    if num_groups < 1 or shape[1] % num_groups:
         raise ShapeError(
             f"group_norm: the {shape[1]} channels of shape {list(shape)} do not make "
             f"{num_groups} equal groups"

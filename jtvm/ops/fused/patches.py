@@ -12,6 +12,7 @@ from jtvm.graph.shapes import reshape
 from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.dtypes import HALVES, Shape
+from jtvm.ops.fused.samples import as_batch_of_one
 from jtvm.ops.fused.windows import Size, Window, pair, spelled, window
 from jtvm.var import Var, wrap
 from jtvm.var.operands import as_node
@@ -34,6 +35,8 @@ def unfold(
 ) -> Var:
     """From `[N, C, H, W]` to `[N, C * KH * KW, L]`, with a column for each of the `L` windows."""
     images, margin = as_node(X), pair("unfold", "padding", padding, least=0)
+    if len(images.shape) == 3:
+        return as_batch_of_one(lambda x: unfold(x, kernel_size, dilation, padding, stride), X)
     mapping = _patches(
         "unfold", images.shape, window("unfold", kernel_size, stride, margin, dilation)
     )
@@ -50,6 +53,9 @@ def fold(
 ) -> Var:
     """The transpose of `unfold`, to `[N, C, *output_size]`. Where windows overlap they add up."""
     columns, extents = as_node(X), pair("fold", "output_size", output_size)
+    if len(columns.shape) == 2:
+        geometry = output_size, kernel_size, dilation, padding, stride
+        return as_batch_of_one(lambda x: fold(x, *geometry), X)
     sliding = window("fold", kernel_size, stride, pair("fold", "padding", padding, 0), dilation)
     shape, taps = columns.shape, math.prod(sliding.size)
     places = math.prod(sliding.places("fold", (1, 1, *extents)))

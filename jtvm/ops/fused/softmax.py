@@ -12,9 +12,11 @@ from jtvm.graph.node import Node
 from jtvm.graph.shapes import broadcast, detach, reduce, without
 from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import Shape
+from jtvm.ops.creation import cast
 from jtvm.ops.fused.precision import float_operands
 from jtvm.var.arguments import distinct_axes, integers
 from jtvm.var.handle import wrap
+from jtvm.var.promotion import DTypeLike
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
@@ -22,8 +24,12 @@ if TYPE_CHECKING:
 Axes = tuple[int, ...]
 
 
-def softmax(x: Var, dim: int | Sequence[int] | None = None, log: bool = False) -> Var:
+def softmax(
+    x: Var, dim: int | Sequence[int] | None = None, log: bool = False, *, dtype: DTypeLike = None
+) -> Var:
     """`exp(x) / sum(exp(x))` along `dim`, or over all elements without it."""
+    if dtype is not None:
+        return softmax(cast(x, dtype), dim, log)
     (node,), dtype = float_operands(x)
     axes = _axes(dim, node.shape)
     if 0 in node.shape:
@@ -32,9 +38,9 @@ def softmax(x: Var, dim: int | Sequence[int] | None = None, log: bool = False) -
     return wrap(ew.cast(composite(partial(forward, axes), partial(backward, axes), node), dtype))
 
 
-def log_softmax(x: Var, dim: int | Sequence[int] | None = None) -> Var:
+def log_softmax(x: Var, dim: int | Sequence[int] | None = None, *, dtype: DTypeLike = None) -> Var:
     """`x - log(sum(exp(x)))` along `dim`, or over all elements without it."""
-    return softmax(x, dim, log=True)
+    return softmax(x, dim, log=True, dtype=dtype)
 
 
 def _axes(dim: int | Sequence[int] | None, shape: Shape) -> Axes:

@@ -45,7 +45,7 @@ def test_half_precision_without_a_bias():
 @pytest.mark.parametrize(
     ("images", "options", "message"),
     [
-        ((3, 5, 5), {}, r"\[N, C, H, W\], not \[3, 5, 5\]"),
+        ((5, 5), {}, r"\[N, C, H, W\], not \[5, 5\]"),
         ((1, 2, 5, 5), {}, "has 2 channels.*takes 3"),
         ((1, 3, 2, 5), {}, r"3x3 is larger than the input of shape \[1, 3, 2, 5\]"),
         ((1, 3, 5, 5), {"stride": 0}, "stride must be at least 1, not 0"),
