@@ -20,6 +20,8 @@ def prelu_layer(x, weight):
 
 
 ROWS = [
+    Row("gelu+silu", lambda x: (nn.gelu(x), nn.silu(x)), lambda x: (F.gelu(x), F.silu(x)), WIDE),
+    Row("softmax", nn.softmax, F.softmax, [[data(3, 5, 7), 1], *with_settings(-1)]),
     Row("relu6", nn.ReLU6(), F.relu6, WIDE, NUMBERS),
     Row("hardtanh", lambda x, *bounds: nn.Hardtanh(*bounds)(x), F.hardtanh, with_settings(-2, 3)),
     Row("leaky_relu", lambda x, s: nn.LeakyReLU(s)(x), F.leaky_relu, with_settings(0.2)),

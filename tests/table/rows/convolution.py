@@ -1,3 +1,4 @@
+import numpy as np
 import torch
 import torch.nn.functional as F
 
@@ -21,6 +22,19 @@ ROWS = [
         [data(2, 3, 7), data(5, 3, 5), None, 1, "same"],
         [data(1, 3, 9), data(3, 1, 4), None, 1, "valid", 1, 3],
         [data(0, 2, 5), data(3, 2, 5), data(3)],
+    ),
+    _row(
+        "conv2d",
+        [data(2, 4, 6, 7), data(6, 2, 3, 2), data(6), (2, 1), (1, 2), (1, 2), 2],
+        [data(3, 5, 4), data(2, 3, 3, 1), None, 1, "same"],
+        [data(1, 1, 1, 1), data(1, 1, 1, 1), data(1), 1, 0, 1, np.int64(1)],
+        [data(0, 2, 3, 3), data(3, 2, 3, 3), data(3)],
+    ),
+    _row(
+        "conv_transpose2d",
+        [data(2, 4, 3, 4), data(4, 3, 3, 2), data(6), (2, 1), (1, 0), (1, 0), 2, (1, 2)],
+        [data(3, 1, 2), data(3, 2, 2, 2)],
+        [data(0, 2, 2, 2), data(2, 2, 3, 3)],
     ),
     _row(
         "conv3d",

@@ -22,6 +22,12 @@ def scatter_reduce_row(reduce):
     )
 
 
+def subscripted(x, rows, columns):
+    written = x.clone()
+    written[1::2] = x[:2]
+    return x[rows, None, 1::2], x[:, columns], written
+
+
 ROWS = [
     Row(
         "index_select",
@@ -74,6 +80,24 @@ ROWS = [
         ],
         NUMBERS,
     ),
+    Row(
+        "scatter",
+        jt.scatter,
+        torch.scatter,
+        [
+            [data(3, 5), 1, np.array([[4, 0], [1, 2], [3, 0]], "int32"), data(3, 2)],
+            [data(5), 0, REPEATED, 1],
+            [data(0, 3), 1, indices(0, 2, below=3), data(0, 2)],
+        ],
+        EVERY_DTYPE,
+    ),
+    Row(
+        "subscripts",
+        subscripted,
+        subscripted,
+        [[data(5, 7), REPEATED, mask(7)], [data(5, 0), REPEATED[:0], mask(0)]],
+        EVERY_DTYPE,
+    ),
     *map(scatter_reduce_row, ["sum", "prod", "mean", "amax", "amin"]),
     Row(
         "masked_select",
@@ -94,6 +118,14 @@ ROWS = [
         EVERY_DTYPE,
     ),
     Row("nonzero", jt.nonzero, torch.nonzero, [[mask(3, 5)], [data(7)], [data(0, 3)]], NUMBERS, 0),
+    Row(
+        "indices_per_axis",
+        lambda x: (*jt.where(x), *x.nonzero(as_tuple=True)),
+        lambda x: (*torch.where(x), *x.nonzero(as_tuple=True)),
+        [[mask(3, 5)], [data(7)], [data(0, 3)]],
+        NUMBERS,
+        0,
+    ),
     Row(
         "one_hot",
         jt.nn.one_hot,

@@ -8,6 +8,7 @@ from tests.table.row import SINGLE_AND_DOUBLE, Row, data, indices
 SHAPES_AND_REDUCTIONS = [((3, 7), "mean"), ((1,), "sum"), ((2, 3, 5), "none"), ((0, 3), "sum")]
 CHANCES = {"low": 0.05, "high": 0.95}
 WEIGHTS = np.array([0.5, 2, 1, 0.25, 3], "float32")
+OFFSETS = np.array([[0], [1e3], [-1e4], [1e5], [1e6], [-1e9], [1e30]])
 LABELLED = [
     [data(7, 5), indices(7, below=5), 2, "mean"],
     [data(2, 5, 3), indices(2, 3, below=5), -100, "none"],
@@ -53,6 +54,19 @@ def ints(*values):
 
 
 ROWS = [
+    with_layer("mse_loss", pairs({}, {}), lambda lib, x, r: lib.MSELoss(reduction=r)),
+    with_layer(
+        "cross_entropy",
+        LABELLED,
+        lambda lib, x, i, r: lib.CrossEntropyLoss(weights_like(x), ignore_index=i, reduction=r),
+    ),
+    Row(
+        "cross_entropy_far_from_zero",
+        nn.cross_entropy,
+        torch.nn.functional.cross_entropy,
+        [[data(7, 5, shaping=lambda x: x + OFFSETS), indices(7, below=5)]],
+        SINGLE_AND_DOUBLE,
+    ),
     with_layer("l1_loss", pairs({}, {}), lambda lib, x, r: lib.L1Loss(reduction=r)),
     with_layer(
         "smooth_l1_loss",

@@ -1,3 +1,4 @@
+import numpy as np
 import torch.nn.functional as F
 
 from jtvm import nn
@@ -10,7 +11,55 @@ def _batch_norm_over(x, weight, bias, dims):
     return standard * weight.reshape(variance.shape) + bias.reshape(variance.shape)
 
 
+def _batch_norm(library):
+    def call(x, weight, bias, mean, variance, training):
+        running = mean.detach().clone(), variance.detach().clone()
+        y = library.batch_norm(x, *running, weight, bias, training, 0.25)
+        return y, *(statistic.detach() for statistic in running)
+
+    return call
+
+
+def _per_channel(*shape):
+    return [data(*shape), data(shape[1]), data(shape[1]), data(shape[1]), data(shape[1], low=0.5)]
+
+
+def _three_norms(library):
+    def call(x, weight, bias):
+        return (
+            library.layer_norm(x, (3,), weight, bias),
+            library.group_norm(x, 1, weight, bias),
+            library.batch_norm(x, None, None, weight, bias, True),
+        )
+
+    return call
+
+
 ROWS = [
+    Row(
+        "batch_norm",
+        _batch_norm(nn),
+        _batch_norm(F),
+        [
+            [*_per_channel(2, 3, 5, 7), True],
+            [*_per_channel(2, 3, 5), False],
+            [*_per_channel(7, 1), True],
+            [*_per_channel(0, 3, 2), False],
+        ],
+    ),
+    Row(
+        "group_norm",
+        nn.group_norm,
+        F.group_norm,
+        [[data(2, 6, 5, 3), 2, data(6), data(6)], [data(3, 7), np.int64(1)], [data(0, 4, 3), 2]],
+    ),
+    Row(
+        "norms_with_float32_parameters",
+        _three_norms(nn),
+        _three_norms(F),
+        [[data(5, 3, 3), data(3, dtype="float32"), data(3, dtype="float32")]],
+        ("float16", "bfloat16"),
+    ),
     Row(
         "instance_norm",
         nn.instance_norm,

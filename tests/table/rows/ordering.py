@@ -16,6 +16,10 @@ def with_zeros(x):
     return x
 
 
+def leading(x, k, dim, largest):
+    return [part.narrow(dim, 0, k) for part in x.sort(dim=dim, descending=largest, stable=True)]
+
+
 WITH_NAN = np.array([[3, np.nan, 1, -np.inf], [2, np.inf, -1, 0]], "float32")
 
 ROWS = [
@@ -38,6 +42,20 @@ ROWS = [
         jt.sort,
         lambda x, dim, descending: x.sort(dim=dim, descending=descending, stable=True),
         [[data(5, 7), -1, True], [data(3, 5, 2), 1, False], [data(0, 3), 0, False]],
+        EVERY_DTYPE,
+    ),
+    Row(
+        "argsort",
+        lambda x, dim: jt.argsort(x, dim, stable=True),
+        lambda x, dim: x.sort(dim=dim, stable=True)[::-1],
+        [[data(5, 7), -1], [data(1), 0], [data(0, 3), 1]],
+        EVERY_DTYPE,
+    ),
+    Row(
+        "topk_of_long_rows",
+        jt.topk,
+        leading,
+        [[data(3, 1001), 5, 1, True], [data(300, 2), 3, 0, False], [data(0, 300), 2, 1, True]],
         EVERY_DTYPE,
     ),
     Row(

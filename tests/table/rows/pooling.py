@@ -7,11 +7,15 @@ from tests.table.row import FLOATS, Row, data
 
 _SLIDING = {
     1: [[data(2, 3, 11), 3, 2, 1], [data(1, 1, 1), 1, 1, 0], [data(0, 2, 6), 2, 2, 0]],
-    2: [[data(2, 3, 7, 8), (3, 2), 2, (1, 0)], [data(0, 2, 4, 4), 2, 2, 0]],
+    2: [
+        [data(2, 3, 7, 8), (3, 2), 2, (1, 0)],
+        [data(0, 2, 4, 4), 2, 2, 0],
+        [data(2, 5, 3), 2, 2, 1],
+    ],
     3: [[data(1, 2, 4, 5, 6), (2, 3, 3), 2, (0, 1, 1)], [data(0, 2, 3, 3, 3), 3, 1, 0]],
 }
 _ADAPTIVE = {
-    1: [[data(2, 3, 11), 4], [data(1, 2, 3), 7], [data(0, 2, 6), 2]],
+    1: [[data(2, 3, 11), 4], [data(1, 2, 3), 7], [data(0, 2, 6), 2], [data(2, 5), 3]],
     2: [[data(2, 3, 7, 8), (3, None)], [data(2, 3, 5, 4), 1], [data(0, 2, 4, 4), 2]],
     3: [[data(1, 2, 4, 5, 6), (2, 3, 4)], [data(2, 2, 3, 3, 3), 1], [data(0, 2, 3, 3, 3), 2]],
 }
@@ -64,7 +68,10 @@ ROWS = [
     *(_row(f"adaptive_avg_pool{rank}d", calls, ()) for rank, calls in _ADAPTIVE.items()),
     *(_row(f"adaptive_max_pool{rank}d", calls, (True,), ()) for rank, calls in _ADAPTIVE.items()),
     _unpool(1, [[data(2, 3, 7), 2, False], [data(0, 3, 7), 2, False]]),
-    _unpool(2, [[data(2, 3, 5, 7), 2, True], [data(1, 1, 4, 6), (2, 3), False]]),
+    _unpool(
+        2,
+        [[data(2, 3, 5, 7), 2, True], [data(1, 1, 4, 6), (2, 3), False], [data(2, 5, 3), 2, False]],
+    ),
     _unpool(3, [[data(1, 2, 4, 5, 2), 2, True]]),
     Row(
         "pool3d",

@@ -1,8 +1,9 @@
 import torch
+import torch.nn.functional as F
 
 import jtvm as jt
 from jtvm import nn
-from tests.table.row import NUMBERS, Row, data
+from tests.table.row import FLOATS, NUMBERS, Row, data
 
 
 def equation(text, *shapes):
@@ -13,7 +14,41 @@ def calls(*pairs):
     return [[data(*a), data(*b), *rest] for a, b, *rest in pairs]
 
 
+def of_mixed_dtypes(library, dot):
+    def call(images, filters, bias):
+        if library is not nn:
+            images, filters, bias = images.double(), filters.double(), bias.double()
+        matrix = filters[:, 0, 0]
+        return (
+            library.conv2d(images, filters, bias),
+            library.linear(images, matrix, bias),
+            dot(images, matrix.t()),
+        )
+
+    return call
+
+
 ROWS = [
+    Row(
+        "linear",
+        nn.linear,
+        F.linear,
+        [
+            [data(2, 3, 5), data(7, 5), data(7)],
+            *calls([(5,), (1, 5)], [(0, 3), (2, 3)], [(3, 0), (2, 0)]),
+        ],
+        NUMBERS,
+    ),
+    Row(
+        "products_of_mixed_dtypes",
+        of_mixed_dtypes(nn, jt.dot),
+        of_mixed_dtypes(F, torch.matmul),
+        [
+            [data(2, 3, 4, 3, low=0, high=9, dtype=other), data(5, 3, 2, 3), data(5)]
+            for other in ("uint8", "int32", "bool")
+        ],
+        FLOATS,
+    ),
     Row(
         "einsum",
         jt.einsum,

@@ -16,6 +16,14 @@ def first_best(x, dim, keepdim=False):
 
 ROWS = [
     Row("sum", jt.sum, torch.sum, [*ALONG_SEVERAL, [data(3, 0), 1]], EVERY_DTYPE),
+    Row(
+        "any+all",
+        lambda x, *rest: (jt.any(x, *rest), jt.all(x, *rest)),
+        lambda x, *rest: (x.bool().any(*rest), x.bool().all(*rest)),
+        [*ALONG_SEVERAL, [data(3, 0), 1]],
+        ("bool", *NUMBERS),
+        order=0,
+    ),
     Row("mean", jt.mean, torch.mean, ALONG_SEVERAL),
     Row("prod", jt.prod, torch.prod, ALONG_ONE_AXIS[:3]),
     Row("max", jt.max, torch.amax, ALONG_SEVERAL, NUMBERS),

@@ -1,7 +1,8 @@
+import torch
 import torch.nn.functional as F
 
 from jtvm import nn
-from tests.table.row import EVERY_DTYPE, Row, data
+from tests.table.row import EVERY_DTYPE, SINGLE_AND_DOUBLE, Row, data
 
 _IMAGES = data(2, 3, 5, 7)
 _NO_IMAGES = data(0, 2, 3, 2)
@@ -20,7 +21,23 @@ def _points(*points):
     return data(1, shaping=lambda _: [[points]])
 
 
+def _bilinear_by_hand(images, grid):
+    """PyTorch's `grid_sample` has no second derivative. Each pixel counts by its nearness."""
+    nearness = [
+        (1 - (((grid[..., n, None] + 1) * size - 1) / 2 - torch.arange(size)).abs()).relu()
+        for n, size in ((1, images.shape[2]), (0, images.shape[3]))
+    ]
+    return torch.einsum("nchw,nijh,nijw->ncij", images, *nearness)
+
+
 ROWS = [
+    Row(
+        "grid_sample_twice",
+        nn.grid_sample,
+        _bilinear_by_hand,
+        [[_IMAGES, _grid(2, 4, 3, 2)]],
+        SINGLE_AND_DOUBLE,
+    ),
     _row(
         "pad",
         [data(3, 5, 7), (2, -1, 0, 3), "constant", 1],
@@ -110,8 +127,19 @@ ROWS = [
         [data(1, 3, 4), (1, 2, 3, 2, 4), True],
         [data(1, 2, 3), (1, 2, 1, 3), False],
     ),
-    _row("unfold", [_IMAGES, (2, 3), (2, 1), 1, 2], [_NO_IMAGES, 2]),
-    _row("fold", [data(2, 12, 12), (5, 7), (2, 3), (2, 1), 1, 2], [data(0, 4, 1), (2, 2), 2]),
+    Row(
+        "Resize",
+        lambda x, size: nn.Resize(size, "bilinear")(x),
+        lambda x, size: F.interpolate(x, size, mode="bilinear"),
+        [[_IMAGES, (3, 9)], [_NO_IMAGES, (6, 4)]],
+    ),
+    _row("unfold", [_IMAGES, (2, 3), (2, 1), 1, 2], [_NO_IMAGES, 2], [data(2, 3, 4), 2]),
+    _row(
+        "fold",
+        [data(2, 12, 12), (5, 7), (2, 3), (2, 1), 1, 2],
+        [data(0, 4, 1), (2, 2), 2],
+        [data(8, 4), 3, 2],
+    ),
     _row("pixel_shuffle", [data(2, 8, 3, 5), 2], [data(9, 1, 2), 3]),
     _row("pixel_unshuffle", [data(2, 3, 4, 6), 2], [data(2, 1, 1, 3, 3), 3]),
 ]

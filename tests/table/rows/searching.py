@@ -22,7 +22,26 @@ def everything_unique(x, dim=None):
     return x.unique(return_inverse=True, return_counts=True, dim=dim)
 
 
+def unsuppressed(boxes, limit):
+    def area(low, high):
+        return (high - low + 1).clamp(0).prod()
+
+    def overlap(a, b):
+        shared = area(a[:2].maximum(b[:2]), a[2:4].minimum(b[2:4]))
+        return shared / (area(a[:2], a[2:4]) + area(b[:2], b[2:4]) - shared)
+
+    kept = []
+    for n in boxes[:, 4].argsort(descending=True, stable=True).tolist():
+        kept += [n] * all(overlap(boxes[n], boxes[other]) <= limit for other in kept)
+    return torch.tensor(kept, dtype=torch.int64)
+
+
+def boxes(count):
+    return data(count, 5, low=0, high=9, shaping=lambda x: x + np.array([0, 0, 9, 9, 0]))
+
+
 ROWS = [
+    Row("nms", jt.nms, unsuppressed, [[boxes(n), 0.47] for n in (21, 1, 0)], NUMBERS, order=0),
     Row(
         "searchsorted",
         jt.searchsorted,
@@ -60,6 +79,7 @@ ROWS = [
             [whole(9, 2, 1, high=1), 0],
             [whole(1)],
             [whole(0)],
+            [data(67, 67, low=-128, high=128, shaping=np.round)],
         ],
         EVERY_DTYPE,
         order=0,

@@ -28,7 +28,7 @@ def on_complex(formula):
         return nn.view_as_real(result) if isinstance(result, nn.ComplexNumber) else result
 
     def theirs(*pairs):
-        result = formula(*map(torch.view_as_complex, pairs))
+        result = formula(*(torch.complex(*pair.unbind(-1)) for pair in pairs))
         return torch.view_as_real(result.resolve_conj()) if result.is_complex() else result
 
     return ours, theirs

@@ -20,7 +20,7 @@ def pairs(*shapes):
 
 
 ROWS = [
-    row("flip", [(3, 5, 7), (0, -1)], [(1,), 0], [(0, 3), 1]),
+    row("flip", [(3, 5, 7), (0, -1)], [(3, 5), 0, 1], [(1,), 0], [(0, 3), 1]),
     row(
         "roll", [(3, 5, 7), (2, -9), (1, 2)], [(1,), 4, 0], [(0, 3), (1, 1), (0, 1)], [(67,), 5, 0]
     ),
@@ -42,8 +42,19 @@ ROWS = [
     row("reshape", [(3, 5, 7), 7, -1], [(1,), 1, 1], [(0, 3), 3, 0]),
     row("permute", [(3, 5, 7), 2, 0, 1], [(1,), 0], [(0, 3), 1, 0]),
     row("expand", [(3, 1, 7), 2, -1, 5, 7], [(1,), 3], [(1, 3), 0, 3]),
-    row("squeeze", [(1, 5, 1, 1), [0, -1]], [(1, 3)], [(0, 1), 1]),
+    row("squeeze", [(1, 5, 1, 1), [0, -1]], [(1, 3)], [(0, 1), 1], [(1, 3, 1), 0, 2]),
     row("split", [(3, 5, 7), 3, 2], [(1,), 1], [(0, 3), [1, 2], 1]),
+    Row(
+        "contiguous",
+        lambda x: (
+            jt.ascontiguousarray(x.t()),
+            jt.array(x, x.dtype, copy=False),
+            x.t().contiguous(),
+        ),
+        lambda x: (x.t(), x, x.t()),
+        [[data(3, 5)], [data(1)], [data(0, 3)]],
+        EVERY_DTYPE,
+    ),
     Row(
         "concat+stack",
         lambda *xs: (jt.concat(xs, -1), jt.stack(xs, 1)),
