@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from functools import reduce as folded
 
 from jtvm.errors import ArgumentError, ShapeError
@@ -59,26 +60,55 @@ def grid_sampler(X: Var, grid: Var, mode: str, padding_mode: str, align_corners:
 
 @macro
 def _grid_sample(taps: int, padding: str, aligned: bool, images: Node, grid: Node) -> Node:
-    rank = len(images.shape) - 2
+    extents = images.shape[2:]
+    positions = [
+        _position(_column(grid, len(extents) - 1 - side), extent, aligned)
+        for side, extent in enumerate(extents)
+    ]
+    if taps == CUBIC:
+        return _cubic(images, positions, padding, aligned)
+    # So few corners are written out, which leaves a map whose vectors run along the points.
+    sides = [
+        _neighbours(_padded(position, extent, padding, aligned), extent, taps)
+        for position, extent in zip(positions, extents, strict=True)
+    ]
     result = (*images.shape[:2], *grid.shape[1:-1])
-    domain = (*result, *(taps,) * rank)
+    sample, channel, *point = expr.axes_of(result)
+    lookups = (expr.lookup(side, (sample, *point)) for side in range(len(extents)))
+    mapping = index_map(result, images.shape, (sample, channel, *lookups))
+    terms = []
+    for corner in itertools.product(*sides):
+        pixels, weights = zip(*corner, strict=True)
+        weight = broadcast(folded(ew.mul, weights), result, (1,))
+        terms.append(ew.mul(reindex(images, mapping, 0, pixels), weight))
+    return folded(ew.add, terms)
+
+
+def _neighbours(position: Node, extent: int, taps: int) -> list[tuple[Node, Node]]:
+    """The one or two pixels that count along an axis, each with its weight."""
+    if taps == NEAREST:
+        return [(_as_index(_rounded_to_even(position), extent), literal_like(1, position))]
+    first = ew.unary("floor", position)
+    beyond = ew.sub(position, first)
+    return [
+        (_as_index(first, extent), ew.one_minus(beyond)),
+        (_as_index(plus(first, 1), extent), beyond),
+    ]
+
+
+def _cubic(images: Node, positions: list[Node], padding: str, aligned: bool) -> Node:
+    """It pads each of its taps, where the other modes pad the point."""
+    result = (*images.shape[:2], *positions[0].shape[1:])
+    domain = (*result, *(CUBIC,) * len(positions))
     tap_axes, axes = tuple(range(len(result), len(domain))), expr.axes_of(domain)
     point = (axes[0], *axes[2 : len(result)])
     pixels, lookups, factors = [], [], []
-    for side, extent in enumerate(images.shape[2:]):
-        position = _position(_column(grid, rank - 1 - side), extent, aligned)
-        # A cubic pads each of its taps, and the other modes the point.
-        if taps != CUBIC:
-            position = _padded(position, extent, padding, aligned)
-        first = _rounded_to_even(position) if taps == NEAREST else ew.unary("floor", position)
-        around = _around(first, taps)
-        if taps == CUBIC:
-            around = _padded(around, extent, padding, aligned)
-        pixels.append(_as_index(around, extent))
+    for side, (position, extent) in enumerate(zip(positions, images.shape[2:], strict=True)):
+        first = ew.unary("floor", position)
+        pixels.append(_as_index(_padded(_around(first, CUBIC), extent, padding, aligned), extent))
         lookups.append(expr.lookup(side, (*point, axes[tap_axes[side]])))
-        if taps != NEAREST:
-            others = (1, *tap_axes[:side], *tap_axes[side + 1 :])
-            factors.append(broadcast(tap_weights(ew.sub(position, first), taps), domain, others))
+        others = (1, *tap_axes[:side], *tap_axes[side + 1 :])
+        factors.append(broadcast(tap_weights(ew.sub(position, first), CUBIC), domain, others))
     mapping = index_map(domain, images.shape, (*axes[:2], *lookups))
     terms = folded(ew.mul, factors, reindex(images, mapping, 0, tuple(pixels)))
     return reduce("add", terms, tap_axes, result)
