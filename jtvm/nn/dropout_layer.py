@@ -12,8 +12,12 @@ from jtvm.var import Var, as_var
 
 
 def check_probability(p: float) -> None:
-    if not 0 <= p <= 1:
-        raise ArgumentError(f"dropout: p is a probability between 0 and 1, not {p}")
+    try:
+        is_valid = 0 <= p <= 1
+    except TypeError:
+        is_valid = False
+    if not is_valid:
+        raise ArgumentError(f"dropout: p is a probability between 0 and 1, not {p!r}")
 
 
 def _dropped(x: Var, p: float, is_train: bool, kept_axes: int, stream: Var | None) -> Var:

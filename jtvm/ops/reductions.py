@@ -86,6 +86,8 @@ def _mean(x: Node, fold: Fold) -> Node:
 
 def _variance(x: Node, fold: Fold, unbiased: bool, correction: float | None) -> Node:
     """In working precision, and in two passes: data far from zero keeps its digits."""
+    if correction is not None and as_number(correction) is None:
+        raise ArgumentError(f"a variance's correction is a number, not {correction!r}")
     wide = ew.cast(x, working_float(x.dtype))
     center = shapes.broadcast(_sum_over(wide, fold, fold.length), x.shape, fold.axes)
     deviation = ew.sub(wide, center)

@@ -34,3 +34,10 @@ def test_the_value_and_dtype_are_pytorchs(name):
     (got,) = evaluate([CALLS[name](jt, nn, jt.array(data))._node])
     want = CALLS[name](torch, F, torch.tensor(data)).numpy()
     np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6, strict=True)
+
+
+def test_settings_that_are_no_numbers_are_named():
+    with pytest.raises(ValueError, match="correction is a number, not 'n'"):
+        jt.ones(3).std(correction="n")
+    with pytest.raises(ValueError, match="p is a probability between 0 and 1, not None"):
+        nn.Dropout(None)

@@ -76,6 +76,8 @@ class Row:
     order: int = 2
     # A factor on the tolerance.
     slack: float = 1
+    # Whether half floats may give float32.
+    widens: bool = False
 
 
 def _listed(results):
@@ -100,14 +102,15 @@ def _gradients(results, expected, variables, tensors, rng):
         return jt.grad(loss, variables), torch.autograd.grad(total, tensors, create_graph=True)
 
 
-def _assert_agrees(result, value, dtype, slack, what):
+def _assert_agrees(result, value, dtype, slack, may_widen, what):
     got, want = result.numpy(), value.detach().numpy()
     assert got.shape == want.shape, what
     if want.dtype.kind != "f":
         assert (got.dtype == bool, got.dtype.name in FLOATS) == (want.dtype == bool, False), what
         np.testing.assert_array_equal(got, want.astype(got.dtype), what)
         return
-    assert got.dtype.name in ((dtype,) if dtype in SINGLE_AND_DOUBLE else FLOATS), what
+    is_free = dtype not in FLOATS or (may_widen and dtype not in SINGLE_AND_DOUBLE)
+    assert got.dtype.name in (FLOATS if is_free else (dtype,)), what
     scale = max(np.abs(want[np.isfinite(want)]).max(initial=0), 1)
     tolerance = slack * _TOLERANCES.get(dtype, _TOLERANCES["float32"]) * scale
     np.testing.assert_allclose(got.astype("float64"), want, 0, tolerance, err_msg=what)
@@ -130,4 +133,6 @@ def check(row, call, dtype, order):
     for level, (results, expected) in enumerate(levels):
         for n, (result, value) in enumerate(zip(results, expected, strict=True)):
             what = f"result {n} of derivative {level}"
-            _assert_agrees(result, value, dtype, row.slack * 4**level, what)
+            # A gradient has the dtype of its input, which may be one of its own.
+            may_widen = ours[smooth[n]].dtype != dtype if level else row.widens
+            _assert_agrees(result, value, dtype, row.slack * 4**level, may_widen, what)

@@ -70,7 +70,7 @@ ROWS = [
     _unpool(1, [[data(2, 3, 7), 2, False], [data(0, 3, 7), 2, False]]),
     _unpool(
         2,
-        [[data(2, 3, 5, 7), 2, True], [data(1, 1, 4, 6), (2, 3), False], [data(2, 5, 3), 2, False]],
+        [[data(2, 3, 5, 7), 2, True], [data(1, 1, 4, 6), (2, 3), False], [data(3, 4, 6), 2, False]],
     ),
     _unpool(3, [[data(1, 2, 4, 5, 2), 2, True]]),
     Row(

@@ -3,7 +3,7 @@ import torch.nn.functional as F
 
 import jtvm as jt
 from jtvm import nn
-from tests.table.row import FLOATS, NUMBERS, Row, data
+from tests.table.row import NUMBERS, Row, data
 
 
 def equation(text, *shapes):
@@ -47,7 +47,7 @@ ROWS = [
             [data(2, 3, 4, 3, low=0, high=9, dtype=other), data(5, 3, 2, 3), data(5)]
             for other in ("uint8", "int32", "bool")
         ],
-        FLOATS,
+        widens=True,
     ),
     Row(
         "einsum",

@@ -91,6 +91,7 @@ ROWS = [
         [[data(5, 7), 4], [whole(67), 4, 2, 6], [data(1), 5], [data(0, 3), 3]],
         FLOATS,
         order=0,
+        widens=True,
     ),
     Row(
         "knn",
