@@ -15,6 +15,8 @@ _SHALLOWEST = 4
 # In cycles for each element: packing it, by where it lies, and reading a result in an odd layout.
 _CONTIGUOUS, _TRANSPOSED, _GATHERED = 0.15, 0.4, 1.5
 _ODD_LAYOUT = 2.0
+# A matrix of so many elements comes from memory, and a few rows have no work to hide that behind.
+_BEYOND_CACHES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,8 @@ def _cycles(nest: Nest, rows: _Factor, columns: _Factor, axis: int, lanes: int) 
         n in columns.axes and nest.estimate([n]) >= 8 and columns.is_contiguous_along(n)
         for n in nest.reduced
     ):
-        packing = packed * _TRANSPOSED
+        waits_for_memory = height <= lanes and width * depth >= _BEYOND_CACHES
+        packing = packed * _TRANSPOSED * (2 if waits_for_memory else 1)
     else:
         packing = packed * _GATHERED
     if columns.slides_over(nest):

@@ -7,7 +7,15 @@ from collections.abc import Sequence
 
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, needed_by
-from jtvm.schedules.cpu.product import Product, ceil_div, even_block, is_read_across, lanes_of
+from jtvm.schedules.cpu.in_place import is_streamed
+from jtvm.schedules.cpu.product import (
+    MOST_BLOCKS_IN_A_ROW,
+    Product,
+    ceil_div,
+    even_block,
+    is_read_across,
+    lanes_of,
+)
 from jtvm.schedules.cpu.tile_search import TileSearch
 from jtvm.schedules.loops import collapsed, for_every_slice
 from jtvm.schedules.search_space import SearchSpace
@@ -16,6 +24,9 @@ from jtvm.schedules.template import CpuTarget, Template
 # A copied strip must stay in the L1 cache beside the panels that stream through it. Very long
 # sums take blocks as short, whose float32 totals drift less.
 _DEEPEST_COPY = 256
+# So many runs of memory, of so many elements, are what the processor's prefetcher follows.
+_STREAMS, _WIDEST_STREAM = 16, 1536
+_MOST_PARTS = 256
 
 
 def _register_tiles(target: CpuTarget) -> list[tuple[int, int]]:
@@ -23,6 +34,26 @@ def _register_tiles(target: CpuTarget) -> list[tuple[int, int]]:
     if target.vector_registers >= 32:
         return [(6, 4), (8, 3), (8, 2), (4, 4), (8, 1), (2, 4)]
     return [(6, 2), (4, 3), (5, 2), (4, 2), (8, 1), (2, 4)]
+
+
+def _streaming(kernel: Kernel, product: Product, target: CpuTarget) -> dict[str, int]:
+    """Wide and shallow blocks, which are a few long runs of memory. Threads share the depth."""
+    rows, columns = kernel.volume(product.rows), kernel.volume([product.column])
+    block_columns = even_block(columns, _WIDEST_STREAM, 2 * lanes_of(product, target))
+    tasks = kernel.volume(product.batch) * ceil_div(columns, block_columns)
+    shares = target.threads // math.gcd(tasks, target.threads) if tasks < 4 * target.threads else 1
+    fewest_parts = ceil_div(kernel.volume(product.depth), _STREAMS * MOST_BLOCKS_IN_A_ROW)
+    return {
+        "tile_rows": even_block(rows, 6, 1),
+        "tile_vectors": 2,
+        "block_rows": rows,
+        "block_columns": block_columns,
+        "block_depth": _STREAMS,
+        "parts": min(ceil_div(fewest_parts, shares) * shares, _MOST_PARTS),
+        "pack_rows": int(product.direct is None),
+        "unroll": 4,
+        "parallel_axis": 0,
+    }
 
 
 class TiledContraction(Template):
@@ -52,6 +83,8 @@ class TiledContraction(Template):
         lanes = lanes_of(product, target)
         rows, depth = kernel.volume(product.rows), kernel.volume(product.depth)
         columns = kernel.volume([product.column])
+        if is_streamed(kernel, product, target):
+            return _streaming(kernel, product, target)
 
         def cycles_per_step(tile: tuple[int, int]) -> float:
             height, vectors = tile
@@ -135,7 +168,7 @@ class TiledContraction(Template):
             "block_rows": range(1, 4097),
             "block_columns": range(1, 2049),
             "block_depth": range(1, 4097),
-            "parts": range(1, 257),
+            "parts": range(1, _MOST_PARTS + 1),
             "pack_rows": (0, 1),
             "unroll": range(1, 9),
             "parallel_axis": (0, 1),

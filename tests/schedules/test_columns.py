@@ -35,3 +35,12 @@ def test_the_turns_of_a_loop_read_one_copy_of_their_weights():
     np.testing.assert_array_equal(mine.numpy(), state)
     (leaf,) = (n for n in range(2) if plan.buffers[n].size == weights.size)
     assert [bool(step.kernel.contraction) for step in plan.steps if leaf in step.buffers] == [False]
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(2, 1100, 1037), (7, 333, 3301)])
+def test_a_few_rows_stream_a_large_matrix_in_shallow_blocks(rows, depth, columns):
+    a, b = whole_numbers(rows, depth), whole_numbers(depth, columns, seed=1)
+    got = stored(a) @ stored(b) + 1
+    (schedule,) = run(got).schedules
+    np.testing.assert_array_equal(got.numpy(), a @ b + 1)
+    assert dict(schedule.config)["block_depth"] == 16
