@@ -34,6 +34,10 @@ def test_the_fourth_size_makes_the_last_plan():
     assert results == [(False, 1)] * 3 + [(True, 1)] + [(True, 0)] * 3
 
 
+def test_a_size_that_goes_up_by_one_gets_a_wide_range_at_once():
+    assert [row_sums(n)[1] for n in (5, 6, 7, 8, 9, 65, 600, 2048)] == [1] * 4 + [0] * 4
+
+
 def test_it_is_on_in_a_new_process(run_python):
     assert run_python("import jtvm; print(jtvm.flags.symbolic_shapes)").stdout == "1\n"
 

@@ -17,6 +17,8 @@ from jtvm.ir import sizes
 # A symbol's range reaches this far past the largest value seen. Scratch memory grows with it.
 _HEADROOM = 4
 _LOWEST_BOUND = 64
+# A size that goes up by one each time, as a generated text's does, is expected to go far.
+_GROWING_BOUND, _GROWING_USUAL = 2048, 128
 _MOST_SYMBOLS = 24
 
 # What one number is in each of the graphs.
@@ -96,6 +98,7 @@ class _Fit:
             raise sizes.UndecidedError(f"more than {_MOST_SYMBOLS} sizes change independently")
         # A power of two, so that other runs of the program find their kernels in the cache.
         usual = 1 << round(math.log2(max(sum(column) / len(column), column[-1] / 2, low, 1)))
+        usual = max(usual, _GROWING_USUAL) if _is_growing(column) else usual
         size = sizes.symbol(len(self.symbols), low, _bound(column), usual)
         self.symbols.append(Symbol(position, low, _bound(column)))
         self._bases.append((column, size))
@@ -128,7 +131,12 @@ class _Fit:
 
 
 def _bound(column: Column) -> int:
-    return max(_HEADROOM << int(max(map(abs, column)) - 1).bit_length(), _LOWEST_BOUND)
+    lowest = _GROWING_BOUND if _is_growing(column) else _LOWEST_BOUND
+    return max(_HEADROOM << int(max(map(abs, column)) - 1).bit_length(), lowest)
+
+
+def _is_growing(column: Column) -> bool:
+    return all(b == a + 1 for a, b in itertools.pairwise(column[-4:]))
 
 
 def _line_through(xs: Column, ys: Column) -> tuple[int, int] | None:
