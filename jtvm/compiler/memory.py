@@ -6,7 +6,7 @@ import bisect
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 
-from jtvm.compiler.fusion import Fusion
+from jtvm.compiler.fusion import Fusion, Group
 from jtvm.compiler.plan import BufferSpec, Step
 from jtvm.ir.expr import TRUE
 from jtvm.ir.kernel import Load, needed_by
@@ -31,6 +31,22 @@ def overwrite(fusion: Fusion, old: int, new: int) -> bool:
     if loads and not nest.reduced.isdisjoint(store.offset.axes) and nest.passes() > 1:
         return False
     group.must_follow(fusion.readers[old])
+    return True
+
+
+def scatter_in_place(fusion: Fusion, old: int, new: int, checking: Collection[Group]) -> bool:
+    """Drop the copy of `old` that scatters turn into `new`, if they can write into `old` itself.
+
+    All that read `old` must be able to run before them, and so must the `checking` groups.
+    """
+    copying, first, *_ = (
+        group for group in fusion.groups if any(store.operand == new for store in group.nest.stores)
+    )
+    earlier = [*fusion.readers[old], *checking]
+    if any(group is first or group.descends_from(first) for group in earlier):
+        return False
+    first.must_follow(fusion.readers[old])
+    copying.nest.stores = [store for store in copying.nest.stores if store.operand != new]
     return True
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from jtvm.compiler import memory
 from jtvm.compiler.fusion import Fusion, Group
 from jtvm.compiler.kernels import step_for
@@ -35,6 +37,7 @@ def make_plan(request: Request) -> Plan:
     owners |= {leaf: n for n, leaf in enumerate(request.leaves)}
     state = [(~old, owners[owner_of(request.pending[new])]) for old, new in request.state or ()]
     in_place = _overwrite_state(request, demand, stages, fusion, state, checking)
+    in_place |= _scatter_into_spares(request, demand, stages, fusion, owners.values(), checking)
 
     groups, leading = fusion.in_order(checking)
     steps, written = _steps(groups, stages, {*owners.values(), *checked})
@@ -131,6 +134,26 @@ def _overwrite_state(
         if any(check is group or check.descends_from(group) for check in checking):
             continue
         if memory.overwrite(fusion, old, new):
+            in_place[new] = old
+    return in_place
+
+
+def _scatter_into_spares(
+    request: Request,
+    demand: Demand,
+    stages: Stages,
+    fusion: Fusion,
+    results: Collection[int],
+    checking: list[Group],
+) -> dict[int, int]:
+    """`x[i] = v` then takes the time of `v`, and not that of `x`."""
+    in_place: dict[int, int] = {}
+    for new, old in stages.copied_leaves.items() if request.passes.memory else ():
+        if old not in request.spare or request.leaves[old] in demand.surviving:
+            continue
+        if new not in results or old in in_place.values() or stages.specs[old] != stages.specs[new]:
+            continue
+        if memory.scatter_in_place(fusion, old, new, checking):
             in_place[new] = old
     return in_place
 

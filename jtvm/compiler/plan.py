@@ -45,6 +45,8 @@ class Request:
     threads: int = 1
     # None for the CPU.
     gpu: CudaTarget | None = None
+    # The leaves that nothing outside the walk refers to, and that a scatter may write into.
+    spare: frozenset[int] = frozenset()
 
 
 Options = tuple[tuple[str, int], ...]

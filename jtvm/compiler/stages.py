@@ -51,6 +51,8 @@ class Stages:
         self._matrices = RereadMatrices(self.specs)
         # Buffers that a later scatter wrote into, so that they no longer hold their first node.
         self.overwritten: set[Node] = set()
+        # For each buffer that begins as a leaf's copy, for a scatter to write into: the leaf's.
+        self.copied_leaves: dict[int, int] = {}
         # For a buffer and its digits in another order, the buffer that has the copy.
         self._copies: dict[tuple[int, tuple[channels.Digit, ...]], int] = {}
 
@@ -199,6 +201,8 @@ class Stages:
             self.overwritten.add(base)
         else:
             yield from self._dense(base, node)
+            if base.op is None:
+                self.copied_leaves[self.buffer_of[node]] = self.buffer_of[base]
 
         buffer, indices = self.buffer_of[node], expr.axes_of(values.shape)
         nest = Nest(values.shape, colliding_axes(op.map))

@@ -21,6 +21,8 @@ from jtvm.ir import expr
 from jtvm.ir.dtypes import INTEGERS, Shape
 from jtvm.ops.selection import value_now
 from jtvm.runtime.memory import from_numpy
+from jtvm.runtime.recorder import current_recorder
+from jtvm.runtime.sync import sync
 from jtvm.var.arguments import broadcast_shapes, checked_shape
 from jtvm.var.handle import Handle
 from jtvm.var.promotion import index_dtype
@@ -85,10 +87,13 @@ def _parsed(shape: Shape, key: Any, check_now: bool) -> Subscript:
             if _start_range(shape[axis], length, step):
                 args.append(start)
         else:
-            if check_now and isinstance(item, Node):
+            if check_now and isinstance(item, Node) and not current_recorder():
                 item = value_now(item)
             forms.append((_LIST, item.shape, isinstance(item, Node)))
             extras.append(_checked_list(item, axis, shape))
+            if check_now and isinstance(item, Node):
+                # A replay can read no value, but it runs a plan's checks.
+                sync(extras[-1:], weak=False)
         axis += 1
     return Subscript(_map_of(shape, tuple(forms)), tuple(extras), tuple(args))
 

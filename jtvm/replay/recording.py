@@ -143,6 +143,8 @@ class Replay:
         spare = {new: old for old, new in recording.updates if old not in read | leaving}
         self._template: list[Any] = [None] * recording.registers
         self._copied = [g.register for g in recording.given if g.register in leaving | written]
+        # Such an input is not made private, as one that keeps its node is.
+        self._copied += [n for n, _ in recording.rebound if n in written]
         for register, dtype, data, home in recording.given:
             self._template[register] = buffer_with(np.frombuffer(data, NUMPY[dtype]), dtype, home)
         self._streams = [(n, ahead) for n, ahead in recording.streams if n in read]

@@ -31,6 +31,7 @@ from jtvm.runtime.garbage import collector
 from jtvm.runtime.host_calls import run_host_call
 from jtvm.runtime.recorder import current_recorder, recorders
 from jtvm.runtime.requests import packable, request_of
+from jtvm.runtime.spares import spare_leaves
 from jtvm.runtime.unfolding import Unfolding, unfold
 from jtvm.settings import PLANNING_FLAGS, flags
 
@@ -90,6 +91,7 @@ def _run_plan(device: Device, roots: list[Node], state: State | None) -> bool:
     if loans.endings:
         loans.settle()
     graph, references = _counted_walk(roots, state)
+    key: Hashable
     key = (graph.structure, graph.marked, len(roots), references, _planning(flags), device.gpu)
     executable, unfolding = _by_references.get(key, _UNKNOWN)
     if executable is None and (waves := waves_of(graph.pending)):
@@ -99,11 +101,19 @@ def _run_plan(device: Device, roots: list[Node], state: State | None) -> bool:
     has_guests = gpus and not transfers.are_at_home(graph.leaves, device)
     if has_guests and transfers.move_home(graph.leaves, device):
         return False
+    # A graph that has spare leaves or could have is kept under a longer key, which others skip.
+    spare = spare_leaves(graph) if executable is None and state is None else None
+    if spare is not None:
+        references, spare = _references(graph.pending), frozenset() if has_guests else spare
+        key = (key, references, spare)
+        executable, unfolding = _by_references.get(key, _UNKNOWN)
     if executable is None or executable.is_outgrown:
         if outline := unfold(graph):
             del graph
             graph, references = _counted_walk(roots, state)
         request = request_of(graph, len(roots), references, state is not None, device)
+        if spare and not outline:
+            request = dataclasses.replace(request, spare=spare)
         executable = _executable_for(graph, request, device)
         learnt = outline.unfolding_to(graph, executable.plan.results) if outline else None
         has_moved = request.layouts != [leaf.buffer.layout for leaf in graph.leaves]
@@ -190,7 +200,8 @@ def _remember(plans: dict[Hashable, T], key: Hashable, plan: T) -> None:
 
 def _executable_for(graph: Walk, request: Request, device: Device) -> Executable:
     """It may move leaves to the layouts that the executable was made for."""
-    asked = (request.roots, request.escaping, request.held, request.state, _planning(flags))
+    demanded = (request.roots, request.escaping, request.held, request.state, request.spare)
+    asked = (demanded, _planning(flags))
     # The structure does not show two leaves that share a buffer, which cannot take two layouts.
     key = (graph.structure, asked, request.constants, device.gpu)
     executable = _by_request.get(key)
