@@ -1,0 +1,1 @@
+"""GPT-2 in jtvm: `python -m scripts.examples.gpt2 --help`."""
