@@ -7,6 +7,7 @@ from typing import Any
 
 from jtvm.errors import ArgumentError, DTypeError
 from jtvm.ops.fused.state import follow, setting_var, store, zeros_view
+from jtvm.optim.inheriting import InheritingGroup
 from jtvm.var import Var
 
 Group = dict[str, Any]
@@ -42,7 +43,7 @@ class GroupKeeper:
         added = {**group, "params": parameters}
         self._prepare(added)
         store(parameters)
-        self.param_groups.append(added)
+        self.param_groups.append(InheritingGroup.of(self, added))
 
     def _listed(self, params: Any) -> list[Any]:
         # Iterating over a Var would give its rows, and a set has no order for a saved state.

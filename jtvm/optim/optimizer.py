@@ -17,6 +17,7 @@ from jtvm.ops.step import Updates, commit, run_effects
 from jtvm.optim import checkpoint
 from jtvm.optim.gradients import GradientKeeper
 from jtvm.optim.groups import Gradients, Group, Parameters
+from jtvm.optim.inheriting import adopt
 from jtvm.var import Var, node_of
 
 
@@ -93,6 +94,10 @@ class Optimizer(GradientKeeper):
             group.clear()
             group.update(loaded)
         self.zero_grad()
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state)
+        adopt(self, state.get("param_groups", []))
 
     def _step_if(self, condition: Var) -> None:
         self._condition = condition

@@ -191,6 +191,8 @@ class Survey:
             self._container(label, value, depth)
             if is_users(type(value).__module__):
                 self._instance(label, value, depth)
+            elif hasattr(value, "_inherits_from"):
+                self._visit(label, value._inherits_from(), depth)
         elif isinstance(value, np.ndarray):
             is_small = value.nbytes <= LARGEST_ARRAY_BYTES
             self._arrays += [(value, value.tobytes())] if is_small else []
