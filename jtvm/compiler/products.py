@@ -17,6 +17,7 @@ from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS, HALVES, Shape
 from jtvm.ir.expr import FALSE, TRUE
 from jtvm.ir.sizes import is_unbounded, typical
+from jtvm.schedules.cpu.sliding import MOST_TAPS
 
 if TYPE_CHECKING:
     from jtvm.compiler.simplify import Graph
@@ -45,6 +46,16 @@ class SumOfProducts(NamedTuple):
             for own, other in (self.maps, self.maps[::-1])
         )
 
+    @property
+    def is_stencil(self) -> bool:
+        """Whether it reads windows that are not summed, or that have too many taps to unroll."""
+        for mapping in self.maps:
+            windows = [index.axes for index in mapping.indices if views.slides(index)]
+            taps = math.prod(min(typical(mapping.domain[n]) for n in axes) for axes in windows)
+            if windows and (taps > MOST_TAPS or all(w.isdisjoint(self.axes) for w in windows)):
+                return True
+        return False
+
 
 def _is_product(graph: Graph, node: Node) -> bool:
     is_of_views = node.op is MULTIPLY and all(map(plain_view, node.inputs))
@@ -64,7 +75,7 @@ def as_sum_of_products(graph: Graph, node: Node) -> SumOfProducts | None:
 
 
 def contracted(graph: Graph, x: Node, axes: tuple[int, ...]) -> Node | None:
-    """The sum of `x` over `axes`, if that is a contraction in one of its spellings."""
+    """The sum of `x` over `axes`, if that is a contraction or a stencil, however spelled."""
     if isinstance(x.op, Elementwise) and not _is_product(graph, x):
         return None if x in graph.pinned else _through_wrapper(graph, x, x.op, axes)
     if isinstance(x.op, Reshape) and x not in graph.pinned and _is_product(graph, x.inputs[0]):
@@ -80,13 +91,14 @@ def contracted(graph: Graph, x: Node, axes: tuple[int, ...]) -> Node | None:
     whole = SumOfProducts(product, tuple(sorted([*inner.axes, *(moved[n] for n in axes)])))
     a, b = (factor.inputs[0] for factor in product.inputs)
     # A partial sum that is no larger than the operands may as well be stored.
-    if not whole.is_contraction or (
-        inner.axes and typical_size(x) <= typical_size(a) + typical_size(b)
-    ):
+    if inner.axes and typical_size(x) <= typical_size(a) + typical_size(b):
+        return None
+    is_stencil = not (whole.is_contraction or graph.policy.calls_libraries) and whole.is_stencil
+    if not whole.is_contraction and (inner.axes or not is_stencil):
         return None
     factors = product.inputs
     if not graph.policy.calls_libraries:
-        factors = tuple(_unguarded(graph, factor) for factor in factors)
+        factors = tuple(_unguarded(graph, factor, not is_stencil) for factor in factors)
     total = graph.fold("add", graph.elementwise(MULTIPLY, factors, x.dtype), whole.axes)
     return graph.reshape(total, without(x.shape, axes))
 
@@ -130,7 +142,7 @@ def _widened(graph: Graph, factor: Node) -> Node:
     return graph.view(graph.cast(factor.inputs[0], "float32"), view.map)
 
 
-def _unguarded(graph: Graph, factor: Node) -> Node:
+def _unguarded(graph: Graph, factor: Node, channels_last: bool) -> Node:
     """The factor as a view of a padded copy, which the innermost loops can read with no guard."""
     view, (source,) = plain_view(factor), factor.inputs
     assert view is not None
@@ -149,7 +161,8 @@ def _unguarded(graph: Graph, factor: Node) -> Node:
     shifted = tuple(axis + start for axis, start in zip(expr.axes_of(shape), starts, strict=True))
     padded = graph.view(source, index_map(shape, target, shifted), view.fill)
     graph.pinned.add(padded)
-    graph.padded[padded] = tuple(n for n, index in enumerate(indices) if len(index.axes) > 1)
+    if channels_last:
+        graph.padded[padded] = tuple(n for n, index in enumerate(indices) if len(index.axes) > 1)
     inside = tuple(x - start for x, start in zip(indices, starts, strict=True))
     return graph.view(padded, index_map(factor.shape, shape, inside))
 

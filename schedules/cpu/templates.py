@@ -11,6 +11,7 @@ from jtvm.schedules.cpu.crossing import Transpose
 from jtvm.schedules.cpu.lanes import LANES, native_lanes, power_of_two_within
 from jtvm.schedules.cpu.product import ceil_div
 from jtvm.schedules.cpu.sliding import Windows
+from jtvm.schedules.cpu.stencils import Stencil
 from jtvm.schedules.cpu.tiling import TiledContraction
 from jtvm.schedules.loops import (
     collapsed,
@@ -240,6 +241,7 @@ TEMPLATES: tuple[Template, ...] = (
     TiledContraction(),
     Elementwise(),
     Windows(),
+    Stencil(),
     Transpose(),
     Rows(),
 )
