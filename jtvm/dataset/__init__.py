@@ -18,7 +18,9 @@ from jtvm.dataset.sampler import (
     SequentialSampler,
     SkipFirstBatchesSampler,
     SubsetRandomSampler,
+    WeightedRandomSampler,
 )
+from jtvm.dataset.subsets import ConcatDataset, Subset, random_split
 from jtvm.dataset.voc import VOC
 
 __all__ = [
@@ -28,6 +30,7 @@ __all__ = [
     "MNIST",
     "VOC",
     "BatchSampler",
+    "ConcatDataset",
     "DataLoader",
     "Dataset",
     "FashionMNIST",
@@ -36,13 +39,16 @@ __all__ = [
     "Sampler",
     "SequentialSampler",
     "SkipFirstBatchesSampler",
+    "Subset",
     "SubsetRandomSampler",
     "TensorDataset",
     "VarDataset",
+    "WeightedRandomSampler",
     "cifar",
     "dataset",
     "dataset_root",
     "mnist",
+    "random_split",
     "sampler",
     "utils",
     "voc",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jtvm.dataset.loader import Dataset
+from jtvm.dataset.subsets import Selection, origin, sources
 from jtvm.errors import ArgumentError, DTypeError, ShapeError
 from jtvm.var import Var
 
@@ -65,6 +66,24 @@ class _Samples(Dataset):
         return self.dataset[index]
 
 
+class _Selected(_Samples):
+    """Makes its batches as the datasets under the selection make theirs."""
+
+    def __init__(self, samples: Selection) -> None:
+        super().__init__(samples)
+        self._uses_workers &= all(getattr(x, "_uses_workers", True) for x in sources(samples))
+
+    def _load_batch(self, indices: Sequence[int]) -> Any:
+        if not self._loads_as(_Selected):
+            return super()._load_batch(indices)
+        owners, places = zip(*(origin(self.dataset, index) for index in indices), strict=True)
+        if isinstance(owners[0], Dataset) and all(owner is owners[0] for owner in owners):
+            return owners[0]._load_batch(places)
+        first = sources(owners[0])[0]
+        collator = first if isinstance(first, Dataset) else self
+        return collator.collate_batch([self[index] for index in indices])
+
+
 def DataLoader(
     dataset: Any, batch_size: int | None = None, shuffle: bool | None = None, **settings: Any
 ) -> Dataset:
@@ -75,7 +94,7 @@ def DataLoader(
                 f"DataLoader needs a Dataset, or __getitem__ and __len__, which a "
                 f"{type(dataset).__name__} lacks"
             )
-        dataset = _Samples(dataset)
+        dataset = _Selected(dataset) if isinstance(dataset, Selection) else _Samples(dataset)
     given = {"batch_size": batch_size, "shuffle": shuffle}
     settings |= {name: value for name, value in given.items() if value is not None}
     if settings.get("prefetch_factor", 0) is None:  # PyTorch's default

@@ -19,13 +19,14 @@ __all__ = [
     "SequentialSampler",
     "SkipFirstBatchesSampler",
     "SubsetRandomSampler",
+    "WeightedRandomSampler",
 ]
 
 # NumPy's global generator, which a loader seeds for each epoch.
 _generator = np.random.mtrand
 
 
-def _sample_count(dataset: Any) -> int:
+def sample_count(dataset: Any) -> int:
     return dataset.__real_len__() if isinstance(dataset, Dataset) else len(dataset)
 
 
@@ -52,7 +53,7 @@ class SequentialSampler(Sampler):
         return iter(range(len(self)))
 
     def __len__(self) -> int:
-        return _sample_count(self.dataset)
+        return sample_count(self.dataset)
 
 
 class RandomSampler(Sampler):
@@ -67,10 +68,10 @@ class RandomSampler(Sampler):
 
     @property
     def num_samples(self) -> int:
-        return _sample_count(self.dataset) if self._count is None else self._count
+        return sample_count(self.dataset) if self._count is None else self._count
 
     def __iter__(self) -> Iterator[int]:
-        size, count = _sample_count(self.dataset), self.num_samples
+        size, count = sample_count(self.dataset), self.num_samples
         if not count:
             return iter(())
         if not size:
@@ -94,7 +95,7 @@ class SubsetRandomSampler(Sampler):
                 raise ArgumentError("SubsetRandomSampler needs indice=(start, stop)")
             self.indices = self._pool = integers(dataset, "SubsetRandomSampler: the indices")
             return
-        self.indices, size = integers(indice, "SubsetRandomSampler: indice"), _sample_count(dataset)
+        self.indices, size = integers(indice, "SubsetRandomSampler: indice"), sample_count(dataset)
         if len(self.indices) != 2 or not 0 <= self.indices[0] < self.indices[1] <= size:
             raise ArgumentError(
                 f"SubsetRandomSampler: indice must be (start, stop) within {size} samples, not "
@@ -108,6 +109,33 @@ class SubsetRandomSampler(Sampler):
 
     def __len__(self) -> int:
         return len(self._pool)
+
+
+class WeightedRandomSampler(Sampler):
+    """Draws index `i` with a chance in proportion to `weights[i]`."""
+
+    def __init__(self, weights: Any, num_samples: int, replacement: bool = True) -> None:
+        given = np.array(weights, "float64")
+        # There is no rank 0, so a list of a Var's elements makes a column.
+        self.weights = given[:, 0] if given.shape[1:] == (1,) else given
+        self.num_samples = at_least(num_samples, 1, "num_samples")
+        self.replacement = replacement
+        if self.weights.ndim != 1 or not (np.isfinite(given) & (given >= 0)).all():
+            raise ArgumentError(
+                "WeightedRandomSampler takes one weight for each sample, finite and not negative"
+            )
+        if (possible := np.count_nonzero(given)) < (1 if replacement else self.num_samples):
+            raise ArgumentError(
+                f"WeightedRandomSampler cannot draw {num_samples} samples with {replacement=}, as "
+                f"{possible} weights are above 0"
+            )
+
+    def __iter__(self) -> Iterator[int]:
+        chances = self.weights / self.weights.sum()
+        return map(int, _generator.choice(len(chances), len(self), self.replacement, chances))
+
+    def __len__(self) -> int:
+        return self.num_samples
 
 
 class BatchSampler(Sampler):

@@ -133,3 +133,16 @@ def test_data_in_memory():
 def test_mistakes_are_named(mistake, cause):
     with pytest.raises(RuntimeError, match=cause):
         mistake()
+
+
+def test_terminate_ends_the_workers_of_a_loop_and_the_next_loop_has_new_ones():
+    loader, before = Items(num_workers=2), set(multiprocessing.active_children())
+    loader.terminate()
+    loop = iter(loader.set_attrs(batch_size=1))
+    next(loop)
+    assert len(set(multiprocessing.active_children()) - before) == 2
+    loader.terminate()
+    assert set(multiprocessing.active_children()) <= before
+    with pytest.raises(DataError, match="terminated"):
+        next(loop)
+    assert read(loader) == [[index] for index in range(10)]
