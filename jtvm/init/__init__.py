@@ -1,5 +1,6 @@
 """Initial values for parameters. A name that ends in `_` assigns to the Var that it is given."""
 
+from jtvm.init.orthogonal import orthogonal_
 from jtvm.ops.initial.fans import calculate_gain, calculate_std
 from jtvm.ops.initial.fresh import (
     constant,
@@ -52,6 +53,7 @@ __all__ = [
     "one",
     "one_",
     "ones_",
+    "orthogonal_",
     "random_",
     "relu_invariant_gauss",
     "relu_invariant_gauss_",

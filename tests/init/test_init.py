@@ -113,3 +113,41 @@ def test_bad_arguments(call, message):
 def test_only_a_var_can_be_filled():
     with pytest.raises(TypeError, match=r"fills a Var.*not a ndarray"):
         init.zero_(jt.ones(2).data)
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((6, 4), "float64"), ((4, 2, 3), "float32")])
+def test_orthogonal_has_pytorchs_singular_values(shape, dtype):
+    jt.set_seed(0)
+    var = jt.zeros(shape, dtype)
+    assert init.orthogonal_(var, gain=2) is var
+    assert (var.shape, var.dtype, var.requires_grad) == (shape, dtype, True)
+    theirs = torch.nn.init.orthogonal_(torch.empty(shape), gain=2).numpy()
+    values = [np.linalg.svd(x.reshape(shape[0], -1))[1] for x in (var.numpy(), theirs)]
+    np.testing.assert_allclose(*values, 1e-5)
+    assert {init.orthogonal_(var).numpy().flat[0] > 0 for _ in range(20)} == {True, False}
+
+
+def test_orthogonal_needs_a_float_matrix():
+    with pytest.raises(ValueError, match="two axes"):
+        init.orthogonal_(jt.zeros(3))
+    with pytest.raises(TypeError, match="int32"):
+        init.orthogonal_(jt.zeros((3, 3), "int32"))
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("uniform_", {"a": -3, "b": -1}),
+        ("constant_", {"val": 2}),
+        ("normal_", {"mean": 2, "std": 3}),
+        ("xavier_normal_", {"gain": 30}),
+        ("kaiming_normal_", {"mode": "fan_out", "nonlinearity": "tanh"}),
+    ],
+)
+def test_pytorchs_keywords(name, keywords):
+    jt.set_seed(0)
+    torch.manual_seed(0)
+    ours = getattr(init, name)(jt.zeros(SHAPE), **keywords).numpy()
+    theirs = getattr(torch.nn.init, name)(torch.empty(SHAPE), **keywords).numpy()
+    assert ours.std() == pytest.approx(theirs.std(), 0.05)
+    assert ours.mean() == pytest.approx(theirs.mean(), abs=0.05 * float(theirs.std()))

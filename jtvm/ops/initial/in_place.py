@@ -22,8 +22,9 @@ def _refill(var: Var, make: Callable[..., Var], *arguments: object) -> Var:
     return var.assign(make(var.shape, var.dtype, *arguments, device=placement_of(var)))
 
 
-def constant_(var: Var, value: float = 0.0) -> Var:
-    return _refill(var, fresh.constant, value)
+def constant_(var: Var, value: float = 0.0, *, val: float | None = None) -> Var:
+    """`val` is PyTorch's name for `value`."""
+    return _refill(var, fresh.constant, value if val is None else val)
 
 
 fill = constant_
@@ -41,8 +42,11 @@ def eye_(var: Var) -> Var:
     return _refill(var, fresh.eye)
 
 
-def uniform_(var: Var, low: float = 0, high: float = 1) -> Var:
-    return _refill(var, fresh.uniform, low, high)
+def uniform_(
+    var: Var, low: float = 0, high: float = 1, *, a: float | None = None, b: float | None = None
+) -> Var:
+    """`a` and `b` are PyTorch's names for `low` and `high`."""
+    return _refill(var, fresh.uniform, low if a is None else a, high if b is None else b)
 
 
 def random_(var: Var) -> Var:
