@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jtvm import ops
+from jtvm.errors import ArgumentError
 from jtvm.linalg.complex_forms import complex_qr, complex_svd
 from jtvm.linalg.lapack import NOT_CONVERGED, Routine, matrices
 from jtvm.linalg.systems import solve
@@ -70,6 +71,12 @@ def svd(x: Any) -> tuple[Any, Any, Any]:
     return u, s, v
 
 
+def svdvals(x: Operand) -> Var:
+    """The singular values, the largest first."""
+    values: Var = svd(matrices("svdvals", x)[0])[1]
+    return values
+
+
 def _as_row(values: Var) -> Var:
     return ops.unsqueeze(values, -2)
 
@@ -104,6 +111,14 @@ def eigh(x: Operand) -> tuple[Var, Var]:
     var, batch, size, _ = matrices("eigh", x, is_square=True)
     values, vectors = _EIGH([(*batch, size), (*batch, size, size)], var)
     return values, vectors
+
+
+def eigvalsh(x: Operand, UPLO: str = "L") -> Var:
+    """The rising eigenvalues of the symmetric matrix with the lower or upper triangle of `x`."""
+    if UPLO not in ("L", "U"):
+        raise ArgumentError(f"linalg.eigvalsh: UPLO is 'L' or 'U', not {UPLO!r}")
+    var = matrices("eigvalsh", x, is_square=True)[0]
+    return eigh(var if UPLO == "L" else t(var))[0]
 
 
 def _eigh_gradient(back: Backward) -> list[Var]:

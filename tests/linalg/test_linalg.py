@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+import torch
 
 import jtvm as jt
 from jtvm import linalg, nn
@@ -106,3 +107,42 @@ def test_complex_matrices():
 
 def test_einsum_is_the_same_function():
     assert linalg.einsum is jt.einsum
+
+
+def test_the_norm_of_zeros_is_zero_and_so_is_its_gradient():
+    x = jt.zeros(3)
+    assert (linalg.norm(x).item(), jt.grad(linalg.norm(x), x).tolist()) == (0, [0, 0, 0])
+
+
+@pytest.mark.parametrize("order", ["nuc", -2, 1, -np.inf])
+def test_matrix_norms_over_any_axes(order):
+    want = torch.linalg.norm(torch.tensor(REAL), order, (2, 0), True)
+    close(linalg.norm(REAL, order, (2, 0), True).numpy(), want)
+
+
+def test_powers_from_the_inverse_up():
+    for n in (-1, 0):
+        close(linalg.matrix_power(REAL, n).numpy(), np.linalg.matrix_power(REAL, n))
+
+
+@pytest.mark.parametrize("a", [REAL[0, :, :2], REAL[0, [0, 1, 0]]], ids=["tall", "singular"])
+def test_least_squares_has_pytorchs_four_results(a):
+    want = torch.linalg.lstsq(torch.tensor(a), torch.tensor(IMAGINARY[0]), driver="gelsd")
+    for got, value in zip(linalg.lstsq(a, IMAGINARY[0]), want, strict=True):
+        close(got.numpy(), torch.atleast_1d(value))
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: linalg.norm(REAL, 2), "does not suit"),
+        (lambda: linalg.norm(REAL[0], 3), "ord is one of"),
+        (lambda: linalg.vector_norm(REAL, dim=(0, -3)), "twice"),
+        (lambda: linalg.eigvalsh(REAL, "X"), "UPLO"),
+        (lambda: linalg.lstsq(REAL[0], REAL[0, :2]), "does not fit"),
+        (lambda: linalg.solve_triangular(REAL[0], REAL[0, :2], upper=True), "does not fit"),
+    ],
+)
+def test_arguments_that_do_not_fit_are_named(call, words):
+    with pytest.raises(ValueError, match=words):
+        call()

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import torch
 
@@ -24,6 +26,12 @@ def squared(decompose):
     return lambda x: [part * part for part in decompose(x)]
 
 
+def triangular(solve):
+    return lambda a, b, upper, left, unit: solve(a, b, upper=upper, left=left, unitriangular=unit)
+
+
+VECTOR_ORDERS = [2, 1, 3, -1.5, np.inf, -np.inf]
+MATRIX_ORDERS = ["fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf]
 SQUARE = [[matrix(*shape)] for shape in [(2, 3, 3), (3, 3), (1, 1), (0, 3, 3), (0, 0)]]
 SYMMETRIC = [[data(*call[0].shape, shaping=symmetric)] for call in SQUARE]
 ANY = [[matrix(*shape)] for shape in [(2, 4, 3), (3, 4), (3, 3), (0, 3, 2), (3, 0)]]
@@ -55,6 +63,40 @@ ROWS = [
         squared(linalg.eigh),
         squared(torch.linalg.eigh),
         SYMMETRIC,
+        SINGLE_AND_DOUBLE,
+    ),
+    *(
+        Row(
+            f"linalg_{name}",
+            getattr(linalg, name),
+            getattr(torch.linalg, name),
+            calls,
+            SINGLE_AND_DOUBLE,
+        )
+        for name, calls in {
+            "svdvals": ANY,
+            "eigvalsh": [*SYMMETRIC, [matrix(3, 3), "U"]],
+            "matrix_power": [[matrix(2, 3, 3), n] for n in (3, 1, 6, -2)],
+            "vector_norm": [[data(2, 3, 4), order, (0, 2), True] for order in VECTOR_ORDERS],
+            "matrix_norm": [[matrix(3, 4), order] for order in MATRIX_ORDERS],
+            "norm": [[data(2, 3, 4)], [data(3, 4), 1, 0], [data(3, 2, 4), 1, (2, 0)], [data(0, 3)]],
+        }.items()
+    ),
+    Row(
+        "linalg_solve_triangular",
+        triangular(linalg.solve_triangular),
+        triangular(torch.linalg.solve_triangular),
+        [
+            [matrix(3, 3, 3), data(3, 3), *flags]
+            for flags in itertools.product([True, False], repeat=3)
+        ],
+        SINGLE_AND_DOUBLE,
+    ),
+    Row(
+        "linalg_lstsq",
+        lambda a, b: linalg.lstsq(a, b).solution,
+        lambda a, b: torch.linalg.lstsq(a, b).solution,
+        [[matrix(2, 4, 3), data(2, 4, 2)], [matrix(3, 4), data(3)], [matrix(2, 4, 3), data(2, 4)]],
         SINGLE_AND_DOUBLE,
     ),
     Row(
