@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from operator import attrgetter
@@ -198,8 +198,14 @@ class Jitted:
         if len(self._surroundings) >= _MOST_KEYS:
             self._surroundings.clear()
             self._variants.clear()
-        self._around = self._surroundings.setdefault(tuple(survey.tokens), object())
-        self._latest_change = _first_difference(self._tokens, survey.tokens)
+        tokens = tuple(survey.tokens)
+        earlier: Sequence[Hashable] = self._tokens
+        if len(earlier) != len(tokens) and tokens not in self._surroundings:
+            # What only comes and goes, as accumulated gradients do, is not what prevents a replay.
+            alike = (old for old in reversed(self._surroundings) if len(old) == len(tokens))
+            earlier = next(alike, earlier)
+        self._around = self._surroundings.setdefault(tokens, object())
+        self._latest_change = _first_difference(earlier, tokens)
         self._tokens, self._names = survey.tokens, survey.names
         return survey
 
@@ -229,6 +235,8 @@ class Jitted:
         has_history = bool(recording.targets) and any(k.gradient == HAS_HISTORY for k in kinds)
         may_not_fit = has_history or bool(recording.written_arguments)
         variants[:] = [_Variant(conditions, recording, may_not_fit), *variants][:_MOST_VARIANTS]
+        if self._latest_change == "last_epoch":
+            return "last_epoch keeps changing; call the scheduler's step() outside jit"
         return self._latest_change and f"{self._latest_change} changes at each call"
 
     def _count_miss(self, fault: str | None) -> None:

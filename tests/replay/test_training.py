@@ -108,3 +108,22 @@ def test_mixed_precision_is_a_condition():
     assert [square(x).dtype for _ in range(4)] == ["float32"] * 4
     with jt.autocast():
         assert square(x).dtype == "float16"
+
+
+def test_the_warning_names_a_scheduler_inside_an_accumulating_step():
+    weight = jt.ones(2)
+    optimizer = jt.optim.SGD([weight], 0.1)
+    scheduler = jt.lr_scheduler.ExponentialLR(optimizer, 0.9)
+
+    @jt.jit
+    def step(is_last):
+        optimizer.backward((weight * weight).sum())
+        if is_last:
+            optimizer.step()
+            scheduler.step()
+
+    with jt.log_capture_scope(log_silent=1) as logs:
+        for number in range(30):
+            step(number % 2 == 1)
+    (warning,) = [log["msg"] for log in logs if "not replayed" in log["msg"]]
+    assert "call the scheduler's step() outside jit" in warning
