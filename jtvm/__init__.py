@@ -317,6 +317,7 @@ from jtvm.ops import (
     zeros,
     zeros_like,
 )
+from jtvm.ops.blending import lerp
 from jtvm.ops.core import (
     clean,
     clean_graph,
@@ -378,6 +379,10 @@ from jtvm.var.dtypes import (
 
 dtype = NanoString
 
+# PyTorch's spellings.
+Tensor = Var
+tensor, is_tensor, manual_seed, long, inference_mode = array, is_var, set_seed, int64, no_grad
+
 
 def _ask_compiler(name: str) -> object:
     if name != "has_cuda":
@@ -434,6 +439,7 @@ __all__ = [
     "Module",
     "NanoString",
     "NanoVector",
+    "Tensor",
     "Var",
     "abs",
     "abs_",
@@ -600,6 +606,7 @@ __all__ = [
     "index_fill_",
     "index_select",
     "index_var",
+    "inference_mode",
     "init",
     "int",
     "int8",
@@ -607,6 +614,7 @@ __all__ = [
     "int32",
     "int64",
     "is_contiguous",
+    "is_tensor",
     "is_var",
     "isfinite",
     "isin",
@@ -619,6 +627,7 @@ __all__ = [
     "kron",
     "kthvalue",
     "left_shift",
+    "lerp",
     "less",
     "less_equal",
     "lgamma",
@@ -636,9 +645,11 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logsumexp",
+    "long",
     "lr_scheduler",
     "make_grid",
     "make_module",
+    "manual_seed",
     "masked_fill",
     "masked_scatter",
     "masked_scatter_",
@@ -772,6 +783,7 @@ __all__ = [
     "t",
     "tan",
     "tanh",
+    "tensor",
     "tensor_expression",
     "tensordot",
     "ternary",

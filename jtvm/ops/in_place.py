@@ -52,6 +52,7 @@ class InPlaceMethods:
     isnan_ = _assigning("isnan")
     isneginf_ = _assigning("isneginf")
     isposinf_ = _assigning("isposinf")
+    lerp_ = _assigning("lerp")
     log2_ = _assigning("log2")
     log_sigmoid_ = _assigning("log_sigmoid")
     log_softmax_ = _assigning("log_softmax")

@@ -120,12 +120,21 @@ def normal(
 
 def randint(
     low: int,
-    high: int | None = None,
+    high: Ints | None = None,
     shape: Ints = (1,),
     dtype: DTypeLike = "int32",
     device: DeviceLike = None,
+    *,
+    size: Ints | None = None,
 ) -> Var:
-    """Integers from `low` up to but without `high`. `randint(n)` starts at zero."""
+    """Integers from `low` up to but without `high`. `randint(n)` starts at zero.
+
+    `size=` and `randint(n, shape)` are PyTorch's.
+    """
+    if size is not None:
+        shape = size
+    elif isinstance(high, tuple | list) and shape == (1,):
+        return randint(low, None, high, dtype, device)
     bounds = (0, low) if high is None else (low, high)
     low, high = (integer(bound, "randint: a bound") for bound in bounds)
     name, sizes = dtype_name(dtype), as_shape("randint", shape)

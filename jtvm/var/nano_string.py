@@ -38,6 +38,8 @@ class NanoString(str):
     def is_float(self) -> bool:
         return str(self) in FLOATS
 
+    is_floating_point = property(is_float)
+
     def is_int(self) -> bool:
         return str(self) in INTEGERS
 

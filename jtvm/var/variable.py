@@ -17,6 +17,7 @@ from jtvm.graph.node import Node
 from jtvm.ops import (
     alike,
     arithmetic,
+    blending,
     converting,
     counting,
     creation,
@@ -133,6 +134,13 @@ class Var(Readable, InPlaceMethods):
         """Drop the history."""
         return self._become(shapes.detach(self._node), self._is_scalar)
 
+    def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
+        self.requires_grad = requires_grad
+        return self
+
+    def is_floating_point(self) -> builtins.bool:
+        return self.dtype.is_float()
+
     @property
     def grad(self) -> NoReturn:
         raise GradientError(
@@ -207,8 +215,8 @@ class Var(Readable, InPlaceMethods):
     __setitem__ = subscripts.assign_item
     setitem = subscripts.setitem
 
-    __add__ = add = arithmetic.add
-    __sub__ = sub = subtract = arithmetic.subtract
+    __add__ = arithmetic.add
+    __sub__ = arithmetic.subtract
     __mul__ = mul = multiply = arithmetic.multiply
     __truediv__ = div = divide = arithmetic.divide
     __floordiv__ = floor_divide = arithmetic.floor_divide
@@ -219,10 +227,10 @@ class Var(Readable, InPlaceMethods):
     __and__ = bitwise_and = arithmetic.bitwise_and
     __or__ = bitwise_or = arithmetic.bitwise_or
     __xor__ = bitwise_xor = arithmetic.bitwise_xor
-    __lt__ = less = arithmetic.less
-    __le__ = less_equal = arithmetic.less_equal
-    __gt__ = greater = arithmetic.greater
-    __ge__ = greater_equal = arithmetic.greater_equal
+    __lt__ = less = lt = arithmetic.less
+    __le__ = less_equal = le = arithmetic.less_equal
+    __gt__ = greater = gt = arithmetic.greater
+    __ge__ = greater_equal = ge = arithmetic.greater_equal
     __neg__ = negative = functions.negative
     __abs__ = abs = functions.abs
     __invert__ = bitwise_not = functions.bitwise_not
@@ -258,7 +266,11 @@ class Var(Readable, InPlaceMethods):
     outer = tensor_products.outer
     cross = tensor_products.cross
     binary = arithmetic.binary
-    equal = arithmetic.equal
+    add = blending.add
+    sub = subtract = blending.subtract
+    lerp = blending.lerp
+    copy_ = blending.copy_
+    equal = eq = arithmetic.equal
     not_equal = ne = arithmetic.not_equal
     logical_and = arithmetic.logical_and
     logical_or = arithmetic.logical_or

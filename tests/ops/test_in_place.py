@@ -9,6 +9,7 @@ from tests.ops.checks import assert_same
 DATA = np.array([0.5, 0.25, 0.75], "float32")
 ORDER = np.array([2, 0, 1], "int32")
 ARGUMENTS = {
+    "lerp": (2.0, 0.25),
     **dict.fromkeys(["add", "sub", "mul", "multiply", "div", "cross", "outer"], (DATA[ORDER],)),
     **dict.fromkeys(["pow", "repeat", "repeat_interleave", "roll"], (2,)),
     **dict.fromkeys(["expand", "reshape", "view"], (1, 3)),
