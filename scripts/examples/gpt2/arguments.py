@@ -34,7 +34,7 @@ def parse() -> argparse.Namespace:
     _add_count(generate, "--top-k", 50, "how many of the likeliest tokens are drawn from")
     generate.add_argument("--temperature", type=float, default=0.0, help="0 is greedy (0)")
 
-    for each, steps in ((fine_tune, 30), (compare, 5)):
+    for each, steps in ((fine_tune, 20), (compare, 5)):
         each.add_argument("text", type=Path, help="a file in UTF-8")
         _add_count(each, "--steps", steps, "of training")
         _add_count(each, "--batch", 2, "windows in a step")

@@ -18,7 +18,8 @@ from .model import GPT2
 
 # The first token runs the prompt's kernels, and the second those of all the others.
 FIRST_TOKENS = 2
-_LOGIT_TOLERANCE, _LOSS_TOLERANCE = 1e-3, 1e-3
+# Shares of the largest logit, and of a loss.
+_LOGIT_TOLERANCE, _LOSS_TOLERANCE = 2e-5, 1e-3
 
 
 class Timed(NamedTuple):
@@ -61,9 +62,9 @@ def _timed_library(reference: Reference, prompts: Tokens, count: int) -> Timed:
 def compare_logits(model: GPT2, reference: Reference, tokens: Tokens) -> bool:
     with jt.no_grad():
         logits, expected = model(jt.array(tokens)).numpy(), reference.logits(tokens)
-    difference = float(np.abs(logits - expected).max())
-    print(f"logits: largest difference {difference:.1e}, of values up to {abs(expected).max():.0f}")
-    return difference < _LOGIT_TOLERANCE
+    difference, largest = float(abs(logits - expected).max()), float(abs(expected).max())
+    print(f"logits: largest difference {difference:.1e}, of values up to {largest:.0f}")
+    return difference < _LOGIT_TOLERANCE * largest
 
 
 def prompts_from(tokens: Tokens, batch: int, length: int) -> Tokens:
