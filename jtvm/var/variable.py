@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import math
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
@@ -57,7 +56,6 @@ from jtvm.ops.fused import softmax as softmaxes
 from jtvm.ops.in_place import InPlaceMethods
 from jtvm.ops.initial import in_place as initial
 from jtvm.runtime.devices import DeviceLike
-from jtvm.var.augmented import into_array, is_augmented
 from jtvm.var.handle import Handle, keep, rebind, wrap
 from jtvm.var.operands import Operand, array_node
 from jtvm.var.promotion import DTypeLike
@@ -69,12 +67,7 @@ _COMPARABLE = (Handle, int, float, np.ndarray, np.number, np.bool_, list, tuple,
 
 
 def _reflected(name: str) -> Operator:
-    def reflected(self: Var, other: Operand) -> Any:
-        if isinstance(other, np.ndarray) and is_augmented(name, sys._getframe(1)):
-            return into_array(name, other, self)
-        return wrap(arithmetic.binary_node(name, other, self))
-
-    return reflected
+    return lambda self, other: wrap(arithmetic.binary_node(name, other, self))
 
 
 def _in_place(name: str) -> Operator:
@@ -200,9 +193,7 @@ class Var(Readable, InPlaceMethods):
     def __pos__(self) -> Var:
         return self.clone()
 
-    def __rmatmul__(self, other: Operand) -> Any:
-        if isinstance(other, np.ndarray) and is_augmented("matmul", sys._getframe(1)):
-            return into_array("matmul", other, self)
+    def __rmatmul__(self, other: Operand) -> Var:
         return products.matmul(other, self)
 
     def __matmul__(self, other: Operand) -> Var:
