@@ -24,6 +24,8 @@ from jtvm import (
     lr_scheduler,
     math_util,
     misc,
+    mpi,
+    mpi_ops,
     nn,
     ops,
     optim,
@@ -32,8 +34,10 @@ from jtvm import (
     sparse,
     testing,
 )
+from jtvm.backends.ranks.job import job as _job
 from jtvm.compile_extern import cublas, cudnn, cufft, curand, cusparse
 from jtvm.log import LOG, log_capture_scope
+from jtvm.mpi import single_process_scope
 from jtvm.nn import CTCLoss, Module, ctc_loss, make_module
 from jtvm.ops import (
     Function,
@@ -394,15 +398,19 @@ def _ask_compiler(name: str) -> object:
 vars(compiler).update(__getattr__=_ask_compiler, has_acl=False, has_rocm=False)
 
 
+rank, world_size = _job.rank, _job.size
+
+
 def dirty_fix_pytorch_runtime_error() -> None:
     """Does nothing: jtvm and PyTorch can be imported in either order."""
 
 
 if _typing.TYPE_CHECKING:
-    from jtvm import dataset, models, transform
+    from jtvm import dataset, models, sharding, transform
     from jtvm.ops import mkl as mkl_ops  # noqa: F401
 
     has_cuda: _builtins.bool
+    in_mpi: _builtins.bool
     __version__: str
 else:
 
@@ -419,7 +427,9 @@ else:
                 return metadata.version("jtvm")
             except metadata.PackageNotFoundError:
                 return "(not installed)"
-        if name in ("dataset", "transform"):
+        if name == "in_mpi":
+            return _job.world is not None
+        if name in ("dataset", "sharding", "transform"):
             import importlib
 
             return importlib.import_module(f"jtvm.{name}")
@@ -667,6 +677,8 @@ __all__ = [
     "misc",
     "mod",
     "models",
+    "mpi",
+    "mpi_ops",
     "mul",
     "multinomial",
     "multiply",
@@ -714,6 +726,7 @@ __all__ = [
     "randn_like",
     "random",
     "randperm",
+    "rank",
     "reciprocal",
     "reduce",
     "reduce_add",
@@ -757,10 +770,12 @@ __all__ = [
     "set_rng_state",
     "set_seed",
     "setitem",
+    "sharding",
     "sigmoid",
     "sigmoid_",
     "sign",
     "sin",
+    "single_process_scope",
     "sinh",
     "size",
     "sort",
@@ -811,6 +826,7 @@ __all__ = [
     "view",
     "view_as",
     "where",
+    "world_size",
     "zeros",
     "zeros_like",
 ]

@@ -45,6 +45,10 @@ class ExchangeError(JtvmError, BufferError):
     """Memory cannot be shared with another library by DLPack."""
 
 
+class CollectiveError(JtvmError):
+    """The ranks of an MPI job do not agree on a collective, or one has not come in time."""
+
+
 class CheckpointError(JtvmError, ValueError):
     """A saved file is damaged, too new, of an unknown kind, or would run code."""
 

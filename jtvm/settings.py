@@ -114,6 +114,8 @@ class Flags(threading.local):
     log_v: int = 0
     log_vprefix: str = ""
     no_fuse: int = 0
+    mpi_bucket_bytes: int = 8 << 20
+    mpi_timeout: int = 600
     no_grad: int = 0
     profile_memory_enable: int = 0
     profiler_enable: int = 0

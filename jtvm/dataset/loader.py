@@ -12,6 +12,7 @@ import numpy as np
 
 from jtvm.dataset.drawing import drawn
 from jtvm.dataset.seeding import Position, seeded
+from jtvm.dataset.sharding import Shards
 from jtvm.dataset.utils import collate_batch
 from jtvm.dataset.workers import CAN_FORK, Workers
 from jtvm.errors import ArgumentError, IntegerOverflowError
@@ -45,7 +46,7 @@ class Dataset:
     shuffle = drop_last = keep_numpy_array = endless = pin_memory = persistent_workers = False
     buffer_size = _BUFFER_SIZE
     prefetch_factor = 2
-    stop_grad = True
+    stop_grad = split_batches = True
     sampler: Any = None
     batch_sampler: Any = None
     collate_fn: Callable[[list[Any]], Any] | None = None
@@ -229,16 +230,20 @@ class Dataset:
         position = self.__position = self.__position.for_next_pass()
         position.is_started = True
         plan = self.__plan(position.seed_of("order"))
+        shards = Shards(self.split_batches)
+        if self.shuffle or self.sampler is not None or self.batch_sampler is not None:
+            plan = shards.common(plan, self.total_len)
         self.batch_len = len(plan)
 
         def load(number: int) -> Any:
-            with seeded(position.seed_of(number)):
-                return self._load_batch(plan[number])
+            with seeded(position.seed_of(shards.name_of(number))):
+                return shards.load(plan[number], self._load_batch)
 
         numbers = range(position.batch, len(plan))
-        with self.__source(load, numbers) as receive:
+        with contextlib.closing(shards), self.__source(load, numbers) as receive:
             for number in numbers:
                 ready = [self.to_jittor(receive(number))]
+                shards.begin(plan[number], ready[0])
                 self.batch_id, position.batch = number, number + 1
                 yield ready.pop()  # A name here would keep the batch alive.
         position.finish_epoch()

@@ -11,10 +11,14 @@ from jtvm import serialization
 from jtvm.errors import ArgumentError, DTypeError
 from jtvm.nn.hooks import Hookable, call_with_hooks
 from jtvm.nn.loading import load_into
+from jtvm.ops.fused.averaging import equalise
 from jtvm.ops.fused.state import mark_constant, move, store, unmark_constant
 from jtvm.ops.mixed_precision import autocast_dtype
 from jtvm.ops.moving import destination, gpu_named
 from jtvm.var import Var
+from jtvm.var.handle import InParts
+
+_TENSORS = (Var, InParts)
 
 
 class Module(Hookable):
@@ -81,9 +85,9 @@ class Module(Hookable):
 
     def _own_vars(self) -> list[tuple[str, Var]]:
         return [
-            (name, v)
+            (name, v if isinstance(v, Var) else v.local)
             for name, v in self._members()
-            if isinstance(v, Var) and not name.startswith("_") and name not in self._derived_names
+            if isinstance(v, _TENSORS) and name[:1] != "_" and name not in self._derived_names
         ]
 
     def _paths(self, recurse: bool = True, saved_only: bool = False) -> list[tuple[str, Var]]:
@@ -171,6 +175,10 @@ class Module(Hookable):
             if id(var) not in buffers:
                 var.requires_grad = requires_grad
         return self
+
+    def mpi_param_broadcast(self, root: int = 0) -> None:
+        """Give every rank the parameters and buffers of `root`."""
+        equalise([var for _, var in _first_paths(self._paths())], root)
 
     def state_dict(self, to: str | None = None, recurse: bool = True) -> dict[str, Any]:
         """The live Vars by path, or with `to="numpy"` copies of their values."""

@@ -63,7 +63,8 @@ class BatchNorm(_TrackingNorm):
 
     Training uses the batch's statistics, and moves `running_mean` (from 0) and `running_var`
     (from 1, unbiased) towards them by `momentum`. Inference uses the running ones. With `dims` it
-    averages over those axes, and `num_features` is the shape of the others.
+    averages over those axes, and `num_features` is the shape of the others. With `sync`, it
+    trains on the statistics of all ranks' samples.
     """
 
     dims: tuple[int, ...] | None = None
@@ -86,7 +87,8 @@ class BatchNorm(_TrackingNorm):
 
     def execute(self, x: Var) -> Var:
         state = self.running_mean, self.running_var, self.weight, self.bias
-        return batch_norm(x, *state, self._measures(), self.momentum, self.eps, dims=self.dims)
+        settings = self._measures(), self.momentum, self.eps
+        return batch_norm(x, *state, *settings, dims=self.dims, sync=self.sync and self.is_train)
 
 
 BatchNorm1d = BatchNorm2d = BatchNorm3d = BatchNorm

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @lru_cache(OP_CACHE_SIZE)
-def _inferred(source: Shape, wanted: tuple[int, ...]) -> Shape:
+def inferred_shape(source: Shape, wanted: tuple[int, ...]) -> Shape:
     if -1 not in wanted:
         return checked_shape("reshape", wanted)
     known = -math.prod(wanted)
@@ -42,7 +42,7 @@ def reshape(x: Operand, *sizes: Ints, shape: Ints | None = None) -> Var:
     """`x` in row-major order under another shape, sharing its memory. One size may be -1."""
     node = as_node(x)
     wanted = spread_integers(sizes if shape is None else (*sizes, shape), "reshape: the sizes")
-    return wrap(shapes.reshape(node, _inferred(node.shape, wanted)))
+    return wrap(shapes.reshape(node, inferred_shape(node.shape, wanted)))
 
 
 def flatten(input: Operand, start_dim: int = 0, end_dim: int = -1) -> Var:

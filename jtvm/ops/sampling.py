@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jtvm.backends.ranks.job import job
 from jtvm.errors import ArgumentError, DTypeError, IntegerOverflowError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph import random as distributions
@@ -38,12 +39,12 @@ def get_seed() -> int:
     return random_state.seed
 
 
-def set_global_seed(seed: int, different_seed_for_mpi: bool = True) -> None:
+def set_global_seed(seed: int, different_seed_for_mpi: bool = False) -> None:
     """Seed jtvm's, NumPy's and Python's global generators.
 
-    There is one process, so `different_seed_for_mpi` has no effect.
+    With `different_seed_for_mpi`, each rank adds its number to the seed.
     """
-    set_seed(seed)
+    set_seed(integer(seed, "a seed") + (job.rank if different_seed_for_mpi else 0))
     np.random.seed(get_seed() % 2**32)  # noqa: NPY002  # the global generator is the point
     python_random.seed(get_seed())
 

@@ -9,6 +9,7 @@ from jtvm.optim.arguments import decay_rates
 from jtvm.optim.groups import Gradients, Group, Parameters
 from jtvm.optim.optimizer import Optimizer
 from jtvm.var import Var
+from jtvm.var.handle import InParts
 
 
 class Adan(Optimizer):
@@ -36,7 +37,7 @@ class Adan(Optimizer):
         self.max_grad_norm = max_grad_norm
         super().__init__(params, lr)
 
-    def step(self, loss: Var | None = None, retain_graph: bool = False) -> None:
+    def step(self, loss: Var | InParts | None = None, retain_graph: bool = False) -> None:
         limits = [self._setting(group, "max_grad_norm") for group in self.param_groups]
         if any(limits):
             if loss is not None:

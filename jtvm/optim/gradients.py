@@ -8,6 +8,7 @@ from typing import Any
 from jtvm import ops
 from jtvm.errors import DTypeError, GradientError
 from jtvm.log import log
+from jtvm.ops.fused.averaging import averaged_gradients, equalise, job
 from jtvm.ops.fused.clipping import clip_to_norm
 from jtvm.ops.fused.state import follow, is_stored, reached_gradients, zeros_view
 from jtvm.ops.step import Updates
@@ -21,6 +22,7 @@ class GradientKeeper(GroupKeeper):
 
     # The further Vars that are differentiated for, so that the hooks on the way to them run.
     _inputs: tuple[Var, ...] = ()
+    _has_averaged = False
 
     def __init__(self, params: Parameters) -> None:
         # The positions of the gradients that wait for a step, by the number of their group.
@@ -68,12 +70,11 @@ class GradientKeeper(GroupKeeper):
     def _waiting(self) -> list[Var]:
         """The gradients that the next step applies."""
         groups = ((self.param_groups[n], waiting) for n, waiting in self._unapplied.items())
-        return [
-            group["grads"][position]
-            for group, waiting in groups
-            for position in waiting
-            if not group["params"][position].is_stop_grad()
-        ]
+        pairs = [(group["params"][n], group["grads"][n]) for group, some in groups for n in some]
+        for parameter, gradient in pairs:
+            if parameter._is_sharded:
+                gradient._is_sharded = True
+        return [gradient for parameter, gradient in pairs if not parameter.is_stop_grad()]
 
     def _differentiate(
         self, loss: Var | None, trainable: list[list[int]], retain_graph: bool
@@ -83,14 +84,27 @@ class GradientKeeper(GroupKeeper):
             return [dict.fromkeys(positions) for positions in trainable]
         groups = zip(self.param_groups, trainable, strict=True)
         targets = [group["params"][n] for group, positions in groups for n in positions]
-        gradients = reached_gradients(loss, [*targets, *self._inputs], retain_graph)
-        del gradients[len(targets) :]
+        if job.is_shared:
+            gradients = self._averaged(loss, targets, retain_graph)
+        else:
+            gradients = reached_gradients(loss, [*targets, *self._inputs], retain_graph)
+            del gradients[len(targets) :]
         for target, gradient in zip(targets, gradients, strict=True):
             if gradient is None and id(target) not in self._warned_unreached:
                 self._warned_unreached.add(id(target))
                 log("w", f"the loss does not depend on {described(target)}, so it is not updated")
         in_order = iter(gradients)
         return [dict(zip(positions, in_order, strict=False)) for positions in trainable]
+
+    def _averaged(self, loss: Var, targets: list[Var], retain_graph: bool) -> list[Var | None]:
+        # The last step's gradients make room for these.
+        self._drop_other_gradients()
+        gradients = averaged_gradients(loss, targets, self._inputs, retain_graph)
+        if not self._has_averaged:
+            # One rank may have loaded weights since the optimizer was made.
+            equalise(targets)
+            self._has_averaged = True
+        return gradients
 
     def _gather(
         self,

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jtvm.errors import ArgumentError, DTypeError
+from jtvm.ops.fused.averaging import equalise
 from jtvm.ops.fused.state import follow, setting_var, store, zeros_view
 from jtvm.optim.inheriting import InheritingGroup
 from jtvm.var import Var
+from jtvm.var.handle import InParts
 
 Group = dict[str, Any]
 Parameters = Iterable[Var] | Iterable[Mapping[str, Any]]
@@ -32,7 +34,8 @@ class GroupKeeper:
         if not isinstance(group, Mapping) or "params" not in group:
             raise ArgumentError(f'{name}: a group is a dict with the key "params", not {group!r}')
         given = group["params"]
-        listed = [given] if isinstance(given, Var) else self._listed(given)
+        entries = [given] if isinstance(given, Var | InParts) else self._listed(given)
+        listed = [x._as_parameter() if isinstance(x, InParts) else x for x in entries]
         parameters = list({id(parameter): parameter for parameter in listed}.values())
         taken = {id(parameter) for other in self.param_groups for parameter in other["params"]}
         for parameter in parameters:
@@ -43,6 +46,7 @@ class GroupKeeper:
         added = {**group, "params": parameters}
         self._prepare(added)
         store(parameters)
+        equalise(parameters)
         self.param_groups.append(InheritingGroup.of(self, added))
 
     def _listed(self, params: Any) -> list[Any]:

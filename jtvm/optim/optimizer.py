@@ -19,6 +19,7 @@ from jtvm.optim.gradients import GradientKeeper
 from jtvm.optim.groups import Gradients, Group, Parameters
 from jtvm.optim.inheriting import adopt
 from jtvm.var import Var, node_of
+from jtvm.var.handle import InParts
 
 
 class Optimizer(GradientKeeper):
@@ -42,18 +43,18 @@ class Optimizer(GradientKeeper):
         self._condition = None
         super().__init__(params)
 
-    def step(self, loss: Var | None = None, retain_graph: bool = False) -> None:
+    def step(self, loss: Var | InParts | None = None, retain_graph: bool = False) -> None:
         """Apply the gradient of `loss` and those that `backward` gathered, all in one plan."""
         if self._run(loss, retain_graph, apply=True):
             self.n_step += 1
         run_effects()
 
-    def backward(self, loss: Var, retain_graph: bool = False) -> None:
+    def backward(self, loss: Var | InParts, retain_graph: bool = False) -> None:
         """Add the gradient of `loss` to those that the next `step` applies."""
         self._run(loss, retain_graph, apply=False)
         run_effects()
 
-    def pre_step(self, loss: Var | None, retain_graph: bool = False) -> None:
+    def pre_step(self, loss: Var | InParts | None, retain_graph: bool = False) -> None:
         """Begin a `step` that a subclass writes itself: fill `"grads"`, and count the step."""
         if self._condition is not None:
             raise GradientError(
@@ -122,7 +123,7 @@ class Optimizer(GradientKeeper):
         """The new values of the group's parameters and state."""
         return descent_updates(numbers, self._setting(group, "lr"), 0, self._rows(group, gradients))
 
-    def _run(self, loss: Var | None, retain_graph: bool, apply: bool) -> bool:
+    def _run(self, loss: Var | InParts | None, retain_graph: bool, apply: bool) -> bool:
         """Gather gradients, and perhaps apply them. Says whether there were any."""
         trainable = [
             [n for n, parameter in enumerate(group["params"]) if not parameter.is_stop_grad()]
@@ -138,6 +139,8 @@ class Optimizer(GradientKeeper):
         if loss is None and not self._unapplied:
             return False
 
+        if isinstance(loss, InParts):
+            loss = loss._as_loss()
         updates: Updates = []
         outputs = [] if loss is None else [loss]
         totals: dict[int, Gradients] = {}

@@ -14,6 +14,7 @@ from jtvm.ops.step import commit, run_effects
 from jtvm.optim.arguments import number_in, whole_number
 from jtvm.optim.optimizer import Optimizer, checked_optimizer
 from jtvm.var import Var
+from jtvm.var.handle import InParts
 
 _KEYS = ("scale", "growth_factor", "backoff_factor", "growth_interval", "_growth_tracker")
 
@@ -51,8 +52,10 @@ class GradScaler:
         self._verdicts: tuple[tuple[Optimizer, Var], ...] = ()
         self._stepped: tuple[Optimizer, ...] = ()
 
-    def scale(self, loss: Var) -> Var:
+    def scale(self, loss: Var | InParts) -> Var:
         """The loss to give to `optimizer.backward`."""
+        if isinstance(loss, InParts):
+            loss = loss._as_loss()
         if not isinstance(loss, Var) or not loss.dtype.is_float():
             given = loss.peek() if isinstance(loss, Var) else type(loss).__name__
             raise DTypeError(f"GradScaler: the loss must be a float Var, not {given}")
@@ -70,7 +73,7 @@ class GradScaler:
         self._verdicts += ((optimizer, verdict),)
 
     def step(
-        self, optimizer: Optimizer, loss: Var | None = None, retain_graph: bool = False
+        self, optimizer: Optimizer, loss: Var | InParts | None = None, retain_graph: bool = False
     ) -> None:
         """`optimizer.step`, unless a gradient is not finite. A `loss` is scaled here."""
         checked_optimizer("GradScaler", optimizer)

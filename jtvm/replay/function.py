@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from jtvm.backends.ranks.job import job
 from jtvm.errors import DTypeError
 from jtvm.graph.liveness import lock, unswept
 from jtvm.graph.shapes import Broadcast
@@ -27,6 +28,7 @@ from jtvm.runtime.default_device import default_placement
 from jtvm.runtime.fetching import deliver, deliveries
 from jtvm.runtime.observing import observers
 from jtvm.runtime.recorder import current_recorder, recorders
+from jtvm.runtime.shares import shares_around
 from jtvm.runtime.sync import sweep
 from jtvm.settings import PLANNING_FLAGS, flags
 from jtvm.var import Var, as_var
@@ -170,6 +172,7 @@ class Jitted:
                     _sameness(variables),
                     _flags_of(flags),
                     default_placement(),
+                    job.world and shares_around(map(node_of, given)),
                 )
                 for variant in self._variants.get(key, ()):
                     if variant.is_confirmed and variant.conditions == conditions:

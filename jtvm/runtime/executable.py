@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +32,7 @@ from jtvm.runtime.calls import calls_for, word
 from jtvm.runtime.engines import engine_for
 from jtvm.runtime.kernel_log import KernelLog
 from jtvm.runtime.observing import Run, observers
-from jtvm.runtime.recorder import current_recorder, recorders
+from jtvm.runtime.recorder import Action, current_recorder, recorders
 from jtvm.runtime.timing import Region, Stopwatch
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.tuner.selection import choose_schedules
@@ -41,6 +42,9 @@ if TYPE_CHECKING:
     from jtvm.backends.cuda.gpu import Gpu
 
 _ARENA_SLOT = 1
+
+# Runs a plan's steps from the first number up to the second.
+Steps = Callable[[int, int], None]
 
 _address_of = attrgetter("address")
 _buffer_of = attrgetter("buffer")
@@ -157,9 +161,16 @@ class Executable:
         return kernels
 
     def run(
-        self, pending: Sequence[Node], leaves: Sequence[Node], pool: Pool | None = None
+        self,
+        pending: Sequence[Node],
+        leaves: Sequence[Node],
+        pool: Pool | None = None,
+        wrapper: Action | None = None,
     ) -> None:
-        """Compute the results and store them in their nodes. An error leaves all as it was."""
+        """Compute the results and store them in their nodes. An error leaves all as it was.
+
+        A `wrapper` launches the plan in its stead, unless an observer times the kernels.
+        """
         pool = pool or host_memory.pool
         buffers = list(map(_buffer_of, leaves))
         for size, dtype, layout in self.fresh:
@@ -167,13 +178,18 @@ class Executable:
         given = self._given
         arguments = [pending[place].args[position] for place, position in given] if given else []
         if recorders and (recorder := current_recorder()):
-            recorder.note_plan(self, pending, leaves, buffers, arguments)
+            lines = self.check_lines(pending)
+            recorder.note_plan(wrapper or self, pending, leaves, buffers, arguments, lines)
         if pool.counting:
             pool.count_temporaries(self.temporary_sizes)
         if observers:
             for observer in observers:
                 observer.starting(self, pending, leaves)
             self._run_observed(pending, buffers, self._fill_table(buffers, arguments))
+            return
+        if wrapper:
+            wrapper.launch(buffers, arguments, self.check_lines(pending))
+            self._store(pending, buffers)
             return
         self._is_committed = False
         try:
@@ -186,10 +202,32 @@ class Executable:
     def check_lines(self, pending: Sequence[Node]) -> list[str]:
         return [pending[check.place].args[0] for check in self.plan.checks]
 
+    def whereabouts(self, place: int) -> tuple[int, int]:
+        """Where a result is among a run's buffers, and after how many steps none touches it."""
+        buffer = self.plan.results[place]
+        return self._held[buffer], self._finishes.get(buffer, 0)
+
+    @cached_property
+    def _finishes(self) -> dict[int, int]:
+        steps = list(enumerate(self.plan.steps, 1))
+        sweep_ends = {step.sweep: end for end, step in steps if step.sweep}
+        return {
+            buffer: sweep_ends[step.sweep] if step.sweep else end
+            for end, step in steps
+            for buffer in step.buffers
+        }
+
     def launch(
-        self, buffers: Sequence[Buffer], arguments: Sequence[Any], lines: Sequence[str]
+        self,
+        buffers: Sequence[Buffer],
+        arguments: Sequence[Any],
+        lines: Sequence[str],
+        in_parts: Callable[[Steps, int, int], None] | None = None,
     ) -> None:
-        """Run the kernels on the leaves' buffers and the fresh ones. `lines` are the checks'."""
+        """Run the kernels on the leaves' buffers and the fresh ones. `lines` are the checks'.
+
+        Once those have passed, `in_parts` gets the range of the other steps, to run as it likes.
+        """
         plan, calls, scratch = self.plan, self.calls, self._fill_table(buffers, arguments)
         is_announced = not self._has_run or is_verbose()
         if lines:
@@ -197,12 +235,21 @@ class Executable:
                 self._announce(0, plan.checked_steps)
             calls.run(scratch, 0, plan.checked_steps)
             self._verify(lines)
+        if in_parts:
+            in_parts(partial(self._run_part, scratch), plan.checked_steps, len(plan.steps))
+            self._has_run = True
+            return
         if is_announced:
             self._announce(plan.checked_steps, len(plan.steps))
             self._has_run = True
         calls.forget_progress()
         self._is_committed = True
         calls.run(scratch, plan.checked_steps, len(plan.steps))
+
+    def _run_part(self, scratch: int, first: int, stop: int) -> None:
+        if not self._has_run or is_verbose():
+            self._announce(first, stop)
+        self.calls.run(scratch, first, stop)
 
     def _fill_table(self, buffers: Sequence[Buffer], arguments: Sequence[Any]) -> int:
         """Starts a run, and gives the address of the scratch memory."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from operator import add, attrgetter
 from sys import getrefcount
@@ -29,7 +29,7 @@ from jtvm.runtime.devices import Device, gpus
 from jtvm.runtime.executable import Executable
 from jtvm.runtime.garbage import collector
 from jtvm.runtime.host_calls import run_host_call
-from jtvm.runtime.recorder import current_recorder, recorders
+from jtvm.runtime.recorder import Action, current_recorder, recorders
 from jtvm.runtime.requests import packable, request_of
 from jtvm.runtime.spares import spare_leaves
 from jtvm.runtime.unfolding import Unfolding, unfold
@@ -37,6 +37,8 @@ from jtvm.settings import PLANNING_FLAGS, flags
 
 T = TypeVar("T")
 State = Sequence[Sequence[Node]]
+# Given a plan and its pending nodes, an action that runs the plan and other work beside it.
+Overlap = Callable[[Executable, Sequence[Node]], Action | None]
 
 _MOST_PLANS = 512
 
@@ -49,14 +51,16 @@ _by_request: dict[Hashable, Executable] = {}
 _by_references: dict[Hashable, tuple[Executable, Unfolding | None]] = {}
 _UNKNOWN = (None, None)
 # The state for all but the last plan of a step, so that an error in a later one loses nothing.
-_NOTHING_OVERWRITTEN: State = ((), ())
+NOTHING_OVERWRITTEN: State = ((), ())
 
 
 def _references(items: Sequence[object]) -> tuple[int, ...]:
     return tuple(map(getrefcount, items))
 
 
-def compute(roots: Sequence[Node], state: State | None = None) -> None:
+def compute(
+    roots: Sequence[Node], state: State | None = None, overlap: Overlap | None = None
+) -> None:
     """Store the roots. For a step, `state` is the old nodes, which may be overwritten, and the new.
 
     Who else can still read a node is told by its reference count: whatever the walk's own edges
@@ -71,10 +75,10 @@ def compute(roots: Sequence[Node], state: State | None = None) -> None:
     if placement is None:
         *others, last = by_device(roots)
         for group in others:
-            compute(group, state and _NOTHING_OVERWRITTEN)
-        compute(last, state)
-    elif not _run_plan(placement.resolved(), roots, state):
-        compute(roots, state)
+            compute(group, state and NOTHING_OVERWRITTEN)
+        compute(last, state, overlap)
+    elif not _run_plan(placement.resolved(), roots, state, overlap):
+        compute(roots, state, overlap)
 
 
 def _shared_device(roots: Sequence[Node]) -> Placement | None:
@@ -86,7 +90,9 @@ def _shared_device(roots: Sequence[Node]) -> Placement | None:
     return None if len(placements) > 1 else placements.pop() if placements else default_placement()
 
 
-def _run_plan(device: Device, roots: list[Node], state: State | None) -> bool:
+def _run_plan(
+    device: Device, roots: list[Node], state: State | None, overlap: Overlap | None
+) -> bool:
     """False if all that it did was to move values or call the host, which changed the graph."""
     if loans.endings:
         loans.settle()
@@ -125,7 +131,7 @@ def _run_plan(device: Device, roots: list[Node], state: State | None) -> bool:
         leaves = transfers.with_visitors(leaves, device)
     if recorders and (recorder := current_recorder()):
         recorder.device = device
-    executable.run(pending, leaves, device.pool)
+    executable.run(pending, leaves, device.pool, overlap and overlap(executable, pending))
     for leaf in leaves:
         leaf.op = None
     for place in executable.skipped:
@@ -141,7 +147,7 @@ def _run_plan(device: Device, roots: list[Node], state: State | None) -> bool:
 def _run_waves(waves: list[list[Node]], state: State | None) -> None:
     for wave in waves:
         sources = list(dict.fromkeys(source for node in wave for source in node.inputs))
-        compute(sources, state and _NOTHING_OVERWRITTEN)
+        compute(sources, state and NOTHING_OVERWRITTEN)
         for node in wave:
             if isinstance(node.op, HostCall):
                 run_host_call(node, node.op)

@@ -14,6 +14,7 @@ from jtvm.tuner.uses import MetKernels, Use
 _FAMILIES = {1: "unary", 2: "binary", 3: "ternary"}
 
 _announced = MetKernels()
+_announced_calls: set[str] = set()
 
 
 class KernelLog:
@@ -41,6 +42,15 @@ class KernelLog:
     @cached_property
     def _line(self) -> tuple[str, str]:
         return channel_and_key(self._use, self._schedule)
+
+
+def announce_library_call(key: str) -> None:
+    """For work that is no step of a plan."""
+    if key in _announced_calls:
+        log("i", f"Jit op key found: {key}", verbosity=100, channel="op.cc")
+    else:
+        _announced_calls.add(key)
+        log("i", f"Jit op key not found: {key}", verbosity=10, channel="op.cc")
 
 
 def channel_and_key(use: Use, schedule: Schedule) -> tuple[str, str]:

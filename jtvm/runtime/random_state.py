@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import math
-import secrets
 
 import numpy as np
 
 from jtvm.backends.buffer import Buffer
 from jtvm.backends.cpu.pool import Pool
+from jtvm.backends.ranks.job import job
 from jtvm.graph import random
 from jtvm.graph.liveness import lock
 from jtvm.graph.node import Node
@@ -18,6 +18,9 @@ from jtvm.runtime.recorder import current_recorder
 
 # The stream is no Var, so the allocator's counters do not see it.
 _pool = Pool()
+# Its multiples spread evenly over 64 bits.
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15
+_MASK_STRIDE = 2**32 + 1
 
 
 def _stream_node(key: int, position: int) -> Node:
@@ -29,12 +32,22 @@ def _stream_node(key: int, position: int) -> Node:
     return node
 
 
+def stretch_for_own_samples(shape: Shape) -> tuple[int, int]:
+    """How far ahead in a stream a mask starts, and how far the stream then moves on.
+
+    Each rank reads far from the others, and all move on alike, whatever the size of their shards.
+    """
+    if not job.is_shared:
+        return 0, math.prod(shape)
+    return (job.rank + 1) * _GOLDEN_RATIO % 2**64, _MASK_STRIDE
+
+
 class RandomState:
     """A stored stream node, and the number of draws that were taken from it since."""
 
     def __init__(self) -> None:
         self.seedings = 0
-        self.set_seed(secrets.randbits(31))
+        self.set_seed(job.first_seed)
 
     def set_seed(self, seed: int) -> None:
         # Philox's key has 32 bits. Hashing the seed into the position too keeps all seeds apart.
@@ -47,11 +60,14 @@ class RandomState:
             self.stream = _stream_node(key, position)
             self.draws = 0
 
-    def draw(self, shape: Shape) -> Node:
+    def draw(self, shape: Shape, is_for_own_samples: bool = False) -> Node:
         """Fresh random bits for `graph.random.uniform` or `normal`. Their values are now fixed."""
+        skip, length = (
+            stretch_for_own_samples(shape) if is_for_own_samples else (0, math.prod(shape))
+        )
         with lock:
-            bits = random.bits(self.stream, self.draws, shape)
-            self.draws += math.prod(shape)
+            bits = random.bits(self.stream, (self.draws + skip) % 2**64, shape)
+            self.draws += length
         return bits
 
     def fold_draws(self) -> None:

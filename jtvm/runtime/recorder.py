@@ -138,19 +138,19 @@ class Recorder:
 
     def note_plan(
         self,
-        executable: Executable,
+        executable: Executable | Action,
         pending: Sequence[Node],
         leaves: Sequence[Node],
         buffers: Sequence[Buffer],
         arguments: Sequence[Any],
+        lines: Sequence[str],
     ) -> None:
         streams = {register for register, _ in self.streams}
         registers = [self.register_of(leaf.buffer) for leaf in leaves]
         read = (leaf for leaf, n in zip(leaves, registers, strict=True) if n not in streams)
         self._check_in_sight([*pending, *read])
         registers += map(self._number, buffers[len(leaves) :])
-        lines = tuple(executable.check_lines(pending))
-        launch = Launch(executable, self.device, tuple(registers), tuple(arguments), lines)
+        launch = Launch(executable, self.device, tuple(registers), tuple(arguments), tuple(lines))
         self.launches.append(launch)
 
 

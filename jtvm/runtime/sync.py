@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from sys import getrefcount
 
 from jtvm.backends import loans
-from jtvm.errors import JtvmError
+from jtvm.errors import CollectiveError, JtvmError
 from jtvm.graph import effects
 from jtvm.graph.indexing import Reindex
 from jtvm.graph.liveness import ALONE, held, lock, unswept
@@ -18,7 +17,7 @@ from jtvm.graph.walk import is_inflated
 from jtvm.runtime.backlog import backlog
 from jtvm.runtime.default_device import device_of_node
 from jtvm.runtime.devices import Device, Following, gpus
-from jtvm.runtime.executor import compute
+from jtvm.runtime.executor import NOTHING_OVERWRITTEN, Overlap, State, compute
 from jtvm.runtime.fetching import deliver, deliveries
 from jtvm.runtime.observing import observers, shapes_of
 from jtvm.runtime.random_state import random_state
@@ -64,15 +63,23 @@ def _was_consumed(node: Node) -> bool:
 
 
 def _compute_with(
-    wanted: Sequence[Node], others: Sequence[Node], state: Sequence[Sequence[Node]] | None = None
+    wanted: Sequence[Node],
+    others: Sequence[Node],
+    state: State | None = None,
+    overlap: Overlap | None = None,
 ) -> None:
     """Compute both. A fault in the others is theirs, and is raised when they are asked for."""
     if others:
-        with contextlib.suppress(JtvmError, MemoryError):
-            compute([*wanted, *others], state)
+        try:
+            compute([*wanted, *others], state, overlap)
+        except CollectiveError:
+            raise  # The other ranks will not try again.
+        except (JtvmError, MemoryError):
+            pass
+        else:
             return
     try:
-        compute(wanted, state)
+        compute(wanted, state, overlap)
     except (JtvmError, MemoryError):
         _reported.update(node.id for node in wanted)
         raise
@@ -115,15 +122,31 @@ def sync_step(old: list[Node], new: Sequence[Node], outputs: Sequence[Node]) -> 
     with lock:
         if flags.compile_options:
             note_options(new)
-        wanted = [*outputs, *new]
-        others = _by_the_way(float("inf"))
-        for effect in effects.chain:
-            others += effect.inputs
-        _compute_with(wanted, others, (old, new))
+        _compute_with([*outputs, *new], _beside_a_step(), (old, new))
         random_state.fold_draws()
         backlog.clear()
         for observer in observers:
             observer.stepped(shapes_of([node for node in new if node.tape]) or None)
+
+
+def _beside_a_step() -> list[Node]:
+    others = _by_the_way(float("inf"))
+    for effect in effects.chain:
+        others += effect.inputs
+    return others
+
+
+def sync_backward(nodes: Sequence[Node], overlap: Overlap) -> None:
+    """The first of a step's two plans, when its gradients must be summed before they are used."""
+    with lock:
+        _compute_with(nodes, _beside_a_step(), NOTHING_OVERWRITTEN, overlap)
+
+
+def sync_midway(nodes: Sequence[Node]) -> None:
+    """Store the nodes and, as a step does, what the rest of the program will read again."""
+    with lock:
+        compute(nodes, NOTHING_OVERWRITTEN)
+        _mark_arrays_as_run(nodes)
 
 
 def sync_all() -> None:

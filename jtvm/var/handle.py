@@ -41,6 +41,18 @@ class _Kept(Hints):
     __slots__ = ()
 
 
+class InParts:
+    """A tensor of which each rank has one Var, as modules and optimizers know it."""
+
+    local: Var
+
+    def _as_parameter(self) -> Var:
+        raise NotImplementedError
+
+    def _as_loss(self) -> Var:
+        raise NotImplementedError
+
+
 class Handle:
     """The part of `Var` that the operators are written against. `Var` adds them as methods."""
 
@@ -55,6 +67,8 @@ class Handle:
     _is_state = False
     # Whether it is stopped only until its module's next `train()`.
     _is_paused = False
+    # Whether it is this rank's own part of a parameter, which is neither broadcast nor averaged.
+    _is_sharded = False
     _gradient_hooks: tuple[Callable[[Var], object], ...] = ()
 
     # `Var` is made of the functions that call `wrap`, so this module cannot import it.

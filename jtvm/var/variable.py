@@ -17,6 +17,7 @@ from jtvm.ops import (
     alike,
     arithmetic,
     blending,
+    collectives,
     converting,
     counting,
     creation,
@@ -251,6 +252,13 @@ class Var(Readable, InPlaceMethods):
     __iand__ = _in_place("bitwise_and")
     __ior__ = _in_place("bitwise_or")
     __ixor__ = _in_place("bitwise_xor")
+
+    mpi_all_reduce = collectives.mpi_all_reduce
+    mpi_reduce = collectives.mpi_reduce
+    mpi_broadcast = collectives.mpi_broadcast
+    mpi_all_gather = collectives.mpi_all_gather
+    mpi_reduce_scatter = collectives.mpi_reduce_scatter
+    mpi_all_to_all = collectives.mpi_all_to_all
 
     matmul = products.matmul
     dot = tensor_products.dot

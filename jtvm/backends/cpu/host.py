@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jtvm.backends.ranks.job import job, usable_cores
 from jtvm.errors import ArgumentError
 from jtvm.schedules.template import CpuTarget
 
@@ -54,11 +55,11 @@ def _threads() -> int:
         if not asked.isdecimal() or not 1 <= int(asked) <= 1024:
             raise ArgumentError(f"JTVM_NUM_THREADS must be a number from 1 to 1024, not {asked!r}")
         return int(asked)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = job.cores or len(usable_cores())
     # A container may be allowed less time than its cores have.
     quota = re.match(r"(\d+) (\d+)", _read("/sys/fs/cgroup/cpu.max"))
     allowed = -(-int(quota[1]) // int(quota[2])) if quota else None
-    return min(filter(None, (cores, allowed)), default=1)
+    return min(cores, max(allowed // job.local_size, 1)) if allowed else cores
 
 
 @functools.cache

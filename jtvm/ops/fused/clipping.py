@@ -6,12 +6,14 @@ import functools
 import math
 from collections.abc import Sequence
 
+from jtvm.backends.ranks.job import job
 from jtvm.graph import elementwise as ew
 from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import reduce
 from jtvm.graph.sources import constant, literal, literal_like
 from jtvm.graph.transfer import transferred
+from jtvm.ops.collectives import gathered
 from jtvm.ops.fused.updates import times, working
 from jtvm.var import Var, node_of, wrap
 from jtvm.var.handle import rebind
@@ -26,15 +28,26 @@ def beside(number: Node, other: Node) -> Node:
 
 def total_norm(gradients: Sequence[Var], order: float) -> Var:
     """The norm of all the elements as one vector, in float32 unless some are float64."""
-    nodes = [node for node in map(node_of, gradients) if math.prod(node.shape)]
+    nodes = list(map(node_of, gradients))
     dtype = "float64" if any(node.dtype == "float64" for node in nodes) else "float32"
-    parts = [beside(_share((node,), order), nodes[0]) for node in nodes]
-    if not parts:
-        return wrap(literal(0, (1,), dtype))
-    total = functools.reduce(functools.partial(ew.binary, _combiner(order)), parts)
+    total = _total([node_of(var) for var in gradients if not var._is_sharded], order)
+    if sharded := [node_of(var) for var in gradients if var._is_sharded]:
+        own = _total(sharded, order)
+        of_all = gathered("the norm of sharded gradients", own, [1] * job.peers)
+        parts = reduce(_combiner(order), of_all, (0,), (1,))
+        total = ew.binary(_combiner(order), total, beside(parts, total))
     if order != math.inf:
         total = ew.binary("pow", total, literal_like(1 / order, total))
     return wrap(ew.cast(total, dtype))
+
+
+def _total(nodes: Sequence[Node], order: float) -> Node:
+    parts = [beside(_share((node,), order), nodes[0]) for node in nodes if math.prod(node.shape)]
+    if not parts:
+        zero = literal(0, (1,), "float64")
+        zero.device = nodes[0].device if nodes else None
+        return zero
+    return functools.reduce(functools.partial(ew.binary, _combiner(order)), parts)
 
 
 def _combiner(order: float) -> str:

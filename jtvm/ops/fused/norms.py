@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from jtvm.backends.ranks.job import job
 from jtvm.errors import ArgumentError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.node import Node
@@ -20,6 +21,7 @@ from jtvm.ops.fused.standardising import (
     normalise_rms,
     running_statistic,
 )
+from jtvm.ops.fused.synced_norm import moved_statistic, normalise_with, statistics_of_all
 from jtvm.settings import flag_scope
 from jtvm.var import Var, node_of, wrap
 from jtvm.var.arguments import Ints, distinct_axes, integer, integers
@@ -77,11 +79,13 @@ def batch_norm(
     eps: float = 1e-5,
     *,
     dims: Ints | None = None,
+    sync: bool = True,
 ) -> Var:
     """Normalise each channel of `[N, C, ...]` by the running statistics.
 
     In `training` it uses those of the batch instead, and moves any running ones towards them.
-    With `dims` it averages over those axes, and the others take the place of `C`.
+    With `dims` it averages over those axes, and the others take the place of `C`. With `sync`, the
+    batch is that of all ranks.
     """
     if dims is None:
         shape = _with_channels("batch_norm", x)
@@ -91,7 +95,8 @@ def batch_norm(
         given = integers(dims, "batch_norm: dims")
         averaged = tuple(sorted(distinct_axes("batch_norm", given, shape)))
     axes, running = axes_of_norm(shape, averaged, averaged), (running_mean, running_var)
-    return _tracked_norm("batch_norm", axes, x, running, weight, bias, training, momentum, eps)
+    settings = training, momentum, eps, sync and job.is_shared
+    return _tracked_norm("batch_norm", axes, x, running, weight, bias, *settings)
 
 
 def instance_norm(
@@ -129,6 +134,7 @@ def _tracked_norm(
     measures: bool,
     momentum: float,
     eps: float,
+    is_pooled: bool = False,
 ) -> Var:
     """By the input's own statistics if it `measures` them, and otherwise by the running ones."""
     features = axes.parameters.small
@@ -143,14 +149,19 @@ def _tracked_norm(
             raise ArgumentError(f"{name}: inference needs running_mean and running_var")
         mean, variance = (ew.cast(node, data.dtype) for node in known)
         return wrap(ew.cast(normalise_by(axes, eps, data, gamma, beta, mean, variance), dtype))
-    y = normalise((data, gamma, beta), axes, eps)
-    if known and 0 not in data.shape:
+    if is_pooled:
+        measured = statistics_of_all(axes, data)
+        y = normalise_with((data, gamma, beta, measured), axes, eps)
+    else:
+        measured, y = data, normalise((data, gamma, beta), axes, eps)
+    if known and 0 not in measured.shape:
         with flag_scope(no_grad=1):
             rate = constant(float(momentum), features, "float64")
             for is_variance, statistic in enumerate(running):
                 if statistic is not None:
-                    nodes = (data, node_of(statistic), rate)
-                    statistic.assign(wrap(running_statistic(nodes, axes, is_variance)))
+                    nodes = (measured, node_of(statistic), rate)
+                    moved = moved_statistic if is_pooled else running_statistic
+                    statistic.assign(wrap(moved(nodes, axes, is_variance)))
     return wrap(ew.cast(y, dtype))
 
 

@@ -65,7 +65,7 @@ def axes_of_norm(shape: Shape, averaged: tuple[int, ...], shared: tuple[int, ...
     )
 
 
-def _moments(axes: Axes, x: Node) -> tuple[Node, Node]:
+def moments(axes: Axes, x: Node) -> tuple[Node, Node]:
     """The mean and the biased variance, in float64."""
     rows, share = axes.statistics, 1 / max(axes.population, 1)
     wide = ew.cast(x, "float64")
@@ -101,7 +101,7 @@ def _affine(axes: Axes, x: Node, gamma: Node, beta: Node, mean: Node, rstd: Node
 def _forward(
     axes: Axes, eps: float, x: Node, gamma: Node, beta: Node
 ) -> tuple[Node, tuple[Node, ...]]:
-    mean, rstd = _standardisers(*_moments(axes, x), eps, x.dtype)
+    mean, rstd = _standardisers(*moments(axes, x), eps, x.dtype)
     return _affine(axes, x, gamma, beta, mean, rstd), (x, gamma, mean, rstd)
 
 
@@ -131,7 +131,7 @@ def normalise(axes: Axes, eps: float, x: Node, gamma: Node, beta: Node) -> Node:
 @macro
 def running_statistic(axes: Axes, is_variance: int, x: Node, running: Node, rate: Node) -> Node:
     """The running mean or unbiased variance, moved towards that of the batch."""
-    batch, variance = _moments(axes, x)
+    batch, variance = moments(axes, x)
     if is_variance:
         batch = ew.scale(variance, axes.population / max(axes.population - 1, 1))
     if batch.shape != running.shape:

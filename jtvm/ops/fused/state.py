@@ -28,11 +28,16 @@ from jtvm.var.operands import array_node, placement_of
 from jtvm.var.promotion import working_float
 
 
-def reached_gradients(loss: Var, parameters: Sequence[Var], retain_graph: bool) -> list[Var | None]:
-    """As `grad` under `no_grad`, but silently None for a parameter that the loss does not reach."""
+def checked_loss(loss: Var) -> Node:
     if not isinstance(loss, Var) or node_of(loss).dtype not in FLOATS:
         given = loss.peek() if isinstance(loss, Var) else type(loss).__name__
         raise DTypeError(f"the loss must be a float Var, not {given}")
+    return node_of(loss)
+
+
+def reached_gradients(loss: Var, parameters: Sequence[Var], retain_graph: bool) -> list[Var | None]:
+    """As `grad` under `no_grad`, but silently None for a parameter that the loss does not reach."""
+    checked_loss(loss)
     # A recording for `jit` looks at every node that a plan computes.
     is_hooked = registrations[0] and any(var._gradient_hooks for var in parameters)
     propagate = autodiff.propagated if recorders or is_hooked else folded

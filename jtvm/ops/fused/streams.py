@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from collections.abc import Sequence
 
 from jtvm.graph import elementwise as ew
@@ -11,7 +10,7 @@ from jtvm.graph import random
 from jtvm.graph.node import Node
 from jtvm.graph.sources import constant, index
 from jtvm.ir import expr
-from jtvm.runtime.random_state import random_state
+from jtvm.runtime.random_state import random_state, stretch_for_own_samples
 from jtvm.var import Var, node_of, wrap
 from jtvm.var.arguments import integer
 from jtvm.var.handle import wrap_on
@@ -33,10 +32,14 @@ def seeded_stream(seed: int, beside: Var | None = None) -> Var:
 
 
 def draw_uniform(shape: Sequence[int], beside: Var, stream: Var | None) -> Var:
-    """float32 on [0, 1), from the process's stream, or from `stream`, which moves on."""
+    """float32 on [0, 1), from the process's stream, or from `stream`, which moves on.
+
+    It is for masks, so ranks get different numbers.
+    """
     sizes = tuple(shape)
     if stream is None:
-        return wrap_on(placement_of(beside), random.uniform(random_state.draw(sizes), "float32"))
-    before = node_of(stream)
-    stream.update(wrap(ew.add(before, _pair(0, math.prod(sizes)))))
-    return wrap(random.uniform(random.bits(ew.cast(before, "uint64"), 0, sizes), "float32"))
+        bits = random_state.draw(sizes, is_for_own_samples=True)
+        return wrap_on(placement_of(beside), random.uniform(bits, "float32"))
+    before, (skip, length) = node_of(stream), stretch_for_own_samples(sizes)
+    stream.update(wrap(ew.add(before, _pair(0, length))))
+    return wrap(random.uniform(random.bits(ew.cast(before, "uint64"), skip, sizes), "float32"))

@@ -1,0 +1,1 @@
+"""The processes of an MPI job, and how buffers travel between them."""

@@ -1,0 +1,88 @@
+"""Data parallelism for optimizers: equal parameters, and gradients of the whole batch."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+
+from jtvm.backends.ranks.job import job as job
+from jtvm.graph import elementwise as ew
+from jtvm.graph.node import Node
+from jtvm.graph.shapes import detach
+from jtvm.graph.sources import constant, literal_like
+from jtvm.ops.collectives import checked_rank, mpi_broadcast, summable
+from jtvm.ops.fused.state import checked_loss, reached_gradients, store
+from jtvm.runtime.collectives import gather_values
+from jtvm.runtime.shares import share_behind, weight_of
+from jtvm.runtime.summing import sum_over_ranks
+from jtvm.settings import flag_scope
+from jtvm.var import Var, node_of
+from jtvm.var.handle import rebind, wrap_on
+
+
+def equalise(variables: Sequence[Var], root: int = 0) -> None:
+    """Give the Vars the values that they have on `root`. Those that have them keep their nodes."""
+    root = checked_rank("the broadcast of parameters", root)
+    if not job.is_shared:
+        return
+    shared = [var for var in variables if not var._is_sharded]
+    store(shared)
+    kinds = [(node.shape, node.dtype) for node in map(node_of, shared)]
+    what = (
+        f"the broadcast of {len(shared)} parameters with "
+        f"{sum(var.numel() for var in shared):,} elements from rank {root}"
+    )
+    rows = gather_values(what, [_digest(node_of(var)) for var in shared], kinds)
+    for var, digests in zip(shared, zip(*rows, strict=True), strict=True):
+        if len(set(digests)) > 1:
+            value = detach(node_of(mpi_broadcast(var, root)))
+            if digests[job.rank] != digests[root]:
+                rebind(var, value)
+
+
+def _digest(node: Node) -> bytes:
+    return hashlib.sha256(node.buffer.to_numpy(node.shape).view("uint8").data).digest()
+
+
+def averaged_gradients(
+    loss: Var, parameters: Sequence[Var], inputs: Sequence[Var], retain_graph: bool
+) -> list[Var | None]:
+    """As `reached_gradients`, for the mean of the ranks' losses, weighted by their samples.
+
+    The weight goes on the loss, since collectives on the way back mix the ranks' gradients.
+    """
+    weight = weight_of(share_behind(checked_loss(loss)))
+    weighted = loss
+    if weight != 1:
+        with flag_scope(no_grad=0):
+            weighted = loss * weight
+    found = reached_gradients(weighted, [*parameters, *inputs], retain_graph)
+    reached = [gradient is not None for gradient in found[: len(parameters)]]
+    parts = [_part(node_of(p), g, weight) for p, g in zip(parameters, found, strict=False)]
+    # Their Vars would have the plan store them as well.
+    del found, weighted
+    shared = [n for n, parameter in enumerate(parameters) if not parameter._is_sharded]
+    own = [parts[n] for n, p in enumerate(parameters) if p._is_sharded and reached[n]]
+    anywhere = sum_over_ranks(
+        [parts[n] for n in shared], [reached[n] for n in shared], weight, [node_of(loss), *own]
+    )
+    for n, is_reached in zip(shared, anywhere, strict=True):
+        reached[n] = is_reached
+    return [
+        wrap_on(part.device, ew.cast(part, node_of(parameter).dtype)) if is_reached else None
+        for parameter, part, is_reached in zip(parameters, parts, reached, strict=True)
+    ]
+
+
+def _part(parameter: Node, gradient: Var | None, weight: float) -> Node:
+    """This rank's term of the mean. Its number is an argument, so it shares no buffer."""
+    dtype = summable(parameter.dtype)
+    part = constant(0.0 if gradient is None else 1 / job.size, parameter.shape, dtype)
+    part.device = parameter.device
+    if gradient is None:
+        return part
+    own = ew.cast(node_of(gradient), dtype)
+    if not weight:
+        # The mean of no samples is NaN, and a weight of zero does not take that away.
+        own = ew.masked(ew.compare("equal", ew.mul(own, literal_like(0, own)), 0), own)
+    return ew.mul(own, part)
