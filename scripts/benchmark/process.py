@@ -17,12 +17,12 @@ class WorkerError(Exception):
 
 
 class Worker:
-    """The calling side: runs `module`, which must `serve` an object."""
+    """The calling side: runs `module`, or a whole command, which must `serve` an object."""
 
-    def __init__(self, name: str, module: str, environment: dict[str, str]) -> None:
+    def __init__(self, name: str, module: str | list[str], environment: dict[str, str]) -> None:
         self.name = name
         self.process = subprocess.Popen(
-            [sys.executable, "-m", module],
+            [sys.executable, "-m", module] if isinstance(module, str) else module,
             cwd=REPOSITORY,
             env=environment,
             stdin=subprocess.PIPE,
