@@ -147,7 +147,8 @@ def _run_plan(
 def _run_waves(waves: list[list[Node]], state: State | None) -> None:
     for wave in waves:
         sources = list(dict.fromkeys(source for node in wave for source in node.inputs))
-        compute(sources, state and NOTHING_OVERWRITTEN)
+        with families.parts:
+            compute(sources, state and NOTHING_OVERWRITTEN)
         for node in wave:
             if isinstance(node.op, HostCall):
                 run_host_call(node, node.op)

@@ -16,7 +16,7 @@ from jtvm.runtime.popularity import FEWEST_FLEETING, Popularity, is_fleeting
 from jtvm.runtime.relatives import Relative
 from jtvm.settings import flags
 
-_MOST_FAMILIES = 256
+_MOST_FAMILIES = 512
 _MOST_GENERAL_PLANS = 8
 # A family keeps this many sizes. Once it has seen them all, it no longer asks how often they ran.
 _MOST_SAMPLES = 24
@@ -83,7 +83,25 @@ class Family:
         return plan.instance(request, numbers)
 
 
-_families: dict[Skeleton, Family] = {}
+class Parts:
+    """Counts the plans that run ahead of a sync, since a collective or a host call needs them.
+
+    The layers of a model give such plans that differ only in their sizes, though no shape changes.
+    So each part has families of its own.
+    """
+
+    def __init__(self) -> None:
+        self.count = self.current = 0
+
+    def __enter__(self) -> None:
+        self.count = self.current = self.count + 1
+
+    def __exit__(self, *exception: object) -> None:
+        self.current = 0
+
+
+parts = Parts()
+_families: dict[tuple[Skeleton, int], Family] = {}
 
 
 def executable_for(
@@ -100,15 +118,14 @@ def executable_for(
         if has_paused:
             collector.resume()
     instance = instance or family.generalised(request, numbers)
-    return family.note(
-        numbers, instance or specialise(Executable if family.is_promising else Relative)
-    )
+    kind = Executable if family.is_promising or parts.current else Relative
+    return family.note(numbers, instance or specialise(kind))
 
 
 def _family_of(request: Request) -> tuple[Family, Numbers]:
     skeleton, numbers = taken_apart(request)
-    family = _families.pop(skeleton, None) or Family(skeleton)
-    _families[family.skeleton] = family
+    family = _families.pop((skeleton, parts.current), None) or Family(skeleton)
+    _families[family.skeleton, parts.current] = family
     if len(_families) > _MOST_FAMILIES:
         del _families[next(iter(_families))]
     return family, numbers

@@ -18,6 +18,7 @@ from jtvm.runtime.backlog import backlog
 from jtvm.runtime.default_device import device_of_node
 from jtvm.runtime.devices import Device, Following, gpus
 from jtvm.runtime.executor import NOTHING_OVERWRITTEN, Overlap, State, compute
+from jtvm.runtime.families import parts
 from jtvm.runtime.fetching import deliver, deliveries
 from jtvm.runtime.observing import observers, shapes_of
 from jtvm.runtime.random_state import random_state
@@ -69,6 +70,7 @@ def _compute_with(
     overlap: Overlap | None = None,
 ) -> None:
     """Compute both. A fault in the others is theirs, and is raised when they are asked for."""
+    parts.count = 0
     if others:
         try:
             compute([*wanted, *others], state, overlap)
@@ -144,7 +146,7 @@ def sync_backward(nodes: Sequence[Node], overlap: Overlap) -> None:
 
 def sync_midway(nodes: Sequence[Node]) -> None:
     """Store the nodes and, as a step does, what the rest of the program will read again."""
-    with lock:
+    with lock, parts:
         compute(nodes, NOTHING_OVERWRITTEN)
         _mark_arrays_as_run(nodes)
 

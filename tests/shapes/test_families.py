@@ -38,6 +38,22 @@ def test_a_size_that_goes_up_by_one_gets_a_wide_range_at_once():
     assert [row_sums(n)[1] for n in (5, 6, 7, 8, 9, 65, 600, 2048)] == [1] * 4 + [0] * 4
 
 
+def test_layers_between_host_calls_are_no_changing_shape():
+    def widened(x, width):
+        def fill(np, data):
+            data["outputs"][0][:] = data["inputs"][0][:, None]
+
+        return jt.numpy_code((3, width), "float32", [x.sum(1)], fill)
+
+    x = jt.array(np.ones((3, 2), "float32"))
+    for width in (*CHANGING, 3):
+        x = widened(x, width)
+    with watch() as activity:
+        assert x.numpy()[0, 0] == 2 * np.prod(CHANGING)
+    assert len(activity.planned) == 5
+    assert "~n" not in str(activity.schedules)
+
+
 def test_it_is_on_in_a_new_process(run_python):
     assert run_python("import jtvm; print(jtvm.flags.symbolic_shapes)").stdout == "1\n"
 
