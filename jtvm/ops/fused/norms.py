@@ -21,7 +21,7 @@ from jtvm.ops.fused.standardising import (
     normalise_rms,
     running_statistic,
 )
-from jtvm.ops.fused.synced_norm import moved_statistic, normalise_with, statistics_of_all
+from jtvm.ops.fused.synced_norm import moved_statistic, normalise_over_ranks
 from jtvm.settings import flag_scope
 from jtvm.var import Var, node_of, wrap
 from jtvm.var.arguments import Ints, distinct_axes, integer, integers
@@ -150,8 +150,7 @@ def _tracked_norm(
         mean, variance = (ew.cast(node, data.dtype) for node in known)
         return wrap(ew.cast(normalise_by(axes, eps, data, gamma, beta, mean, variance), dtype))
     if is_pooled:
-        measured = statistics_of_all(axes, data)
-        y = normalise_with((data, gamma, beta, measured), axes, eps)
+        y, measured = normalise_over_ranks(axes, eps, data, gamma, beta)
     else:
         measured, y = data, normalise((data, gamma, beta), axes, eps)
     if known and 0 not in measured.shape:

@@ -83,11 +83,11 @@ def _inverse_deviation(variance: Node, eps: float) -> Node:
     return ew.div(literal_like(1, variance), deviation)
 
 
-def _standardisers(mean: Node, variance: Node, eps: float, dtype: str) -> tuple[Node, Node]:
+def standardisers(mean: Node, variance: Node, eps: float, dtype: str) -> tuple[Node, Node]:
     return ew.cast(mean, dtype), ew.cast(_inverse_deviation(variance, eps), dtype)
 
 
-def _affine(axes: Axes, x: Node, gamma: Node, beta: Node, mean: Node, rstd: Node) -> Node:
+def affine(axes: Axes, x: Node, gamma: Node, beta: Node, mean: Node, rstd: Node) -> Node:
     centred = ew.sub(x, axes.statistics.spread(mean))
     if axes.cells.axes:
         gain = ew.mul(axes.cell_statistics.spread(rstd), axes.cell_parameters.spread(gamma))
@@ -101,8 +101,8 @@ def _affine(axes: Axes, x: Node, gamma: Node, beta: Node, mean: Node, rstd: Node
 def _forward(
     axes: Axes, eps: float, x: Node, gamma: Node, beta: Node
 ) -> tuple[Node, tuple[Node, ...]]:
-    mean, rstd = _standardisers(*moments(axes, x), eps, x.dtype)
-    return _affine(axes, x, gamma, beta, mean, rstd), (x, gamma, mean, rstd)
+    mean, rstd = standardisers(*moments(axes, x), eps, x.dtype)
+    return affine(axes, x, gamma, beta, mean, rstd), (x, gamma, mean, rstd)
 
 
 def _backward(axes: Axes, dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]) -> Gradients:
@@ -145,7 +145,7 @@ def normalise_by(
     axes: Axes, eps: float, x: Node, gamma: Node, beta: Node, mean: Node, variance: Node
 ) -> Node:
     """With statistics that are given."""
-    return _affine(axes, x, gamma, beta, mean, _inverse_deviation(variance, eps))
+    return affine(axes, x, gamma, beta, mean, _inverse_deviation(variance, eps))
 
 
 def _rms_forward(axes: Axes, eps: float, x: Node, gamma: Node) -> tuple[Node, tuple[Node, ...]]:

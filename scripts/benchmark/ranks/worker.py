@@ -62,7 +62,10 @@ def _replicated_by_torch(trainer: Any, folder: Path) -> Trainer:
             "gloo", meeting, rank=WORLD.rank, world_size=WORLD.size
         )
         trainer.model = torch.nn.parallel.DistributedDataParallel(
-            trainer.model, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
+            trainer.model,
+            forward_sync_buffers=False,
+            gradient_as_bucket_view=True,
+            static_graph=True,
         )
     return trainer  # type: ignore[no-any-return]
 

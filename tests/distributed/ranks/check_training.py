@@ -72,6 +72,19 @@ def test_batch_norm_and_empty_shards():
     check_against_one_process(network, epochs(2, lambda: Pictures(shuffle=True)))
 
 
+def test_a_gradient_penalty_through_batch_norm():
+    def penalty_gradient(rows):
+        x = jt.array(IMAGES[rows, :, 0, 0])
+        y = nn.batch_norm(x, None, None, training=True)
+        slope = jt.grad((y * jt.array(IMAGES[rows, :, 1, 1])).tanh(), x)
+        return jt.grad(slope.sqr(), x).numpy()
+
+    own = np.array_split(np.arange(7), SIZE)[RANK]
+    with jt.single_process_scope():
+        want = penalty_gradient(np.arange(7))[own]
+    np.testing.assert_allclose(penalty_gradient(own), want, rtol=1e-3, atol=1e-5)
+
+
 def test_jit_replays_even_and_uneven_steps():
     bodies = itertools.count()
 
