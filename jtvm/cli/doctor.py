@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import platform
+import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import metadata
@@ -76,6 +77,7 @@ def _of_the_host() -> Iterator[Finding]:
     yield Finding("database", FOUND, f"{database_path()}{note}")
     absence = OneDnn().absence()
     yield Finding("oneDNN", MISSING if absence else FOUND, absence or "can be loaded")
+    yield _look("MPI", _mpi)
 
 
 def _tvm() -> str:
@@ -85,9 +87,18 @@ def _tvm() -> str:
         raise JtvmError("the package apache-tvm is not installed; install jtvm with pip") from None
 
 
+def _mpi() -> str:
+    """It is not imported, which would start it."""
+    try:
+        version = metadata.version("mpi4py")
+    except metadata.PackageNotFoundError:
+        raise JtvmError('install it with `pip install "jtvm[mpi]"`') from None
+    return f"mpi4py {version}, with {shutil.which('mpiexec') or 'no mpiexec on the PATH'}"
+
+
 def _of_cuda() -> Iterator[Finding]:
     # The other commands do not pay for these imports.
-    from jtvm.backends.cuda import driver, gpu, libraries, nvrtc
+    from jtvm.backends.cuda import driver, gpu, libraries, nccl_api, nvrtc
     from jtvm.backends.cuda.relay.cublas_api import cublas
     from jtvm.backends.cuda.relay.cudnn_api import cudnn
 
@@ -117,6 +128,7 @@ def _of_cuda() -> Iterator[Finding]:
     yield _look("NVRTC", nvrtc.version)
     yield _look("cuBLAS", of_cublas)
     yield _look("cuDNN", of_cudnn)
+    yield _look("NCCL", lambda: f"{nccl_api.version()}, {libraries.path_of('nccl')}")
     for index in range(gpu.gpu_count() if has_gpus else 0):
         name = f"cuda:{index}"
         described = _look(name, partial(of_gpu, index))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from jtvm.compiler.merging import merged
@@ -95,10 +95,13 @@ class Fusion:
                 return group
         return None
 
-    def in_order(self, first: Iterable[Group]) -> tuple[list[Group], int]:
+    def in_order(
+        self, first: Iterable[Group], prompt: Collection[Group] = ()
+    ) -> tuple[list[Group], int]:
         """Each group as early as its number allows, but `first` and what they need before all.
 
-        Also gives the number of groups in that leading part.
+        Also gives the number of groups in that leading part. After it, the `prompt` groups run as
+        soon as they can.
         """
         order: dict[Group, None] = {}
 
@@ -114,4 +117,11 @@ class Fusion:
         place(first)
         leading = len(order)
         place(self.groups)
-        return list(order), leading
+        ranks = {group: (n, 0) for n, group in enumerate(order)}
+        for n, group in enumerate(order):
+            if n >= leading and group in prompt:
+                ranks[group] = (
+                    max([leading - 1, *(ranks[other][0] for other in group.after)]),
+                    n + 1,
+                )
+        return sorted(order, key=ranks.__getitem__), leading

@@ -39,7 +39,7 @@ def make_plan(request: Request) -> Plan:
     in_place = _overwrite_state(request, demand, stages, fusion, state, checking)
     in_place |= _scatter_into_spares(request, demand, stages, fusion, owners.values(), checking)
 
-    groups, leading = fusion.in_order(checking)
+    groups, leading = fusion.in_order(checking, _last_touches(request, fusion, owners))
     steps, written = _steps(groups, stages, {*owners.values(), *checked})
     _keep_what_is_stored_anyway(request, demand, translation, stages, written, owners)
     checked_steps = sum(group in steps for group in groups[:leading])
@@ -103,6 +103,18 @@ def _fuse(nodes: list[Node], translation: Translation, stages: Stages, passes: P
             if node in translation.barriers:
                 fusion.barriers.add(stages.buffer_of[node])
     return fusion
+
+
+def _last_touches(request: Request, fusion: Fusion, owners: dict[Node, int]) -> set[Group]:
+    """The maps that end the roots of a step's first plan, such as the cast of a gradient.
+
+    Their nodes are the newest, but the ranks cannot begin to sum a gradient until they have run.
+    """
+    if request.state != ():
+        return set()
+    buffers = (owners[owner_of(request.pending[place])] for place in request.roots)
+    groups = (fusion.writer[buffer] for buffer in buffers if buffer in fusion.writer)
+    return {group for group in groups if not group.nest.reduced}
 
 
 def _credit(group: Group, places: set[int], main: int, nest: Nest) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from jtvm.errors import DeviceError
+from jtvm.runtime.devices import gpu_for
 from jtvm.runtime.sync import compute_followers
 from jtvm.settings import Flags, flags, guard_device_flags
 
@@ -32,7 +33,7 @@ def get_device_count() -> int:
 
 
 def _selected(use_cuda: int, device_id: int) -> int | None:
-    return max(device_id, 0) if use_cuda else None
+    return gpu_for(device_id) if use_cuda else None
 
 
 def _require(index: int | None) -> None:

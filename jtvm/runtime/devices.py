@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jtvm.backends.cpu.pool import Pool, host_memory
+from jtvm.backends.ranks.job import job
 from jtvm.errors import ArgumentError, DeviceError, DTypeError
 from jtvm.graph.placement import Placement
 from jtvm.settings import NO_ASCEND, flags, watch_flag
@@ -99,7 +100,20 @@ class Following(Placement):
 
 
 def selected_gpu() -> int:
-    return max(flags.device_id, 0)
+    return gpu_for(flags.device_id)
+
+
+def gpu_for(device_id: int) -> int:
+    """Below 0, that of this process's rank on its machine."""
+    return device_id if device_id >= 0 else job.local_rank and _gpu_of_rank()
+
+
+@functools.cache
+def _gpu_of_rank() -> int:
+    """A launcher may show each rank only its own GPU. If there is none, using it says why."""
+    from jtvm.backends.cuda.gpu import present_targets
+
+    return job.local_rank % max(len(present_targets()), 1)
 
 
 class Backend:

@@ -12,6 +12,7 @@ def test_it_says_what_is_there_and_how_to_get_the_rest(jtvm, monkeypatch, databa
     assert found["TVM"]["status"] == "ok"
     assert found["database"]["detail"].startswith(str(database_file))
     assert found["driver and GPUs"]["status"] == "missing"
+    assert found["MPI"]["detail"].startswith("mpi4py ")
     assert not database_file.exists()
 
     def not_installed(name):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from jtvm.backends.cuda import driver, libraries
+from jtvm.backends.cuda import driver, libraries, nccl_api
 from jtvm.backends.cuda.relay import cublas_api, cudnn_api
 from tests.cuda.stand_in.building import include_folder
 
@@ -16,17 +16,23 @@ BINDINGS = {
     "driver": (driver, "cuda.h"),
     "cublas": (cublas_api, "cublas_v2.h"),
     "cudnn": (cudnn_api, "cudnn.h"),
+    "nccl": (nccl_api, "nccl.h"),
 }
 # Prints a type as a `*` for each level of pointer, and then a letter and a size.
 PRINTER = """
 #include <cstdio>
 #include <type_traits>
 
+template <class T, class = void> constexpr bool is_complete_class = false;
+template <class T>
+constexpr bool is_complete_class<T, decltype(void(sizeof(T)))> = std::is_class_v<T>;
+
 template <class T> void print_type() {
   if constexpr (std::is_pointer_v<T>) {
     printf("*");
     print_type<std::remove_cv_t<std::remove_pointer_t<T>>>();
   } else if constexpr (std::is_void_v<T>) printf("void ");
+  else if constexpr (is_complete_class<T>) printf("struct%zu ", sizeof(T));
   else if constexpr (std::is_class_v<T>) printf("struct ");
   else if constexpr (std::is_same_v<T, char>) printf("char ");
   else if constexpr (std::is_floating_point_v<T>) printf("f%zu ", sizeof(T));
@@ -53,7 +59,8 @@ def signatures_of(module):
 
 
 def constants_of(module):
-    return {name: x for name, x in vars(module).items() if re.match(r"CU(DA|BLAS|DNN)?_", name)}
+    pattern = r"CU(DA|BLAS|DNN)?_|NCCL_|nccl[A-Z]"
+    return {name: x for name, x in vars(module).items() if re.match(pattern, name)}
 
 
 def pattern_for(kind):
@@ -62,6 +69,8 @@ def pattern_for(kind):
         return "void"
     if issubclass(kind, ctypes._Pointer):
         return r"\*" + pattern_for(kind._type_)
+    if issubclass(kind, ctypes.Structure):
+        return f"struct{ctypes.sizeof(kind)}"
     if kind in (ctypes.c_void_p, ctypes.c_char_p):
         return r"\*.+" if kind is ctypes.c_void_p else r"\*(char|void)"
     letter = "f" if kind._type_ in "fd" else "u" if kind._type_.isupper() else "i"
@@ -115,6 +124,7 @@ def test_constants_are_the_headers(declared):
         ([ctypes.c_int], ["f4"]),
         ([ctypes.c_int], ["i4", "i4"]),
         ([ctypes.c_void_p], ["u8"]),
+        ([nccl_api.UniqueId], ["struct64"]),
         ([ctypes.c_uint64], ["*void"]),
         ([ctypes.POINTER(ctypes.c_int)], ["*i8"]),
         ([ctypes.POINTER(ctypes.c_void_p)], ["*struct"]),

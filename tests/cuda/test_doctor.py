@@ -7,6 +7,7 @@ from jtvm.cli.main import main
 def test_each_gpu_is_described_and_checked(gpu, capsys):
     assert main(["doctor", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
+    assert found["NCCL"]["detail"].startswith("2.")
     assert "sm_" in found["cuda:0"]["detail"]
     assert [found[f"cuda:0 {name}"]["status"] for name in gpu_checks.CHECKS] == ["ok"] * 3
 

@@ -135,6 +135,10 @@ class Copier:
         stages = [self._start_download(address + n, size, False) for n, size in _pieces(nbytes)]
         return Download(self, stages)
 
+    def clear(self, address: int, nbytes: int) -> None:
+        with self._gpu:
+            self._gpu.cuda.cuMemsetD8Async(address, 0, nbytes, self._gpu.stream)
+
     def copy(self, address: int, source: Gpu, source_address: int, nbytes: int) -> None:
         """From this GPU or another. The source may be freed as soon as this returns."""
         gpu = self._gpu

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
 
 from jtvm.backends.cuda.libraries import DRIVER, Library, MissingError, Signatures, result_of
 from jtvm.errors import DeviceError, DeviceMemoryError
@@ -31,6 +31,7 @@ CHECKED: Signatures = {
     "cuDeviceGetCount": [POINTER(c_int)],
     "cuDeviceGet": [POINTER(c_int), c_int],
     "cuDeviceGetName": [c_char_p, c_int, c_int],
+    "cuDeviceGetUuid_v2": [c_void_p, c_int],
     "cuDeviceGetAttribute": [POINTER(c_int), c_int, c_int],
     "cuDeviceTotalMem_v2": [POINTER(c_size_t), c_int],
     "cuDevicePrimaryCtxRetain": [_NewHandle, c_int],
@@ -45,6 +46,7 @@ CHECKED: Signatures = {
     "cuMemcpyDtoHAsync_v2": [c_void_p, _Address, c_size_t, _Handle],
     "cuMemcpyDtoDAsync_v2": [_Address, _Address, c_size_t, _Handle],
     "cuMemcpyPeerAsync": [_Address, _Handle, _Address, _Handle, c_size_t, _Handle],
+    "cuMemsetD8Async": [_Address, c_ubyte, c_size_t, _Handle],
     "cuStreamCreate": [_NewHandle, c_uint],
     "cuStreamSynchronize": [_Handle],
     "cuStreamWaitEvent": [_Handle, _Handle, c_uint],

@@ -17,6 +17,7 @@ from jtvm.errors import DeviceError
 from jtvm.schedules.cuda.target import CudaTarget
 
 _LONGEST_NAME = 256
+_UUID_BYTES = 16
 
 
 class Gpu:
@@ -32,6 +33,9 @@ class Gpu:
         self.target = target_of(index)
         self.name = self.target.name
         self.total_bytes = result_of(cuda.cuDeviceTotalMem_v2, c_size_t, device)
+        cuda.cuDeviceGetUuid_v2(uuid := ctypes.create_string_buffer(_UUID_BYTES), device)
+        # Unlike the index, it is the same in every process.
+        self.uuid = uuid.raw
         self.context = result_of(cuda.cuDevicePrimaryCtxRetain, c_void_p, device)
         self._lock = threading.RLock()
         self._popped = ctypes.pointer(c_void_p())
@@ -61,6 +65,12 @@ class Gpu:
             self.cuda.cuCtxPopCurrent_v2(self._popped)
         finally:
             self._lock.release()
+
+    def is_free_within(self, seconds: float) -> bool:
+        """False if other threads stay inside `with gpu:`, as one that waits for the GPU does."""
+        if is_free := self._lock.acquire(timeout=seconds):
+            self._lock.release()
+        return is_free
 
     def new_stream(self) -> int:
         self._streams.append(

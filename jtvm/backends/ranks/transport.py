@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from jtvm.backends.buffer import Buffer
+from jtvm.errors import CollectiveError
 
 if TYPE_CHECKING:
     from jtvm.backends.cuda.gpu import Gpu
@@ -48,11 +49,22 @@ class Transport(Protocol):
         """Later kernels see all the sums that were begun."""
 
 
+_gpus: dict[World, Gpu] = {}
+
+
 @functools.cache
 def transport_for(world: World, gpu: Gpu | None) -> Transport:
     """The first call for a GPU is a collective, so the ranks must have met."""
-    from jtvm.backends.ranks.host import HostTransport
+    if gpu is None:
+        from jtvm.backends.ranks.host import HostTransport
 
-    if gpu is not None:
-        raise NotImplementedError
-    return HostTransport(world)
+        return HostTransport(world)
+    from jtvm.backends.ranks.nccl import NcclTransport
+
+    # A second communicator needs all ranks, and those that keep their GPU would not come.
+    if (first := _gpus.setdefault(world, gpu)) is not gpu:
+        raise CollectiveError(
+            f"rank {world.rank} has used {first} for collectives, and now gives one a Var on "
+            f"{gpu}. Each rank's collectives must stay on one GPU"
+        )
+    return NcclTransport(world, gpu)

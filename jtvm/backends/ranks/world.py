@@ -12,7 +12,7 @@ import pickle
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 from jtvm.backends.ranks.digests import digest_of
-from jtvm.errors import CollectiveError
+from jtvm.errors import CollectiveError, JtvmError
 from jtvm.log import user_line
 from jtvm.settings import flags
 
@@ -47,6 +47,8 @@ class World:
         self._business = ""
         # Why no collective can follow: one was left unfinished.
         self._fault: str | None = None
+        # What may wait for the other ranks, and so runs only once all have come to their end.
+        self.at_clean_end: list[Callable[[], None]] = []
 
     def on_this_machine(self, value: T) -> tuple[int, list[T]]:
         """This rank's number among those of its machine, and the value of each of them."""
@@ -112,7 +114,12 @@ class World:
                 self.abort(self._fault)
             with contextlib.suppress(CollectiveError):
                 self.meet(_THE_END)
-                return
+                break
+        try:
+            while self.at_clean_end and not MPI.Is_finalized():
+                self.at_clean_end.pop()()
+        except JtvmError as error:
+            self.abort(f"on rank {self.rank}, {error}")
 
     def abort(self, cause: str) -> None:
         with contextlib.suppress(OSError, ValueError):

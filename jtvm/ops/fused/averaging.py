@@ -49,13 +49,12 @@ def averaged_gradients(
 ) -> list[Var | None]:
     """As `reached_gradients`, for the mean of the ranks' losses, weighted by their samples.
 
-    The weight goes on the loss, since collectives on the way back mix the ranks' gradients.
+    All of the scale goes on the loss: collectives on the way back mix the ranks' gradients, and a
+    library's product has no epilogue that could take it.
     """
     weight = weight_of(share_behind(checked_loss(loss)))
-    weighted = loss
-    if weight != 1:
-        with flag_scope(no_grad=0):
-            weighted = loss * weight
+    with flag_scope(no_grad=0):
+        weighted = loss * (weight / job.size)
     found = reached_gradients(weighted, [*parameters, *inputs], retain_graph)
     reached = [gradient is not None for gradient in found[: len(parameters)]]
     parts = [_part(node_of(p), g, weight) for p, g in zip(parameters, found, strict=False)]
@@ -75,14 +74,17 @@ def averaged_gradients(
 
 
 def _part(parameter: Node, gradient: Var | None, weight: float) -> Node:
-    """This rank's term of the mean. Its number is an argument, so it shares no buffer."""
+    """This rank's term of the mean, as a new node, which a plan stores in a buffer of its own."""
     dtype = summable(parameter.dtype)
-    part = constant(0.0 if gradient is None else 1 / job.size, parameter.shape, dtype)
-    part.device = parameter.device
     if gradient is None:
-        return part
+        zeros = constant(0.0, parameter.shape, dtype)
+        zeros.device = parameter.device
+        return zeros
     own = ew.cast(node_of(gradient), dtype)
     if not weight:
         # The mean of no samples is NaN, and a weight of zero does not take that away.
         own = ew.masked(ew.compare("equal", ew.mul(own, literal_like(0, own)), 0), own)
-    return ew.mul(own, part)
+    # It takes a pass only if something else has a claim on the gradient's buffer.
+    part = ew.unary("copy", own)
+    part.device = part.device or parameter.device
+    return part

@@ -42,6 +42,8 @@ class StandIn:
     def __init__(self):
         # What cuBLAS and cuDNN were asked to compute. Replays of a graph do not add to them.
         self.gemms, self.convolutions = [], []
+        # NCCL's operations, and the status that it reports for those under way.
+        self.collectives, self.nccl_state = [], "Success"
 
     @property
     def calls(self):
@@ -70,6 +72,7 @@ class StandIn:
         native().standInForget()
         self.gemms.clear()
         self.convolutions.clear()
+        self.collectives.clear()
 
     def limit_memory(self, total_bytes, device=0):
         native().standInSetLimit(device, ctypes.c_size_t(total_bytes))

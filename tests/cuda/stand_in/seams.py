@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from jtvm.backends.cuda import driver, libraries, nvrtc
+from jtvm.backends.cuda import driver, libraries, nccl_api, nvrtc
 from jtvm.backends.cuda.relay import cublas_api, cudnn_api
 from jtvm.settings import Flags
 from tests.cuda.stand_in import building, control
@@ -29,13 +29,14 @@ def child_environment():
 def _shared_object(name):
     if name == libraries.DRIVER:
         return control.native()
-    # Most processes need neither.
+    # Most processes need none.
     from tests.cuda.stand_in.cublas import Cublas
     from tests.cuda.stand_in.cudnn import Cudnn
+    from tests.cuda.stand_in.nccl import Nccl
 
     real = _real_shared_object(name)
     if name not in _vendors:
-        _vendors[name] = {"cublas": Cublas, "cudnn": Cudnn}[name](real)
+        _vendors[name] = {"cublas": Cublas, "cudnn": Cudnn, "nccl": Nccl}[name](real)
     return _vendors[name]
 
 
@@ -67,7 +68,7 @@ def switch_on():
     # The tuner's workers take their path from this one.
     sys.path.append(_SITE)
     undo.callback(sys.path.remove, _SITE)
-    for bindings in (driver.driver, cublas_api.cublas, cudnn_api.cudnn):
+    for bindings in (driver.driver, cublas_api.cublas, cudnn_api.cudnn, nccl_api.nccl):
         bindings.cache_clear()
         undo.callback(bindings.cache_clear)
     return undo

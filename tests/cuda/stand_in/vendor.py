@@ -1,4 +1,4 @@
-"""What the stand-ins for cuBLAS and cuDNN share: handles, device arrays, and queued NumPy."""
+"""What the stand-ins for cuBLAS, cuDNN and NCCL share: handles, device arrays, and queued NumPy."""
 
 import ctypes
 import dataclasses
@@ -148,6 +148,9 @@ class Handle:
         are_apart = not any(x.overlaps(y) for x in written for y in inputs)
         are_apart &= not output.overlaps_itself() and not (workspace and workspace.overlaps(output))
         require(are_apart, "EXECUTION_FAILED", "what it writes overlaps itself or an input")
+        self.submit(job, workspace)
+
+    def submit(self, job, workspace=None):
         data, stream = pickle.dumps((job, workspace)), c_void_p(self.stream)
         _ask_driver(native().standInEnqueue, stream, _run_job, data, c_size_t(len(data)))
 

@@ -34,6 +34,10 @@ API CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
   ENTRY(init, { snprintf(name, length, "%s", context_of(device).name); });
 }
 
+API CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  ENTRY(init, { (*uuid = {}).bytes[15] = 1 + context_of(device).device; });
+}
+
 API CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
   ENTRY(init, { *bytes = context_of(device).limit; });
 }

@@ -186,6 +186,14 @@ API CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr
   });
 }
 
+API CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  ENTRY(context, {
+    Range range{current(), to, bytes};
+    range.check(CUDA_ERROR_INVALID_VALUE);
+    enqueue(own_stream(stream), {[=] { memset(range.opened(), value, bytes); }});
+  });
+}
+
 API CUresult standInCheckRange(int device, CUdeviceptr address, size_t bytes) {
   ENTRY(init, { Range{&contexts[device], address, bytes}.check(CUDA_ERROR_INVALID_VALUE); });
 }
