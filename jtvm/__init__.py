@@ -322,6 +322,7 @@ from jtvm.ops import (
     zeros_like,
 )
 from jtvm.ops.blending import lerp
+from jtvm.ops.converting import as_tensor, from_numpy
 from jtvm.ops.core import (
     clean,
     clean_graph,
@@ -343,6 +344,9 @@ from jtvm.ops.core import (
 from jtvm.ops.fused.rectifiers import sign
 from jtvm.ops.generators import get_rng_state, set_rng_state
 from jtvm.ops.gradient_hooks import register_hook
+from jtvm.ops.gradients import set_grad_enabled
+from jtvm.ops.identity import eye
+from jtvm.ops.products import mm
 from jtvm.replay import jit
 from jtvm.runtime import cuda_flags as _cuda_flags
 from jtvm.runtime.cuda_flags import get_device_count
@@ -479,6 +483,7 @@ __all__ = [
     "argsort",
     "array",
     "array64",
+    "as_tensor",
     "ascontiguousarray",
     "asin",
     "asinh",
@@ -566,6 +571,7 @@ __all__ = [
     "expand",
     "explain",
     "expm1",
+    "eye",
     "fetch",
     "fetch_sync",
     "find_vars",
@@ -583,6 +589,7 @@ __all__ = [
     "floor_divide",
     "floor_int",
     "from_dlpack",
+    "from_numpy",
     "from_torch",
     "full",
     "full_like",
@@ -675,6 +682,7 @@ __all__ = [
     "min",
     "minimum",
     "misc",
+    "mm",
     "mod",
     "models",
     "mpi",
@@ -767,6 +775,7 @@ __all__ = [
     "set_default_device",
     "set_global_default_context",
     "set_global_seed",
+    "set_grad_enabled",
     "set_rng_state",
     "set_seed",
     "setitem",

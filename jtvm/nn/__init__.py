@@ -62,7 +62,16 @@ from jtvm.nn.convolving import (
 )
 from jtvm.nn.dense import Bilinear, Embedding, Linear, bilinear, embedding
 from jtvm.nn.dot_product_attention import scaled_dot_product_attention
-from jtvm.nn.dropout_layer import Dropout, Dropout2d, DropPath, dropout, dropout2d, droppath
+from jtvm.nn.dropout_layer import (
+    Dropout,
+    Dropout1d,
+    Dropout2d,
+    Dropout3d,
+    DropPath,
+    dropout,
+    dropout2d,
+    droppath,
+)
 from jtvm.nn.factories import make_module, skip_init
 from jtvm.nn.losses import (
     BCELoss,
@@ -254,7 +263,9 @@ __all__ = [
     "DepthwiseConv",
     "DropPath",
     "Dropout",
+    "Dropout1d",
     "Dropout2d",
+    "Dropout3d",
     "Embedding",
     "Flatten",
     "Fold",

@@ -9,6 +9,7 @@ from jtvm import init, ops
 from jtvm.errors import ArgumentError, IndexingError, ShapeError
 from jtvm.nn.arguments import count
 from jtvm.nn.module import Module
+from jtvm.ops.fused.divided_gradient import with_divided_gradient
 from jtvm.ops.fused.linear import linear
 from jtvm.var import Var, as_var
 
@@ -106,7 +107,7 @@ def embedding(
         uses = ops.ones_like(flat, "int32").reindex_reduce(
             "add", table.shape[:1], ["@e0(i0)"], extras=[flat]
         )
-        rows = fixed + ((rows - fixed) / uses[positions].unsqueeze(-1)).cast(rows.dtype)
+        rows = with_divided_gradient(rows, uses[positions].unsqueeze(-1))
     if padding is None:
         return rows
     return ops.ternary((positions == padding).unsqueeze(-1), fixed, rows)

@@ -30,10 +30,13 @@ def _dropped(x: Var, p: float, is_train: bool, kept_axes: int, stream: Var | Non
     return ops.ternary(draw_uniform(shape, x, stream) >= p, x * gain, 0.0)
 
 
-def _channel_axes(x: Var) -> int:
-    if x.ndim not in (3, 4):
-        raise ShapeError(f"dropout2d takes [N, C, H, W] or [C, H, W], not {list(x.shape)}")
-    return x.ndim - 2
+def _channel_axes(x: Var, sides: str = "HW") -> int:
+    if x.ndim - len(sides) not in (1, 2):
+        sample = ", ".join(f"C{sides}")
+        raise ShapeError(
+            f"dropout{len(sides)}d takes [N, {sample}] or [{sample}], not {list(x.shape)}"
+        )
+    return x.ndim - len(sides)
 
 
 def _stream_for(seed: int | None, x: Var) -> Var | None:
@@ -116,11 +119,25 @@ class Dropout(Module):
         return x.ndim
 
 
+class Dropout1d(Dropout):
+    """`Dropout` of whole channels of `[N, C, L]` or `[C, L]`."""
+
+    def _kept_axes(self, x: Var) -> int:
+        return _channel_axes(x, "L")
+
+
 class Dropout2d(Dropout):
     """`Dropout` of whole channels of `[N, C, H, W]` or `[C, H, W]`."""
 
     def _kept_axes(self, x: Var) -> int:
         return _channel_axes(x)
+
+
+class Dropout3d(Dropout):
+    """`Dropout` of whole channels of `[N, C, D, H, W]` or `[C, D, H, W]`."""
+
+    def _kept_axes(self, x: Var) -> int:
+        return _channel_axes(x, "DHW")
 
 
 class DropPath(Dropout):

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jtvm.errors import DTypeError
-from jtvm.ops.creation import array, clone
+from jtvm.ops.creation import array, array64, clone
 from jtvm.runtime.devices import DeviceLike
 from jtvm.var.handle import Handle
 from jtvm.var.operands import Operand
@@ -25,6 +26,18 @@ def from_torch(x: Any) -> Var:
     if str(tensor.dtype) == "torch.bfloat16":
         return array(tensor.float().numpy(), "bfloat16")
     return array(tensor.numpy())
+
+
+def from_numpy(data: NDArray[Any]) -> Var:
+    """A copy with the array's dtype. A lazy graph would see later writes to shared memory."""
+    if not isinstance(data, np.ndarray):
+        raise DTypeError(f"from_numpy takes a NumPy array, not a {type(data).__name__}")
+    return array64(data)
+
+
+def as_tensor(data: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    """`ascontiguousarray`, but a NumPy array keeps its dtype."""
+    return (array64 if isinstance(data, np.ndarray) else ascontiguousarray)(data, dtype, device)
 
 
 def is_contiguous(x: Operand) -> bool:

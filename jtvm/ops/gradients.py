@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, overload
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar, overload
 
 from jtvm.errors import DTypeError
 from jtvm.graph import autodiff
@@ -18,6 +18,9 @@ from jtvm.var.handle import Handle, wrap_on
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class _GradientScope(flag_scope):
@@ -41,6 +44,24 @@ class enable_grad(_GradientScope):
     """A scope or decorator that undoes an outer `no_grad`."""
 
     _own: ClassVar[dict[str, int]] = {"no_grad": 0}
+
+
+class set_grad_enabled:
+    """Switches the recording of history at once. As a scope or decorator, it switches back."""
+
+    def __init__(self, mode: bool) -> None:
+        self._scope = enable_grad() if mode else no_grad()
+        self._scope.__enter__()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        self._scope.__exit__()
+
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        self.__exit__()
+        return self._scope(function)
 
 
 def _float_node(var: object, role: str) -> Node:

@@ -97,6 +97,14 @@ def matmul_transpose(a: Operand, b: Operand) -> Var:
     return _multiplied("matmul_transpose", as_node(a), as_node(b), transposed=True)
 
 
+def mm(a: Operand, b: Operand) -> Var:
+    """`a @ b` for two matrices."""
+    left, right = as_node(a), as_node(b)
+    if len(left.shape) != 2 or len(right.shape) != 2:
+        raise ShapeError(f"mm takes two matrices, not {list(left.shape)}, {list(right.shape)}")
+    return _multiplied("mm", left, right, transposed=False)
+
+
 def _batched(name: str, a: Node, b: Node, transposed: bool) -> Var:
     if len(a.shape) < 3 or len(b.shape) < 3:
         raise ShapeError(f"{name} takes batches of matrices, not {list(a.shape)}, {list(b.shape)}")

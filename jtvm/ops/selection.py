@@ -58,11 +58,16 @@ def where(
     return tuple(wrap(memory.from_numpy(indices, name, placement)) for indices in values.nonzero())
 
 
+def _is_bool(x: object) -> bool:
+    return x._node.dtype == "bool" if isinstance(x, Handle) else isinstance(x, bool)
+
+
 def where_of(
     cond: Var, x: Operand | None = None, y: Operand | None = None, *, dtype: DTypeLike = None
 ) -> Any:
-    """Jittor's `mask.where(x, y)`, and PyTorch's `x.where(mask, y)` for an `x` that is no bool."""
-    if y is not None and isinstance(x, Handle) and x._node.dtype == "bool" != cond._node.dtype:
+    """Jittor's `mask.where(x, y)`, and PyTorch's `x.where(mask, y)` if only the mask is a bool."""
+    is_mask = isinstance(x, Handle) and _is_bool(x) and not (_is_bool(cond) or _is_bool(y))
+    if is_mask and x is not None and y is not None:
         return ternary(x, cond, y)
     return where(cond, x, y, dtype=dtype)  # type: ignore[call-overload]
 

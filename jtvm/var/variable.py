@@ -136,6 +136,11 @@ class Var(Readable, InPlaceMethods):
         return self.dtype.is_float()
 
     @property
+    def T(self) -> Var:
+        """The Var with its axes in reverse order."""
+        return reshaping.transpose(self)
+
+    @property
     def grad(self) -> NoReturn:
         raise GradientError(
             "a Var has no .grad; use jt.grad(loss, var), or var.opt_grad(optimizer) after "
@@ -261,6 +266,7 @@ class Var(Readable, InPlaceMethods):
     mpi_all_to_all = collectives.mpi_all_to_all
 
     matmul = products.matmul
+    mm = products.mm
     dot = tensor_products.dot
     outer = tensor_products.outer
     cross = tensor_products.cross

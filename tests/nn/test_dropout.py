@@ -47,3 +47,14 @@ def test_an_optimizer_leaves_the_stream_alone():
 def test_dropout2d_names_a_wrong_rank():
     with pytest.raises(ValueError, match=r"not \[2, 3\]"):
         nn.dropout2d(jt.ones((2, 3)))
+
+
+@pytest.mark.parametrize(("layer", "sides"), [(nn.Dropout1d, 1), (nn.Dropout3d, 3)])
+@pytest.mark.parametrize("channels", [(40,), (5, 8)])
+def test_channels_of_lines_and_volumes_go_whole(layer, sides, channels):
+    values = layer(0.5, True, seed=1)(jt.ones((*channels, *[2] * sides))).numpy()
+    values = values.reshape(*channels, -1)
+    assert not values.std(-1).any()
+    assert values.std(-2).any()
+    with pytest.raises(ValueError, match=rf"dropout{sides}d takes"):
+        layer()(jt.ones([2] * sides))

@@ -99,3 +99,69 @@ def test_a_moving_average_of_weights(wrap):
 
     want = averaged(torch, in_torch, lambda step: step)
     np.testing.assert_allclose(averaged(jt, jt.optim.SGD.step, wrap), want, 1e-5)
+
+
+def test_a_count_still_chooses_between_two_masks():
+    counts, a, b = jt.array([0, 2, 2]), jt.array([False, True, False]), jt.array([True] * 3)
+    assert counts.where(a, b).tolist() == counts.where(a, True).tolist() == [True, True, False]
+
+
+def test_matrices():
+    data = sample((2, 3), "float32")
+    x = jt.array(data)
+    assert jt.eye(2, dtype="int8").dtype == "int8"
+    np.testing.assert_array_equal(jt.mm(jt.eye(2), x).numpy(), data)
+    np.testing.assert_array_equal(x.T.mm(jt.eye(2, 4)).numpy(), data.T @ np.eye(2, 4))
+    assert (jt.ones((2, 3, 4)).T.shape, jt.ones(3).T.shape) == ([4, 3, 2], [3])
+    with pytest.raises(ValueError, match="two matrices"):
+        jt.mm(x, x[0])
+
+
+@pytest.mark.parametrize("convert", [jt.from_numpy, jt.as_tensor])
+def test_an_array_keeps_its_dtype_and_is_copied(convert):
+    data = np.array([2**40, 1])
+    x = convert(data)
+    data[:] = 0
+    assert (x.dtype, x.tolist()) == ("int64", [2**40, 1])
+
+
+def test_other_data_than_arrays():
+    x = jt.as_tensor([1.5])
+    assert x.dtype == "float32"
+    assert jt.as_tensor(x) is x
+    assert jt.as_tensor(x, "int8").tolist() == [1]
+    with pytest.raises(TypeError, match="not a list"):
+        jt.from_numpy([1.5])
+
+
+def test_set_grad_enabled_as_a_call_a_scope_and_a_decorator():
+    @jt.set_grad_enabled(False)
+    def frozen():
+        return jt.ones(1)
+
+    with jt.enable_grad():
+        assert not frozen().requires_grad
+        assert jt.ones(1).requires_grad
+        jt.set_grad_enabled(False)
+        with jt.set_grad_enabled(True):
+            assert jt.ones(1).requires_grad
+        assert not jt.ones(1).requires_grad
+    assert not jt.flags.no_grad
+
+
+@pytest.mark.parametrize(("size", "padding", "dilation"), [(3, 1, 1), ((4, 3), (2, 1), (1, 2))])
+def test_a_window_of_minus_infinity_keeps_its_gradient_out_of_the_padding(size, padding, dilation):
+    data = np.full((1, 8, 5, 6), -np.inf, "float32")
+    data[0, 1:, 2:] = sample((7, 3, 6), "float32")
+    x, theirs = jt.array(data), torch.tensor(data, requires_grad=True)
+    mine = jt.grad(nn.max_pool2d(x, size, 1, padding, dilation), x)
+    F.max_pool2d(theirs, size, 1, padding, dilation).sum().backward()
+    np.testing.assert_array_equal(mine.numpy(), theirs.grad)
+
+
+def test_scaling_by_frequency_leaves_an_infinite_row_as_it_is():
+    data, ids = np.array([[np.inf, 1], [2, -np.inf], [3, 4]], "float32"), [0, 1, 0, 0, 0]
+    table = jt.array(data)
+    rows = nn.embedding(jt.array(ids), table, scale_grad_by_freq=True)
+    np.testing.assert_array_equal(rows.numpy(), data[ids])
+    assert jt.grad(rows, table).tolist() == [[1, 1], [1, 1], [0, 0]]

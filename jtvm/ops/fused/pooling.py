@@ -110,7 +110,24 @@ def _first_winner(windows: Node, best: Node, numbers: Expr, beyond: int) -> Node
 def _extreme(combine: str, mapping: IndexMap, images: Node) -> tuple[Node, tuple[Node, ...]]:
     windows, domain = _padded_windows(combine, mapping, images), mapping.domain
     best, taps = _fold(combine, windows), math.prod(domain[len(images.shape) :])
-    return best, (_first_winner(windows, best, _position_in_window(domain), taps),)
+    winner = _first_winner(windows, best, _position_in_window(domain), taps)
+    # The padding ties with a window of infinities. Asking each tap whether it is inside costs more.
+    if not (first := _first_inside(mapping)).is_const or first.const:
+        winner = ew.binary("maximum", winner, index(first, winner.shape, "int32"))
+    return best, (winner,)
+
+
+@lru_cache(OP_CACHE_SIZE)
+def _first_inside(mapping: IndexMap) -> Expr:
+    """The position in each window of the first tap that is past the leading padding."""
+    domain, rank = mapping.domain, len(mapping.target)
+    places, sides = expr.axes_of(domain)[:rank], rank - 2
+    taps = []
+    for pixel in mapping.indices[2:]:
+        start, second = (pixel.substitute([*places, *[expr.const(n)] * sides]) for n in (0, 1))
+        step = max((second - start).const, 1)
+        taps.append((expr.maximum(-start, expr.ZERO) + (step - 1)) // step)
+    return expr.flatten(taps, domain[rank:])
 
 
 def _extreme_gradient(
