@@ -37,6 +37,26 @@ def test_a_fault_ends_the_whole_job_with_its_cause(run_ranks, fault, rest, cause
     assert job.ended - float(re.search(r"failing at (\S+)", job.output)[1]) < 10
 
 
+def test_a_rank_that_has_caught_ctrl_c_may_finish_saving(run_ranks):
+    job = run_ranks(
+        2,
+        """
+        import signal, time
+        import jtvm as jt
+        jt.mpi.mpi_barrier()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.3)
+            jt.mpi.mpi_barrier() if jt.rank else time.sleep(60)
+        except KeyboardInterrupt:
+            if jt.rank == 0:
+                time.sleep(1)
+                print("saved")
+        """,
+    )
+    assert "saved" in job.stdout, job.output
+
+
 def test_a_replay_refuses_sizes_that_it_did_not_record(run_ranks):
     job = run_ranks(
         2,

@@ -83,7 +83,8 @@ def _watch_over(world: World) -> None:
             earlier_hook(kind, error, traceback)
         finally:
             if os.getpid() == process:
-                world.abort(f"rank {world.rank} raised {kind.__name__}: {error}")
+                cause = f"rank {world.rank} raised {kind.__name__}: {error}"
+                world.abort(cause.removesuffix(": "))
 
     def leave() -> None:
         if os.getpid() == process:

@@ -41,12 +41,17 @@ class World:
     def __init__(self) -> None:
         # A program that uses mpi4py itself keeps COMM_WORLD to itself.
         self.comm = MPI.COMM_WORLD.Dup()
+        # It says who has ended, even once a collective on the other is left unfinished.
+        self._ends = self.comm.Dup()
         self.rank, self.size = self.comm.Get_rank(), self.comm.Get_size()
         self.library = MPI.Get_library_version().splitlines()[0].expandtabs(1).strip("\0 ")
         # What the ranks last met for.
         self._business = ""
         # Why no collective can follow: one was left unfinished.
         self._fault: str | None = None
+        self._was_interrupted = False
+        # MPI may still write to their arrays.
+        self._abandoned: list[MPI.Request] = []
         # What may wait for the other ranks, and so runs only once all have come to their end.
         self.at_clean_end: list[Callable[[], None]] = []
 
@@ -86,9 +91,16 @@ class World:
 
     def wait(self, requests: list[MPI.Request], may_nap: bool = False) -> None:
         """Data moves only while MPI is polled, so a rank `may_nap` only before that has begun."""
+        try:
+            self._poll(requests, may_nap)
+        except BaseException:
+            self._abandoned += requests
+            self.spoil()
+            raise
+
+    def _poll(self, requests: list[MPI.Request], may_nap: bool) -> None:
         limit = 0 if self._business == _THE_END else flags.mpi_timeout
         start = time.monotonic()
-        self.spoil()
         while not MPI.Request.Testall(requests):
             waited = time.monotonic() - start
             if 0 < limit < waited:
@@ -101,22 +113,32 @@ class World:
                 time.sleep(min(waited / 50, _LONGEST_NAP))
             else:
                 _give_way()
-        self._fault = None
 
     def spoil(self) -> None:
         """This rank cannot finish what the ranks have met for."""
         self._fault = f"rank {self.rank} left {self._business} unfinished"
+        self._was_interrupted |= isinstance(sys.exception(), KeyboardInterrupt)
 
     def leave(self) -> None:
         """Stay until all have ended, and meanwhile fail each collective that one still begins."""
-        while not MPI.Is_finalized():
-            if self._fault:
-                self.abort(self._fault)
+        if MPI.Is_finalized():
+            return
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.flush()
+        all_ended = self._ends.Ibarrier()
+        while not self._fault:
             with contextlib.suppress(CollectiveError):
                 self.meet(_THE_END)
                 break
+        if fault := self._fault:
+            if self._was_interrupted:
+                # Ctrl-C reaches all ranks, and another that has caught it may be saving its work.
+                with contextlib.suppress(CollectiveError, KeyboardInterrupt):
+                    self._poll([all_ended], may_nap=True)
+            self.abort(fault)
+        self.wait([all_ended])
         try:
-            while self.at_clean_end and not MPI.Is_finalized():
+            while self.at_clean_end:
                 self.at_clean_end.pop()()
         except JtvmError as error:
             self.abort(f"on rank {self.rank}, {error}")
