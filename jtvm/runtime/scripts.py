@@ -23,6 +23,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, NoReturn, TypeVar
 
+from jtvm.backends.ranks.job import job
 from jtvm.errors import ScriptError
 from jtvm.graph.liveness import lock
 from jtvm.runtime.alias import environment_with_alias
@@ -76,6 +77,12 @@ def run_script(
 ) -> Outcome[R]:
     """With `keep_stdout_free`, what the script prints goes to standard error."""
     check_script(path)
+    if job.size > 1:
+        raise ScriptError(
+            f"under mpiexec, {job.size} copies of {path} would each run alone, on whole batches "
+            "and all cores. Leave mpiexec out, and give the script one rank's batch size and "
+            "JTVM_NUM_THREADS"
+        )
     sys.stdout.flush()
     with tempfile.TemporaryDirectory(prefix="jtvm-") as folder, _lifeline() as lifeline:
         request, reply = Path(folder, "request"), Path(folder, "reply")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jtvm as jt
+from jtvm.cli.main import main
 from jtvm.errors import ArgumentError, CollectiveError, ShapeError
 
 RANK, SIZE = jt.rank, jt.world_size
@@ -178,3 +179,10 @@ def test_bad_arguments():
         x.mpi_all_reduce("median")
     with pytest.raises(ShapeError, match="add up to 3"):
         x.mpi_reduce_scatter(sizes=[1] * (SIZE - 1) + [9])
+
+
+@pytest.mark.parametrize("command", ["profile", "tune"])
+def test_a_rank_measures_no_script_that_would_run_alone(command, capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("JTVM_DB", str(tmp_path / "schedules.db"))
+    assert main([command, __file__]) == 1
+    assert "Leave mpiexec out" in capsys.readouterr().err
