@@ -210,7 +210,8 @@ class Module(Hookable):
         """Move the tree's Vars in place, with the arguments of `Var.to`. Only floats are cast."""
         placement, name = destination(targets, device, dtype)
         members = (member for module in self.modules() for _, member in module._members())
-        variables = list({id(v): v for v in members if isinstance(v, Var)}.values())
+        tensors = (v.local if isinstance(v, InParts) else v for v in members)
+        variables = list({id(v): v for v in tensors if isinstance(v, Var)}.values())
         store(variables)
         for var in variables:
             move(var, placement, name if var.dtype.is_float() else None)

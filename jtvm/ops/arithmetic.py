@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from jtvm.errors import ArgumentError
+from jtvm.errors import ArgumentError, DTypeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.elementwise import BINARY, COMPARISONS
 from jtvm.graph.node import Node, apply
@@ -13,7 +13,7 @@ from jtvm.graph.shapes import stretch
 from jtvm.graph.sources import constant
 from jtvm.ir.dtypes import FLOATS, HALVES, INTEGERS, ITEMSIZE, Number
 from jtvm.var.arguments import broadcast_shapes
-from jtvm.var.handle import Handle, wrap
+from jtvm.var.handle import Handle, part_by_part, wrap
 from jtvm.var.operands import Operand, Operands, conform, fits, fitted, gather
 from jtvm.var.promotion import common_dtype, float_for, working_float
 
@@ -115,7 +115,10 @@ def binary(a: Operand, b: Operand, op: str) -> Var:
 
 def _operator(name: str) -> Callable[[Operand, Operand], Var]:
     def operator(x: Operand, y: Operand) -> Var:
-        return wrap(binary_node(name, x, y))
+        try:
+            return wrap(binary_node(name, x, y))
+        except DTypeError as error:
+            return part_by_part(error, operator, x, y)
 
     operator.__name__ = operator.__qualname__ = name
     operator.__doc__ = f"Elementwise `{name}` of two operands, promoted and broadcast."

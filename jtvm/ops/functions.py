@@ -7,13 +7,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from jtvm.errors import ArgumentError
+from jtvm.errors import ArgumentError, DTypeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.node import Node, apply
 from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ops.creation import cast
-from jtvm.var.handle import wrap
+from jtvm.var.handle import part_by_part, wrap
 from jtvm.var.operands import Operand, as_node
 from jtvm.var.promotion import find_dtype, float_for, working_float
 
@@ -112,7 +112,10 @@ def _function(name: str) -> Callable[[Operand], Var]:
     direct = op.takes & {"float32", "float64"} if op else ()
 
     def function(x: Operand) -> Var:
-        node = as_node(x)
+        try:
+            node = as_node(x)
+        except DTypeError as error:
+            return part_by_part(error, function, x)
         if op and node.dtype in direct:
             return wrap(apply(op, (node,), node.shape, node.dtype))
         return wrap(build(node))

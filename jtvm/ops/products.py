@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from jtvm.errors import ShapeError
+from jtvm.errors import DTypeError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import broadcast, reduce
@@ -14,7 +14,7 @@ from jtvm.ir.dtypes import Shape
 from jtvm.ops.mixed_precision import lowered
 from jtvm.settings import flags
 from jtvm.var.arguments import broadcast_shapes
-from jtvm.var.handle import wrap
+from jtvm.var.handle import sharded_among, wrap
 from jtvm.var.operands import Operand, as_node
 from jtvm.var.promotion import common_dtype
 
@@ -89,7 +89,11 @@ def _multiplied(name: str, a: Node, b: Node, transposed: bool) -> Var:
 
 def matmul(a: Operand, b: Operand) -> Var:
     """NumPy's `a @ b`: batch axes broadcast, and a vector counts as a row or a column."""
-    return _multiplied("matmul", as_node(a), as_node(b), transposed=False)
+    try:
+        return _multiplied("matmul", as_node(a), as_node(b), transposed=False)
+    except DTypeError as error:
+        product: Var = sharded_among(error, a, b)._product(a, b)
+        return product
 
 
 def matmul_transpose(a: Operand, b: Operand) -> Var:

@@ -1,6 +1,6 @@
 """Tensors that are spread over the ranks, and that are used as if they were in one place."""
 
-from jtvm.sharding.layers import embedding, linear
+from jtvm.sharding.layers import embedding
 from jtvm.sharding.losses import (
     binary_cross_entropy_with_logits,
     cross_entropy_loss,
@@ -11,6 +11,7 @@ from jtvm.sharding.losses import (
 from jtvm.sharding.making import from_local, grad, shard
 from jtvm.sharding.placements import Placement, broadcast, partial_sum, split
 from jtvm.sharding.pointwise import elementwise
+from jtvm.sharding.products import linear
 from jtvm.sharding.tensor import Sharded
 
 __all__ = [

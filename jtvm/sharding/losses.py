@@ -7,6 +7,7 @@ from typing import Any
 
 from jtvm import nn, ops
 from jtvm.errors import ArgumentError, ShapeError
+from jtvm.ops.fused.losses import ALWAYS_IGNORED_LABEL
 from jtvm.sharding.placements import broadcast
 from jtvm.sharding.pointwise import elementwise, first_sharded
 from jtvm.sharding.tensor import Sharded
@@ -53,18 +54,16 @@ def cross_entropy_loss(
             f"cross_entropy_loss: scores of shape {list(scores.shape)} do not fit classes of "
             f"shape {list(classes.shape)}"
         )
-    counts = None if ignore_index is None else classes != ignore_index
-    if counts is not None:
-        classes = elementwise(ops.ternary, counts, classes, 0)
+    counts = classes != ALWAYS_IGNORED_LABEL
+    if ignore_index is not None:
+        counts = counts & (classes != ignore_index)
+    classes = elementwise(ops.ternary, counts, classes, 0)
     # A gather counts a negative index from the end, but no class is negative.
     places = classes.map(lambda c: ops.ternary(c < 0, c - scores.shape[1], c))
     picked = scores.log_softmax(1).gather(1, places.reshape(scores.shape[0], 1, *scores.shape[2:]))
     losses = -picked.reshape(classes.shape)
-    weights = None
+    weights = counts
     if weight is not None:
-        weights = first._lifted(weight).to(broadcast).index_select(0, classes)
-        losses = losses * weights
-    if counts is not None:
-        losses = elementwise(ops.ternary, counts, losses, 0.0)
-        weights = counts if weights is None else weights * counts
-    return _reduced(losses, reduction, weights)
+        of_classes = first._lifted(weight).to(broadcast).index_select(0, classes)
+        losses, weights = losses * of_classes, of_classes * counts
+    return _reduced(elementwise(ops.ternary, counts, losses, 0.0), reduction, weights)

@@ -31,6 +31,11 @@ class Placed(InParts):
         if self.placement != broadcast:
             self.local._is_sharded = True
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A copy of a Var does not say that it is a part.
+        vars(self).update(state)
+        self.__post_init__()
+
     @property
     def dtype(self) -> NanoString:
         return self.local.dtype

@@ -41,3 +41,10 @@ def matmul(left: Any, right: Any) -> Sharded:
     if not b.placement.splits(b.ndim - 1):
         b = b.to(broadcast)
     return first._with(ops.matmul(a.to_local(broadcast), b.local), b.placement.on(columns))
+
+
+def linear(x: Any, weight: Any, bias: Any = None) -> Sharded:
+    """`x @ weight.T + bias`, for a `weight` of `[out, in]`."""
+    first = first_sharded("linear", (x, weight, bias))
+    product = matmul(x, first._lifted(weight).transpose())
+    return product if bias is None else product + bias

@@ -47,8 +47,8 @@ class Sharded(Placed):
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise DTypeError(
-            f"{self} is no Var. Use its own methods and those of jt.sharding, with it on the left "
-            "of an operator; or x.map(function), x.to_local() or x.numpy()"
+            f"{self} is no Var. Use its own methods and those of jt.sharding; or "
+            "x.map(function), x.to_local() or x.numpy()"
         )
 
     def __bool__(self) -> NoReturn:
@@ -57,6 +57,15 @@ class Sharded(Placed):
     def map(self, function: Callable[[Var], Var]) -> Sharded:
         """Any function of a Var that works element by element, such as `nn.gelu`."""
         return elementwise(function, self)
+
+    def _elementwise(self, function: Callable[..., Var], *operands: Any) -> Sharded:
+        return elementwise(function, *operands)
+
+    def _product(self, left: Any, right: Any) -> Sharded:
+        return products.matmul(left, right)
+
+    def _linear(self, x: Any, weight: Any, bias: Any) -> Sharded:
+        return products.linear(x, weight, bias)
 
     def detach(self) -> Sharded:
         return self._with(self.local.detach(), self.placement)

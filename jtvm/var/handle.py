@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, overload
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, overload
 
 from jtvm.errors import DTypeError
 from jtvm.graph import liveness
@@ -51,6 +51,29 @@ class InParts:
 
     def _as_loss(self) -> Var:
         raise NotImplementedError
+
+    def _elementwise(self, function: Callable[..., Var], *operands: Any) -> Any:
+        raise NotImplementedError
+
+    def _product(self, left: Any, right: Any) -> Any:
+        raise NotImplementedError
+
+    def _linear(self, x: Any, weight: Any, bias: Any) -> Any:
+        raise NotImplementedError
+
+
+def sharded_among(error: DTypeError, *operands: object) -> InParts:
+    """The operand to hand an operator to, after its `error`. A test before would cost Vars time."""
+    for operand in operands:
+        if isinstance(operand, InParts):
+            return operand
+    raise error
+
+
+def part_by_part(error: DTypeError, function: Callable[..., Var], *operands: object) -> Var:
+    """An elementwise function that has raised `error`, on the parts of sharded operands."""
+    result: Var = sharded_among(error, *operands)._elementwise(function, *operands)
+    return result
 
 
 class Handle:

@@ -6,14 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from jtvm.errors import ArgumentError
+from jtvm.errors import ArgumentError, DTypeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.autodiff import Gradients, composite
 from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.sources import literal_like
 from jtvm.ops.fused.precision import float_operands
-from jtvm.var.handle import wrap
+from jtvm.var.handle import part_by_part, wrap
 from jtvm.var.operands import as_node
 
 if TYPE_CHECKING:
@@ -22,20 +22,29 @@ if TYPE_CHECKING:
 
 def relu(x: Var, inplace: bool = False) -> Var:
     """`max(x, 0)`. Values are immutable, so `inplace` changes nothing."""
-    return wrap(_relu((as_node(x),)))
+    try:
+        return wrap(_relu((as_node(x),)))
+    except DTypeError as error:
+        return part_by_part(error, relu, x)
 
 
 def gelu(x: Var, approximate: str = "none") -> Var:
     """`x * (1 + erf(x / sqrt(2))) / 2`, or with `approximate="tanh"` the form that GPT-2 has."""
     if approximate not in ("none", "tanh"):
         raise ArgumentError(f"gelu: approximate is 'none' or 'tanh', not {approximate!r}")
-    (node,), dtype = float_operands(x)
+    try:
+        (node,), dtype = float_operands(x)
+    except DTypeError as error:
+        return part_by_part(error, lambda part: gelu(part, approximate), x)
     return wrap(ew.cast((_gelu if approximate == "none" else _gelu_tanh)((node,)), dtype))
 
 
 def silu(x: Var, inplace: bool = False) -> Var:
     """`x * sigmoid(x)`. Values are immutable, so `inplace` changes nothing."""
-    (node,), dtype = float_operands(x)
+    try:
+        (node,), dtype = float_operands(x)
+    except DTypeError as error:
+        return part_by_part(error, silu, x)
     return wrap(ew.cast(_silu((node,)), dtype))
 
 

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from jtvm.errors import ShapeError
+from jtvm.errors import DTypeError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import broadcast, reduce
 from jtvm.ops.fused.precision import product_operands
 from jtvm.var import Var, wrap
+from jtvm.var.handle import sharded_among
 
 
 def linear(x: Var, weight: Var, bias: Var | None = None) -> Var:
     """`x @ weight.T + bias`, from `[..., in]` to `[..., out]`, for a weight `[out, in]`."""
-    nodes, dtype = (
-        product_operands(x, weight) if bias is None else product_operands(x, weight, bias)
-    )
+    try:
+        nodes, dtype = (
+            product_operands(x, weight) if bias is None else product_operands(x, weight, bias)
+        )
+    except DTypeError as error:
+        result: Var = sharded_among(error, x, weight, bias)._linear(x, weight, bias)
+        return result
     return wrap(ew.cast(_linear(nodes), dtype))
 
 

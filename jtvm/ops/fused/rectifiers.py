@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
-from jtvm.errors import ArgumentError, ShapeError
+from jtvm.errors import ArgumentError, DTypeError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.autodiff import Gradients, composite
 from jtvm.graph.macros import macro
@@ -16,7 +16,7 @@ from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import FLOATS, INTEGERS
 from jtvm.ops.fused.precision import float_operands
 from jtvm.ops.selection import clamp
-from jtvm.var.handle import wrap
+from jtvm.var.handle import InParts, part_by_part, wrap
 from jtvm.var.operands import as_node, as_number
 
 if TYPE_CHECKING:
@@ -32,7 +32,10 @@ def setting(name: str, argument: str, value: object) -> float:
 
 
 def _applied(formula: Callable[..., Node], x: Var, *settings: float) -> Var:
-    nodes, dtype = float_operands(x)
+    try:
+        nodes, dtype = float_operands(x)
+    except DTypeError as error:
+        return part_by_part(error, lambda part: _applied(formula, part, *settings), x)
     return wrap(ew.cast(formula(nodes, *settings), dtype))
 
 
@@ -55,6 +58,8 @@ def hardtanh(x: Var, min_val: float = -1, max_val: float = 1, inplace: bool = Fa
     low, high = setting("hardtanh", "min_val", min_val), setting("hardtanh", "max_val", max_val)
     if low > high:
         raise ArgumentError(f"hardtanh: min_val={min_val} is above max_val={max_val}")
+    if isinstance(x, InParts):
+        return cast("Var", x._elementwise(lambda part: hardtanh(part, min_val, max_val), x))
     if as_node(x).dtype in INTEGERS:
         return clamp(x, min_val, max_val)
     return _applied(_hardtanh, x, low, high)

@@ -1,5 +1,6 @@
 """Every operator, from every placement, against the same operator on whole Vars."""
 
+import copy
 import itertools
 
 import numpy as np
@@ -165,6 +166,49 @@ def test_losses(placement):
         )
 
 
+def test_functions_of_vars_hand_over():
+    left = jt.array(data(2, 3))
+    activations = nn.Sequential(nn.GELU(), nn.LeakyReLU(), nn.ReLU6(), nn.SiLU(), nn.Tanh())
+    found = check(lambda x: activations(left[:, :1] - nn.relu(left @ x)), [data(3, 5)], [split(1)])
+    assert found == split(1)
+
+
+def test_a_label_of_minus_100_is_ignored():
+    arrays = [data(3, 5), np.array([4, -100, 0], "int32")]
+    check(sharding.cross_entropy_loss, arrays, [split(1), split(0)], nn.cross_entropy_loss)
+
+
+class Layer(nn.Module):
+    def __init__(self, weight):
+        self.weight, self.bias = weight, jt.zeros(5)
+
+    def execute(self, x):
+        return nn.linear(x, self.weight, self.bias).sqr().mean()
+
+
+def test_a_copy_of_a_module_trains_under_a_scaler():
+    def trained(weight, alone):
+        layer = copy.deepcopy(Layer(weight)).float64()
+        optimizer, scaler = nn.SGD(layer.parameters(), 0.1), jt.amp.GradScaler(4)
+        # In the first step, only one rank's gradient overflows.
+        poisons = iter([np.inf if alone or RANK == 1 else 0, 0])
+        (layer.weight if alone else layer.weight.local).register_hook(lambda g: g + next(poisons))
+        for _ in range(2):
+            optimizer.backward(scaler.scale(layer(jt.array(data(2, 3)))))
+            scaler.unscale_(optimizer)
+            optimizer.clip_grad_norm(0.1)
+            scaler.step(optimizer)
+            scaler.update()
+        assert scaler.get_scale() == 2
+        return layer
+
+    with jt.single_process_scope():
+        want = trained(jt.array(data(5, 3)), True)
+    got = trained(shard(data(5, 3), split(0)), False)
+    close(got.weight, want.weight)
+    close(got.bias, want.bias)
+
+
 def test_bad_uses():
     x = shard(data(3, 5), split(1))
     with pytest.raises(IndexingError, match="gather"):
@@ -172,7 +216,7 @@ def test_bad_uses():
     with pytest.raises(IndexingError):
         sharding.cross_entropy_loss(x, [0, -1, 0]).numpy()
     with pytest.raises(DTypeError, match=r"Sharded\(float32\[3, 5\], split\(1\)\) is no Var"):
-        nn.relu(x)
+        nn.conv2d(x, x)
     with pytest.raises(ShapeError, match="one Var of the shape"):
         x.map(jt.sum)
     with pytest.raises(ShapeError, match="do not fit"):
