@@ -18,10 +18,17 @@ def _checked_count(name: str, count: int) -> int:
     return number
 
 
-def batch_mean(x: Operand, count: int) -> Var:
-    """The mean over the whole batch, from each rank's mean `x` over its `count` samples."""
-    own, count = as_var(x), _checked_count("batch_mean", count)
-    samples = ops.full((1,), count, "float64", device=placement_of(own))
+def batch_mean(x: Operand, count: int | Var) -> Var:
+    """The mean over the whole batch, from each rank's mean `x` over its `count` samples.
+
+    As a Var, `count` is summed: it may be a mask of the labels that count, or their weights.
+    """
+    own = as_var(x)
+    if isinstance(count, Var):
+        samples = count.detach().float64().sum()
+    else:
+        count = _checked_count("batch_mean", count)
+        samples = ops.full((1,), count, "float64", device=placement_of(own))
     # The mean of no samples is NaN. Choosing by a Var keeps every rank on the way back.
     terms = ops.ternary(samples > 0, own.float64().reshape(-1) * samples, 0.0)
     sums = ops.concat([terms, samples]).mpi_all_reduce()

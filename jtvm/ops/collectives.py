@@ -43,7 +43,7 @@ _SUMS = ("all_reduce", "reduce", "reduce_scatter")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class _Exchanged(Op):
+class Exchanged(Op):
     what: str
     collective: Collective
     source: Shape
@@ -76,7 +76,7 @@ def exchanged(what: str, collective: Collective, x: Node, shape: Shape) -> Node:
     node = Node(None, (), shape, x.dtype)
     node.device = x.device or default_placement()
     node.buffer = exchange(what, collective, x, math.prod(shape))
-    record(node, _Exchanged(what, collective, x.shape), (x,))
+    record(node, Exchanged(what, collective, x.shape), (x,))
     if node.tape:
         liveness.settle([node.tape])
     return ew.cast(node, dtype)

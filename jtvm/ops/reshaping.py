@@ -31,10 +31,13 @@ if TYPE_CHECKING:
 def inferred_shape(source: Shape, wanted: tuple[int, ...]) -> Shape:
     if -1 not in wanted:
         return checked_shape("reshape", wanted)
-    known = -math.prod(wanted)
-    if wanted.count(-1) > 1 or known <= 0 or math.prod(source) % known:
+    known, elements = -math.prod(wanted), math.prod(source)
+    if not known and source.count(0) == wanted.count(0):
+        # `x.reshape(len(x), -1)` of an empty batch has the rows that it has for any other.
+        known, elements = -math.prod(filter(None, wanted)), math.prod(filter(None, source))
+    if wanted.count(-1) > 1 or known <= 0 or elements % known:
         raise ShapeError(f"cannot reshape {list(source)} to {list(wanted)}")
-    missing = math.prod(source) // known
+    missing = elements // known
     return checked_shape("reshape", tuple(missing if size == -1 else size for size in wanted))
 
 

@@ -6,11 +6,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jtvm import ops
-from jtvm.errors import DTypeError, GradientError
+from jtvm.errors import DTypeError, GradientError, JtvmError
 from jtvm.log import log
 from jtvm.ops.fused.averaging import averaged_gradients, equalise, job
 from jtvm.ops.fused.clipping import clip_to_norm
-from jtvm.ops.fused.state import follow, is_stored, reached_gradients, zeros_view
+from jtvm.ops.fused.state import (
+    follow,
+    is_stored,
+    reached_gradients,
+    skip_failed_batches,
+    zeros_view,
+)
 from jtvm.ops.step import Updates
 from jtvm.optim.arguments import number_in
 from jtvm.optim.groups import Gradients, Group, GroupKeeper, Parameters, described
@@ -99,7 +105,11 @@ class GradientKeeper(GroupKeeper):
     def _averaged(self, loss: Var, targets: list[Var], retain_graph: bool) -> list[Var | None]:
         # The last step's gradients make room for these.
         self._drop_other_gradients()
-        gradients = averaged_gradients(loss, targets, self._inputs, retain_graph)
+        try:
+            gradients = averaged_gradients(loss, targets, self._inputs, retain_graph)
+        except JtvmError:
+            self._skip_failed_batches()
+            raise
         if not self._has_averaged:
             # One rank may have loaded weights since the optimizer was made.
             equalise(targets)
@@ -134,6 +144,10 @@ class GradientKeeper(GroupKeeper):
             elif is_stored(slots[position]):
                 slots[position] = zeros_view(parameter)
         return totals
+
+    def _skip_failed_batches(self) -> None:
+        for group in self.param_groups:
+            skip_failed_batches(group["params"])
 
     def _drop_other_gradients(self) -> None:
         """Put zeros in the place of all gradients but those that wait for a step."""

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from jtvm import ops
 from jtvm.errors import DTypeError, GradientError, JtvmError
 from jtvm.ops.fused.loss_scaling import only_if
-from jtvm.ops.fused.state import skip_failed_batches, store
+from jtvm.ops.fused.state import store
 from jtvm.ops.fused.updates import HyperParameters, descent_updates
 from jtvm.ops.step import Updates, commit, run_effects
 from jtvm.optim import checkpoint
@@ -160,8 +160,7 @@ class Optimizer(GradientKeeper):
                 # They would hold the failed graph, and raise its error again.
                 self._drop_other_gradients()
                 if isinstance(error, JtvmError):
-                    for group in self.param_groups:
-                        skip_failed_batches(group["params"])
+                    self._skip_failed_batches()
                 raise
         self._unapplied = {} if apply else {n: list(total) for n, total in totals.items()}
         return bool(totals)

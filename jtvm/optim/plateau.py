@@ -6,6 +6,7 @@ import math
 from typing import SupportsFloat
 
 from jtvm.errors import ArgumentError
+from jtvm.ops.fused.averaging import common_metric
 from jtvm.optim.arguments import number_in
 from jtvm.optim.optimizer import Optimizer
 from jtvm.optim.scheduling import RateKeeper
@@ -53,8 +54,8 @@ class ReduceLROnPlateau(RateKeeper):
         self.cooldown_counter = 0.0
 
     def step(self, loss: SupportsFloat, epoch: int | None = None) -> None:
-        """A Var is read, so call it outside `jit`."""
-        value = float(loss)
+        """A Var is read, so call it outside `jit`. Ranks go by the mean of their metrics."""
+        value = common_metric("the step of a ReduceLROnPlateau", float(loss))
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         if self._is_better(value):
             self.best, self.num_bad_epochs = value, 0

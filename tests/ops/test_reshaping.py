@@ -69,6 +69,7 @@ def test_concat():
 def test_empty_vars():
     x = jt.zeros((0, 6))
     assert_same(x.reshape(-1, 3), np.zeros((0, 3)))
+    assert jt.zeros((0, 4, 6)).reshape(0, 2, -1).shape == [0, 2, 12]
     assert_same(x.t(), np.zeros((6, 0)))
     assert [piece.shape for piece in x.split(4)] == [[0, 6]]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Sequence
 
 from jtvm.backends.ranks.job import job as job
@@ -11,6 +12,7 @@ from jtvm.graph.node import Node
 from jtvm.graph.shapes import detach
 from jtvm.graph.sources import constant, literal_like
 from jtvm.ops.collectives import checked_rank, mpi_broadcast, summable
+from jtvm.ops.fused.pooled_mean import AveragedLoss, averaged_loss
 from jtvm.ops.fused.state import checked_loss, reached_gradients, store
 from jtvm.runtime.collectives import gather_values
 from jtvm.runtime.shares import share_behind, weight_of
@@ -44,6 +46,14 @@ def _digest(node: Node) -> bytes:
     return hashlib.sha256(node.buffer.to_numpy(node.shape).view("uint8").data).digest()
 
 
+def common_metric(what: str, value: float) -> float:
+    """The mean of the ranks' values. One that had no samples has NaN, and does not count."""
+    if not job.is_shared:
+        return value
+    values = [each for each in gather_values(what, value) if not math.isnan(each)]
+    return sum(values) / len(values) if values else value
+
+
 def averaged_gradients(
     loss: Var, parameters: Sequence[Var], inputs: Sequence[Var], retain_graph: bool
 ) -> list[Var | None]:
@@ -55,7 +65,11 @@ def averaged_gradients(
     weight = weight_of(share_behind(checked_loss(loss)))
     with flag_scope(no_grad=0):
         weighted = loss * (weight / job.size)
-    found = reached_gradients(weighted, [*parameters, *inputs], retain_graph)
+    token = averaged_loss.set(AveragedLoss(node_of(loss).tape, weight))
+    try:
+        found = reached_gradients(weighted, [*parameters, *inputs], retain_graph)
+    finally:
+        averaged_loss.reset(token)
     reached = [gradient is not None for gradient in found[: len(parameters)]]
     parts = [_part(node_of(p), g, weight) for p, g in zip(parameters, found, strict=False)]
     # Their Vars would have the plan store them as well.

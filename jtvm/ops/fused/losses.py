@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
+from jtvm.backends.ranks.job import job
 from jtvm.errors import ArgumentError, DTypeError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.autodiff import Gradients, composite
@@ -17,6 +18,7 @@ from jtvm.graph.sources import OP_CACHE_SIZE, index, literal, literal_like
 from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS, INTEGERS, ITEMSIZE, Shape
 from jtvm.ops.arithmetic import subtract
+from jtvm.ops.fused.pooled_mean import pooled_mean
 from jtvm.ops.fused.precision import float_operands
 from jtvm.ops.fused.softmax import row_peak, row_sum
 from jtvm.var import Var, wrap
@@ -109,7 +111,11 @@ def _against_labels(
     nodes = [logits, labels, check_range(_used_labels((labels,), ignore), 0, classes - 1, what)]
     if weight is not None:
         nodes.append(_class_weights(name, weight, logits))
-    loss = formula(nodes, ignore, reduction, *settings)
+    if job.is_shared and reduction == "mean" and not (weight is None and ignore_index is None):
+        total = formula(nodes, ignore, "sum", *settings)
+        loss = pooled_mean(total, _weight_of_labels(nodes[1:], ignore, total.dtype))
+    else:
+        loss = formula(nodes, ignore, reduction, *settings)
     if reduction == "none":
         loss = reshape(loss, given.shape)
     return wrap(ew.cast(loss, dtype), is_scalar=reduction != "none")
@@ -146,6 +152,14 @@ def _is_ignored(ignore: int, labels: Node) -> Node:
 @macro
 def _used_labels(ignore: int, labels: Node) -> Node:
     return ew.masked_out(_is_ignored(ignore, labels), labels)
+
+
+@macro
+def _weight_of_labels(
+    ignore: int, dtype: str, given: Node, labels: Node, weight: Node | None = None
+) -> Node:
+    weights = _label_weights(weight, labels, literal(1, labels.shape, dtype))
+    return total_of(ew.masked_out(_is_ignored(ignore, given), weights))
 
 
 @macro

@@ -8,7 +8,7 @@ import pytest
 import jtvm as jt
 from jtvm import nn
 from jtvm.dataset import Dataset, RandomSampler
-from jtvm.errors import CollectiveError
+from jtvm.errors import CollectiveError, IndexingError
 
 RANK, SIZE = jt.rank, jt.world_size
 IMAGES = np.random.default_rng(0).normal(2, 1, (33, 3, 4, 4)).astype("float32")
@@ -30,9 +30,8 @@ def of_all_ranks(array):
 
 
 def network():
-    return nn.Sequential(
-        nn.Conv2d(3, 8, 1, bias=False), nn.BatchNorm(8), nn.Tanh(), nn.Flatten(), nn.Linear(128, 3)
-    )
+    features = nn.Conv2d(3, 8, 1, bias=False), nn.BatchNorm(8), nn.Tanh()
+    return nn.Sequential(*features, lambda x: x.view(len(x), -1), nn.Linear(128, 3))
 
 
 def linear():
@@ -108,6 +107,90 @@ def test_accumulation_and_clipping_see_the_averages():
         optimizer.step()
 
     check_against_one_process(linear, lambda: Pictures(15), lambda step: step, apply)
+
+
+@pytest.fixture
+def in_numpy(monkeypatch):
+    from tests.distributed.uncompiled import compute_in_numpy
+
+    compute_in_numpy(monkeypatch)
+
+
+@pytest.mark.parametrize(("count", "is_combined"), [(7, False), (1, False), (7, True)])
+def test_a_mean_over_labels_is_that_of_all_ranks(count, is_combined, in_numpy):
+    """On four ranks, one has only labels that are ignored."""
+    labels, scores = np.array([0, 1, 2, 2, 1, 1, 0], "int32"), IMAGES[:, :, 0, 0]
+
+    def trained(rows):
+        shift, weight, y = jt.zeros(3), jt.array([1.0, 5, 2]), jt.array(labels[rows])
+        loss = nn.cross_entropy_loss(jt.array(scores[rows]) + shift, y, weight, ignore_index=2)
+        of_all = jt.mpi.batch_mean(loss, weight[y] * (y != 2))
+        optimizer = nn.SGD([shift] if is_combined else [shift, weight], 1)
+        jt.mpi.set_sample_count(len(rows))
+        optimizer.step(of_all if is_combined else loss)
+        jt.mpi.set_sample_count(None)
+        return [of_all.item(), *shift.tolist(), *weight.tolist()]
+
+    with jt.single_process_scope():
+        want = trained(np.arange(count))
+    assert trained(np.array_split(np.arange(count), SIZE)[RANK]) == pytest.approx(want, abs=1e-5)
+
+
+def test_ranks_may_add_up_different_numbers_of_such_means(in_numpy):
+    logs = jt.zeros((1, 2))
+    loss = sum(nn.nll_loss(logs, jt.array([0])) for _ in range(RANK + 1))
+    with pytest.warns(UserWarning, match="different numbers of means"):
+        nn.SGD([logs], 1).step(loss)
+    assert logs.tolist() == [[(SIZE + 1) / 2, 0]]
+
+
+def test_a_replay_divides_by_the_labels_of_its_own_batch():
+    logs, bodies = jt.zeros((1, 2)), itertools.count()
+    optimizer = nn.SGD([logs], 1)
+
+    @jt.jit
+    def step(y):
+        next(bodies)
+        optimizer.step(nn.nll_loss(logs.expand(len(y), 2), y))
+
+    for ignored in range(5):
+        labels = np.int32([-100] * ignored + [0] + [1] * (7 - ignored))
+        step(jt.array(np.array_split(labels, SIZE)[RANK]))
+    first = sum(1 / used for used in range(4, 9))
+    np.testing.assert_allclose(logs.numpy(), [[first, 5 - first]], rtol=1e-5)
+    assert next(bodies) < 5
+
+
+class Reader(nn.Module):
+    def __init__(self):
+        self.norm, self.cell = nn.LayerNorm(16), nn.GRU(16, 4, batch_first=True)
+        self.attention = jt.attention.MultiheadAttention(4, 2, batch_first=True)
+
+    def execute(self, x):
+        states, _ = self.cell(self.norm(x.view(len(x), 3, -1)))
+        return self.attention(states, states, states)[0].mean(1)
+
+
+def test_empty_shards_of_sequences(in_numpy):
+    check_against_one_process(Reader, lambda: Pictures(9))
+
+
+def test_ranks_cut_the_rate_together():
+    optimizer = nn.SGD([jt.zeros(1)], 1)
+    scheduler = jt.lr_scheduler.ReduceLROnPlateau(optimizer, patience=0)
+    for metrics in ([2, 2, 2, 2], [3, 0, 3, 0], [0, 4, np.nan, 4]):
+        scheduler.step(metrics[RANK])
+    assert scheduler.get_last_lr() == [pytest.approx(0.1)]
+
+
+def test_training_goes_on_after_a_step_that_failed():
+    norm = nn.BatchNorm(3, sync=False)
+    optimizer, table = nn.SGD(norm.parameters(), 0), jt.array(IMAGES[:2, :, 0, 0])
+    if RANK == 1:
+        with pytest.raises(IndexingError):
+            optimizer.step(norm(table[jt.array([0, 2])]).sum())
+    optimizer.step(norm(table[jt.array([0, 1])]).sum())
+    np.testing.assert_allclose(norm.running_mean.numpy(), table.numpy().mean(0) / 10, rtol=1e-5)
 
 
 @pytest.mark.parametrize("settings", [{}, {"shuffle": True, "num_workers": 1}, {"sampled": True}])

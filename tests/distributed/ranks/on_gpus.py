@@ -153,3 +153,10 @@ def test_a_product_is_summed_where_the_library_wrote_it(watched):
         optimizer.backward(nn.matmul_transpose(x, weight).tanh().sqr().mean())
     keys = [log["msg"].split("found: ")[1] for log in logs if "found: " in log["msg"]]
     assert [key.split("_")[0] for key in keys[-2:]] == ["cublas", "nccl"]
+
+
+def test_a_mean_over_labels_is_that_of_all_ranks():
+    logs = jt.zeros((2, 2))
+    labels = jt.array([0, -100 if RANK else 1])
+    nn.SGD([logs], 1).step(nn.nll_loss(logs, labels))
+    np.testing.assert_allclose(logs.numpy() * (SIZE + 1), [[SIZE, 0], [0, 1]], rtol=1e-6)
