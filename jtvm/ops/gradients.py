@@ -52,14 +52,19 @@ class set_grad_enabled:
     def __init__(self, mode: bool) -> None:
         self._scope = enable_grad() if mode else no_grad()
         self._scope.__enter__()
+        # The first `with` takes over the scope that is open already.
+        self._is_unclaimed = True
 
     def __enter__(self) -> None:
-        pass
+        if not self._is_unclaimed:
+            self._scope.__enter__()
+        self._is_unclaimed = False
 
     def __exit__(self, *exception: object) -> None:
         self._scope.__exit__()
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        self.__enter__()
         self.__exit__()
         return self._scope(function)
 

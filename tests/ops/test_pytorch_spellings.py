@@ -107,7 +107,7 @@ def test_a_count_still_chooses_between_two_masks():
 
 
 def test_matrices():
-    data = sample((2, 3), "float32")
+    data = sample(2, 3)
     x = jt.array(data)
     assert jt.eye(2, dtype="int8").dtype == "int8"
     np.testing.assert_array_equal(jt.mm(jt.eye(2), x).numpy(), data)
@@ -152,7 +152,7 @@ def test_set_grad_enabled_as_a_call_a_scope_and_a_decorator():
 @pytest.mark.parametrize(("size", "padding", "dilation"), [(3, 1, 1), ((4, 3), (2, 1), (1, 2))])
 def test_a_window_of_minus_infinity_keeps_its_gradient_out_of_the_padding(size, padding, dilation):
     data = np.full((1, 8, 5, 6), -np.inf, "float32")
-    data[0, 1:, 2:] = sample((7, 3, 6), "float32")
+    data[0, 1:, 2:] = sample(7, 3, 6)
     x, theirs = jt.array(data), torch.tensor(data, requires_grad=True)
     mine = jt.grad(nn.max_pool2d(x, size, 1, padding, dilation), x)
     F.max_pool2d(theirs, size, 1, padding, dilation).sum().backward()
@@ -165,3 +165,11 @@ def test_scaling_by_frequency_leaves_an_infinite_row_as_it_is():
     rows = nn.embedding(jt.array(ids), table, scale_grad_by_freq=True)
     np.testing.assert_array_equal(rows.numpy(), data[ids])
     assert jt.grad(rows, table).tolist() == [[1, 1], [1, 1], [0, 0]]
+
+
+def test_one_set_grad_enabled_serves_again():
+    mode = jt.set_grad_enabled(False)
+    first, second = mode(lambda: jt.ones(1)), mode(lambda: jt.zeros(1))
+    with mode:
+        assert not jt.ones(1).requires_grad
+    assert [x.requires_grad for x in (first(), second(), jt.ones(1))] == [False, False, True]
