@@ -20,6 +20,7 @@ from jtvm.graph.shapes import Broadcast
 from jtvm.graph.walk import in_order
 from jtvm.log import log
 from jtvm.replay.capture import HAS_HISTORY, Capture, Kind, kinds_of, leads_back
+from jtvm.replay.enclosed import Enclosed, are_in_place, enclosed_by
 from jtvm.replay.recording import Recording, buffer_of, node_of
 from jtvm.replay.stand_in import StandIn, is_module
 from jtvm.replay.survey import LONGEST_CONTAINER, Survey
@@ -60,6 +61,7 @@ class _Variant:
     conditions: tuple[Any, ...]
     recording: Recording
     may_not_fit: bool
+    enclosed: Enclosed
     is_confirmed: bool = False
 
 
@@ -178,6 +180,9 @@ class Jitted:
                     if variant.is_confirmed and variant.conditions == conditions:
                         if variant.may_not_fit and not _fits(variant.recording, variables):
                             break
+                        enclosed = variant.enclosed
+                        if enclosed and not are_in_place(enclosed, survey, (args, kwargs)):
+                            break
                         self._misses = 0
                         return variant.recording.replay.run(survey, variables, nodes)
                 del nodes
@@ -189,7 +194,8 @@ class Jitted:
         if outer is not None and _Arguments(args, kwargs).key != outer:
             fault = "it changes a container that it is given"
         elif capture.recording:
-            fault = self._remember(key, conditions, capture.recording)
+            enclosed = enclosed_by(capture.recording, survey, (args, kwargs))
+            fault = self._remember(key, conditions, capture.recording, enclosed)
         self._count_miss(fault)
         # The survey would keep the Vars that the call replaced.
         self._survey = None
@@ -225,7 +231,7 @@ class Jitted:
         return bool(pending)
 
     def _remember(
-        self, key: Hashable, conditions: tuple[Any, ...], recording: Recording
+        self, key: Hashable, conditions: tuple[Any, ...], recording: Recording, enclosed: Enclosed
     ) -> str | None:
         if len(self._variants) >= _MOST_KEYS:
             del self._variants[next(iter(self._variants))]
@@ -233,11 +239,13 @@ class Jitted:
         for variant in variants:
             if variant.conditions == conditions:
                 variant.is_confirmed, variant.recording = variant.recording == recording, recording
+                variant.enclosed = enclosed
                 return None if variant.is_confirmed else "it does something else at each call"
         kinds = (Kind(*kind) for kind in conditions[0] if not isinstance(kind, int))
         has_history = bool(recording.targets) and any(k.gradient == HAS_HISTORY for k in kinds)
         may_not_fit = has_history or bool(recording.written_arguments)
-        variants[:] = [_Variant(conditions, recording, may_not_fit), *variants][:_MOST_VARIANTS]
+        newest = _Variant(conditions, recording, may_not_fit, enclosed)
+        variants[:] = [newest, *variants][:_MOST_VARIANTS]
         if self._latest_change == "last_epoch":
             return "last_epoch keeps changing; call the scheduler's step() outside jit"
         return self._latest_change and f"{self._latest_change} changes at each call"

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
-from types import FunctionType, MethodType
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +12,7 @@ from jtvm.errors import CustomOpError, LinAlgError
 from jtvm.graph.host import HostCall
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import NUMPY, Shape
+from jtvm.runtime.closures import identity
 from jtvm.runtime.default_device import device_of_node
 from jtvm.runtime.recorder import Action, run_action
 
@@ -22,11 +20,12 @@ from jtvm.runtime.recorder import Action, run_action
 class _HostAction(Action):
     def __init__(self, call: HostCall, shapes: Sequence[Shape]) -> None:
         self._label, self._line, self._fill = call.label, call.line, call.fill
+        self.functions = (call.fill,)
         self._shapes, self._signature = tuple(shapes), tuple(call.signature)
         self.fresh = [(math.prod(shape), dtype, None) for shape, dtype in call.signature]
 
     def _meaning(self) -> tuple[object, ...]:
-        return self._label, self._line, self._shapes, self._signature, _identity(self._fill)
+        return self._label, self._line, self._shapes, self._signature, identity(self._fill)
 
     def launch(self, buffers: Sequence[Buffer], *_: object) -> None:
         count = len(self._shapes)
@@ -42,30 +41,6 @@ class _HostAction(Action):
             raise CustomOpError(f"{self._label} at {self._line} raised {cause}") from error
         for buffer, output in zip(buffers[count:], outputs, strict=True):
             buffer.write(output)
-
-
-def _identity(value: Any, depth: int = 8) -> object:
-    """Equal for two closures of the same code over the same objects, or over equal numbers."""
-    if isinstance(value, int | float | str | None):
-        return type(value), repr(value)
-    parts: Sequence[Any]
-    if not depth:
-        return id(value)
-    if isinstance(value, tuple):
-        parts = value
-    elif isinstance(value, partial):
-        parts = value.func, value.args, *value.keywords.items()
-    elif isinstance(value, MethodType):
-        parts = value.__func__, value.__self__
-    elif isinstance(value, FunctionType):
-        try:
-            cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        except ValueError:
-            return id(value)
-        parts = value.__code__, value.__defaults__, value.__kwdefaults__, *cells
-    else:
-        return id(value)
-    return type(value), *(_identity(part, depth - 1) for part in parts)
 
 
 def run_host_call(node: Node, call: HostCall) -> None:

@@ -30,6 +30,8 @@ class Action:
     # The inputs that it writes over.
     overwritten: Collection[int] = ()
     temporary_sizes: Sequence[int] = ()
+    # The Python that it calls, which may close over the user's objects.
+    functions: tuple[object, ...] = ()
 
     def launch(
         self, buffers: Sequence[Buffer], arguments: Sequence[Any], lines: Sequence[str]

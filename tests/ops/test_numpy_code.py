@@ -199,3 +199,59 @@ def test_bad_arguments(arguments, error):
 def test_compile_custom_op_says_what_to_use(function):
     with pytest.raises(CustomOpError, match=r"jt\.code.*jt\.numpy_code"):
         function("header", "source", "name")
+
+
+def shifted_by(read):
+    return lambda np, data: np.add(data["inputs"][0], read(), out=data["outputs"][0])
+
+
+def test_a_replay_does_not_read_the_list_of_an_earlier_call():
+    bodies = itertools.count()
+
+    @jt.jit
+    def shifted(x, shifts):
+        next(bodies)
+        return jt.numpy_code(x.shape, x.dtype, [x], shifted_by(lambda: shifts[0]))
+
+    x, shifts = jt.zeros(1), [1]
+    assert [shifted(x, shifts).item() for _ in range(4)] == [1] * 4
+    assert next(bodies) == 2
+    shifts[0] = 5
+    assert [shifted(x, [1]).item(), shifted(x, shifts).item()] == [1, 5]
+
+
+def test_a_replay_does_not_read_the_layer_of_an_earlier_call():
+    class Shift(jt.nn.Module):
+        def __init__(self):
+            self.by = 1
+
+        @jt.jit
+        def execute(self, x):
+            return jt.numpy_code(x.shape, x.dtype, [x], shifted_by(lambda: self.by))
+
+    x, first, second = jt.zeros(1), Shift(), Shift()
+    assert [first(x).item() for _ in range(4)] == [1] * 4
+    first.by = 9
+    assert [second(x).item(), first(x).item()] == [1, 9]
+
+
+def test_a_new_function_stands_for_an_earlier_one_until_that_changes():
+    def forward_and_setter(shift):
+        def set_shift(value):
+            nonlocal shift
+            shift = value
+
+        return shifted_by(lambda: shift), set_shift
+
+    bodies = itertools.count()
+
+    @jt.jit
+    def applied(x, forward):
+        next(bodies)
+        return jt.numpy_code(x.shape, x.dtype, [x], forward)
+
+    x, pairs = jt.zeros(1), [forward_and_setter(1) for _ in range(5)]
+    assert [applied(x, forward).item() for forward, _ in pairs[:4]] == [1] * 4
+    assert next(bodies) == 2
+    pairs[1][1](9)
+    assert applied(x, pairs[4][0]).item() == 1
