@@ -1,6 +1,8 @@
 """Operators written as TVM tensor expressions."""
 
 import re
+from collections import namedtuple
+from dataclasses import make_dataclass
 
 import numpy as np
 import pytest
@@ -330,3 +332,24 @@ def test_what_has_no_translation_is_named(function, cause):
 def test_an_argument_must_be_hashable():
     with pytest.raises(DTypeError, match="not a dict"):
         convolve(jt.ones((1, 1, 3)), jt.ones((1, 1, 3)), {})
+
+
+@jt.tensor_expression
+def scaled_as_set(a, settings):
+    return te.compute(a.shape, lambda i: a[i] * settings.scale)
+
+
+def test_a_changed_attribute_of_an_argument_is_noticed():
+    layer, x = jt.nn.Module(), jt.array([3.0])
+    for scale in (1.0, 2.0, 1.0):
+        layer.scale = scale
+        assert scaled_as_set(x, layer).item() == 3 * scale
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [namedtuple("Settings", "scale"), make_dataclass("Settings", ["scale"], frozen=True)],
+)
+def test_equal_settings_of_another_type_are_another_program(settings):
+    x = jt.array([2**24 + 1])
+    assert [scaled_as_set(x, settings(one)).item() for one in (1.0, 1)] == [2**24, 2**24 + 1]

@@ -20,6 +20,7 @@ from jtvm.var.handle import Handle, wrap_on
 from jtvm.var.operands import as_var, placement_of
 
 _MOST_SIGNATURES = 1024
+_NUMBERS = (int, float, np.number, np.bool_)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,15 +32,15 @@ class _Input:
 
 @dataclass(frozen=True, slots=True)
 class _Items:
-    is_list: bool
+    kind: Any
     items: tuple[Hashable, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class _Number:
-    """Compared by its spelling, which tells 1 from 1.0 and True, and 0.0 from -0.0."""
+class _Spelled:
+    """Also compared by a spelling, which tells 1 from 1.0 and True, and 0.0 from -0.0."""
 
-    spelling: str
+    key: Hashable
     value: Any = field(compare=False)
 
 
@@ -72,11 +73,11 @@ def _outline(value: Any, tensors: list[Any]) -> Hashable:
     if isinstance(value, Handle | np.ndarray):
         tensors.append(value)
         return _Input(len(tensors) - 1)
-    if type(value) in (list, tuple):
-        return _Items(type(value) is list, tuple([_outline(item, tensors) for item in value]))
-    if isinstance(value, int | float | np.number | np.bool_):
+    if type(value) in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_fields")):
+        return _Items(type(value), tuple([_outline(item, tensors) for item in value]))
+    if isinstance(value, _NUMBERS):
         number = value.item() if isinstance(value, np.generic) else value
-        return _Number(repr(number), number)
+        return _Spelled(repr(number), number)
     if isinstance(value, Sequence) and not isinstance(value, Hashable):
         return _outline(list(value), tensors)
     if not isinstance(value, Hashable):
@@ -84,16 +85,24 @@ def _outline(value: Any, tensors: list[Any]) -> Hashable:
             "an argument of a tensor expression is a Var, an array, a hashable value or a list of "
             f"those, not a {type(value).__name__}"
         )
-    return value
+    # An object's hash need not change with its settings, as a layer's does not.
+    attributes = getattr(value, "__dict__", {}).items()
+    return _Spelled((value, repr([pair for pair in attributes if _is_setting(pair[1])])), value)
+
+
+def _is_setting(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(isinstance(item, _NUMBERS) for item in value)
+    return isinstance(value, (*_NUMBERS, str))
 
 
 def _filled(outline: Hashable, tensors: Sequence[Any]) -> Any:
     if isinstance(outline, _Items):
         items = [_filled(item, tensors) for item in outline.items]
-        return items if outline.is_list else tuple(items)
+        return getattr(outline.kind, "_make", outline.kind)(items)
     if isinstance(outline, _Input):
         return tensors[outline.number]
-    return outline.value if isinstance(outline, _Number) else outline
+    return outline.value if isinstance(outline, _Spelled) else outline
 
 
 def _input_names(function: Callable[..., Any], arguments: Hashable, count: int) -> list[str]:
