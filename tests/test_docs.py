@@ -19,6 +19,6 @@ def test_the_readme_examples_run_and_learn(tmp_path, capsys):
 
 
 def test_the_table_of_flags_has_them_all():
-    section = (README.parent / "docs/api.md").read_text().split("## Flags\n")[1].split("\n## ")[0]
+    section = (README.parent / "docs/flags.md").read_text()
     first_cells = "".join(re.findall(r"^\|(.*?)\|", section, re.MULTILINE))
     assert set(re.findall(r"`(\w+)`", first_cells)) == set(Flags.__annotations__)
