@@ -29,6 +29,15 @@ def substitute(node: Any, variables: Sequence[Any], values: Sequence[PrimExpr]) 
     return tvm_ffi.structural_map(node, (tirx.Var, lambda var: table.get(var, var)))
 
 
+def with_lazy_selects(statement: Stmt) -> Stmt:
+    """Inside a select, TVM drops the guards that its condition implies, yet computes both sides."""
+
+    def lazy(select: Any) -> PrimExpr:
+        return tirx.if_then_else(select.condition, select.true_value, select.false_value)
+
+    return tvm_ffi.structural_map(statement, (tirx.Select, lazy))
+
+
 class Function:
     """The inputs of a tensor-expression function for one kernel.
 

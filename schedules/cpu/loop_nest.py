@@ -13,7 +13,13 @@ from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.loops import cost_per_point, inner_stores, memory_order, pruned
 from jtvm.schedules.program import Frame, Program
 from jtvm.schedules.template import Config, CpuTarget
-from jtvm.schedules.tensor_expressions import Function, Stages, Tensor, substitute
+from jtvm.schedules.tensor_expressions import (
+    Function,
+    Stages,
+    Tensor,
+    substitute,
+    with_lazy_selects,
+)
 from jtvm.schedules.tir import PrimExpr, cast, int64, te, tirx
 
 
@@ -59,7 +65,8 @@ def _emit_nest(program: Program, kernel: Kernel, config: Config) -> None:
         unit, *loops = schedule.get_loops(blocks[-1])
         nest = _arranged(schedule, dict(zip(axes, loops, strict=True)), kernel, config)
         stages.place(schedule, blocks, (unit, *nest)[-1])
-        frame.builder.emit(function.statement(schedule, [frame.buffers[store.operand]]))
+        statement = function.statement(schedule, [frame.buffers[store.operand]])
+        frame.builder.emit(with_lazy_selects(statement))
 
 
 def _result(frame: Frame, stages: Stages, rank: int) -> Tensor:
