@@ -1,0 +1,129 @@
+"""What PyTorch has no single call for. An answer sees this module as `ref`."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+Tensor = Any
+IndexMap = Callable[..., Sequence[Any]]
+
+_FOLDS = {"add": "sum", "multiply": "prod", "maximum": "amax", "minimum": "amin"}
+
+
+def gradients(loss: Tensor, targets: Sequence[Tensor]) -> list[Tensor]:
+    # The term of zero reaches every target, and gives each gradient a history of its own.
+    total = loss.sum() + 0 * sum((target * target).sum() for target in targets)
+    return list(torch.autograd.grad(total, targets, create_graph=True))
+
+
+def stepped(
+    memory: dict[str, Any], make: Callable[..., Any], loss: Tensor, parameters: Sequence[Tensor]
+) -> list[Tensor]:
+    """The parameters after a step. `memory` keeps the optimizer between rounds."""
+    if not memory:
+        memory["copies"] = [parameter.detach().clone() for parameter in parameters]
+        memory["optimizer"] = make(memory["copies"])
+    copies, slopes = memory["copies"], gradients(loss, parameters)
+    if not all(slope.any() for slope in slopes):
+        raise ValueError("a gradient of zero and none at all make different steps")
+    for copy, value, slope in zip(copies, parameters, slopes, strict=True):
+        copy.copy_(value.detach())
+        copy.grad = slope.detach().clone()
+    memory["optimizer"].step()
+    return [copy.clone() for copy in copies]
+
+
+def assigned(x: Tensor, subscript: Any, value: Any) -> Tensor:
+    result = x.clone()
+    result[subscript] = value.to(x.dtype) if torch.is_tensor(value) else value
+    return result
+
+
+def numbers(x: Any) -> Tensor:
+    """PyTorch refuses much arithmetic on bools and on Python's numbers."""
+    x = torch.as_tensor(x)
+    return x.long() if x.dtype == torch.bool else x
+
+
+def alike(*operands: Any) -> list[Tensor]:
+    tensors = list(map(numbers, operands))
+    has_float = any(x.is_floating_point() for x in tensors)
+    return [x.double() for x in tensors] if has_float else tensors
+
+
+def round_away(x: Tensor) -> Tensor:
+    return (x.abs() + 0.5).floor().copysign(x).detach()
+
+
+def sign(x: Tensor) -> Tensor:
+    return torch.where(x.isnan(), x.detach(), x.sign())
+
+
+def folded(combine: Callable[..., Tensor], x: Tensor, axis: int, start: int) -> Tensor:
+    rest = [size for n, size in enumerate(x.shape) if n != axis % x.ndim]
+    return functools.reduce(combine, x.unbind(axis), torch.full(rest, start).to(x.dtype))
+
+
+def _positions(domain: Sequence[int], target: Sequence[int], mapping: IndexMap) -> list[Tensor]:
+    """For each point of the domain, its flat position in the target, and whether it is inside."""
+    axes = torch.meshgrid(*map(torch.arange, domain), indexing="ij")
+    flat, inside = torch.zeros(domain, dtype=torch.long), torch.ones(domain, dtype=torch.bool)
+    for index, size in zip(mapping(*axes), target, strict=True):
+        flat, inside = flat * size + index, inside & (index >= 0) & (index < size)
+    return [flat, inside]
+
+
+def reindex(x: Tensor, shape: Sequence[int], mapping: IndexMap, overflow: float = 0) -> Tensor:
+    flat, inside = _positions(shape, x.shape, mapping)
+    padded = torch.cat([x.flatten(), torch.full([1], overflow).to(x.dtype)])
+    return padded[torch.where(inside, flat, x.numel())]
+
+
+def reindex_reduce(
+    y: Tensor, op: str, shape: Sequence[int], mapping: IndexMap, start: float
+) -> Tensor:
+    flat, inside = _positions(y.shape, shape, mapping)
+    result = torch.full([math.prod(shape)], start, dtype=y.dtype)
+    return result.scatter_reduce(0, flat[inside], y[inside], _FOLDS[op]).reshape(shape)
+
+
+def ranked(x: Tensor, axis: int, descending: bool, start: int, count: int) -> list[Tensor]:
+    """Some of the values and indices of a stable sort."""
+    both = x.sort(dim=axis, descending=descending, stable=True)
+    return [part.narrow(axis, start, count) for part in both]
+
+
+def unsuppressed(boxes: Tensor, limit: float) -> Tensor:
+    def area(low: Tensor, high: Tensor) -> Tensor:
+        return (high - low + 1).clamp(0).prod()
+
+    def overlap(a: Tensor, b: Tensor) -> Tensor:
+        shared = area(a[:2].maximum(b[:2]), a[2:4].minimum(b[2:4]))
+        return shared / (area(a[:2], a[2:4]) + area(b[:2], b[2:4]) - shared)
+
+    return greedy(
+        boxes[:, 4].argsort(descending=True, stable=True).tolist(),
+        lambda i, j: overlap(boxes[i], boxes[j]) > limit,
+    )
+
+
+def greedy(order: Sequence[int], clashes: Callable[[int, int], Any]) -> Tensor:
+    kept: list[int] = []
+    for n in order:
+        kept += [n] * (not any(clashes(n, other) for other in kept))
+    return torch.tensor(kept, dtype=torch.long)
+
+
+def grid_of(images: Tensor, per_row: int, padding: int) -> Tensor:
+    count, channels, height, width = images.shape
+    columns = min(per_row, count)
+    rows = -(-count // columns)
+    cells = torch.nn.functional.pad(
+        images, (padding, 0, padding, 0, 0, 0, 0, rows * columns - count)
+    )
+    cells = cells.reshape(rows, columns, channels, height + padding, width + padding)
+    whole = cells.permute(2, 0, 3, 1, 4).reshape(channels, rows * (height + padding), -1)
+    return torch.nn.functional.pad(whole, (0, padding, 0, padding))

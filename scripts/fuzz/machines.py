@@ -1,0 +1,56 @@
+"""Makes this process compile and run as a program's `Machine` says. It cannot be undone."""
+
+import functools
+import os
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from jtvm.backends.cpu import launch
+from jtvm.backends.cpu.host import host_target
+from jtvm.runtime import executable
+from jtvm.schedules.cpu.templates import LOOP_NEST
+from jtvm.tuner import defaults
+from jtvm.tuner.selection import choose_schedules
+from jtvm.tuner.subject import Subject
+from jtvm.tuner.uses import Choice, Use
+from scripts.fuzz.program import Machine
+
+
+def become(machine: Machine) -> None:
+    """Its flags are set by the program's own text."""
+    os.environ["JTVM_NUM_THREADS"] = str(machine.threads)
+    host_target.cache_clear()
+    if machine.splits_everything:
+        launch._SMALLEST_PARALLEL_WORK, launch._WORK_PER_CLAIM = 0, 1
+    if (seed := machine.schedule_seed) is not None:
+
+        def choose(uses: Sequence[Use], plain: bool) -> list[Choice]:
+            return choose_schedules(uses, plain) if plain else [_drawn(use, seed) for use in uses]
+
+        replace(executable, "choose_schedules", choose)
+
+
+def replace(owner: object, name: str, value: Any) -> None:
+    """Fails if jtvm no longer has the name, where an assignment would quietly do nothing."""
+    getattr(owner, name)
+    setattr(owner, name, value)
+
+
+@functools.cache
+def _drawn(use: Use, seed: int) -> Choice:
+    """The seed is the kernel's own, so that it keeps its config while its program shrinks."""
+    subject = Subject(use)
+    rng = random.Random(f"{seed} {subject.name}")
+    selectors: list[dict[str, int]] = [{}, {defaults.RELAY_KNOB: 1}]
+    selectors += [dict(subject.other_algorithm or {})] * 2
+    if not use.gpu and LOOP_NEST.takes(use.kernel) and rng.random() < 0.1:
+        loop = rng.randrange(max(len(use.kernel.extents), 1))
+        selectors = [{f"split{loop}": rng.choice([2, 3, 8]), f"order{loop}": rng.randint(0, loop)}]
+    knobs = rng.choice(selectors)
+    if (base := subject.choice(knobs)) is None:
+        knobs, base = {}, subject.generated
+    template, kernel = base.schedule.template, base.schedule.kernel
+    space = template.search_space(kernel, defaults.target_for(use)).candidates
+    turned = {knob: rng.choice(values) for knob, values in space.items() if rng.random() < 0.7}
+    return subject.choice({**turned, **knobs}) or base

@@ -1,0 +1,171 @@
+"""Runs a program in PyTorch, in 64 bits, and rounds each result to the dtype that jtvm gave it.
+
+A noisy run also perturbs what an operator reads and gives, by a few units of the last place. How
+far its answers move is how far a right answer may be from the exact one.
+"""
+
+import functools
+from collections.abc import Sequence
+from types import CodeType
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from jtvm.ir.dtypes import FLOATS
+from scripts.fuzz import answers, inputs
+from scripts.fuzz.program import Program, Statement
+
+Tensor = Any
+
+EPSILON = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+# In units of the last place. Sums and polynomials lose more of them than a 16-bit result shows.
+_NOISE = {"float64": 64.0, "float32": 8.0, "float16": 1.5, "bfloat16": 1.5}
+TORCH_REFUSALS = (RuntimeError, IndexError, ValueError, ZeroDivisionError, AssertionError)
+
+
+class UnsuitableError(Exception):
+    """The program has no answer that both sides must agree on."""
+
+
+class Seen(NamedTuple):
+    """A value that the program checks."""
+
+    label: str
+    dtype: str
+    values: NDArray[Any]
+
+
+def _noise(like: Tensor, dtype: str) -> Tensor:
+    return (2 * torch.rand_like(like) - 1) * (_NOISE[dtype] * EPSILON[dtype])
+
+
+def _round_forward(context: Any, x: Tensor, dtype: str, is_noisy: bool) -> Tensor:
+    context.settings = dtype, is_noisy
+    return x.to(getattr(torch, dtype)).double().clone()
+
+
+def _round_backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+    dtype, is_noisy = context.settings
+    if is_noisy:
+        gradient = gradient * (1 + _noise(gradient, dtype))
+    return _Round.apply(gradient, dtype, is_noisy), None, None
+
+
+_Round: Any = type(
+    "Round",
+    (torch.autograd.Function,),
+    {"forward": staticmethod(_round_forward), "backward": staticmethod(_round_backward)},
+)
+
+
+def _as_integers(x: Tensor, dtype: str) -> Tensor:
+    if x.is_floating_point():
+        x, limits = x.detach().trunc(), np.iinfo(dtype)
+        if not ((x >= limits.min) & (x <= min(limits.max, 2**53))).all():
+            raise UnsuitableError(f"a float does not fit {dtype}")
+    wrapped = x.long().numpy().astype(dtype).astype("int64")
+    if dtype == "uint64" and (wrapped < 0).any():
+        raise UnsuitableError("PyTorch cannot compute with so large a uint64")
+    return torch.from_numpy(wrapped)
+
+
+def _rounded(x: Tensor, dtype: str, is_noisy: bool) -> Tensor:
+    if dtype == "bool":
+        return x.detach() != 0
+    if dtype not in FLOATS:
+        return _as_integers(x, dtype)
+    rounded = _Round.apply(x.double(), dtype, is_noisy)
+    return rounded if rounded.requires_grad else rounded.requires_grad_()
+
+
+def _shaken(x: Tensor, dtype: str, by_its_neighbours: bool = False) -> Tensor:
+    """A sum that cancels, or a polynomial near a zero, is as exact as the values around it."""
+    if not x.is_floating_point():
+        return x
+    shaken = x * (1 + _noise(x, dtype))
+    if by_its_neighbours and x.numel():
+        typical = x.detach().nan_to_num(0, 0, 0).abs().mean()
+        shaken = shaken + typical * _noise(x, dtype) * (x != 0)
+    return shaken
+
+
+def _data(dtype: str, *description: Any) -> Tensor:
+    array = inputs.values(dtype, *description)
+    return torch.from_numpy(array.astype("float64" if dtype in FLOATS else "int64"))
+
+
+@functools.cache
+def _compiled(expression: str) -> CodeType:
+    return compile(expression, "<answer>", "eval")
+
+
+class Oracle:
+    """The variables of one round."""
+
+    def __init__(self, is_noisy: bool = False) -> None:
+        self.is_noisy = is_noisy
+        self.dtypes: dict[str, str] = {}
+        self.variables: dict[str, Any] = {
+            "jt": torch,
+            "nn": torch.nn.functional,
+            "linalg": torch.linalg,
+            "torch": torch,
+            "np": np,
+            "ref": answers,
+            "data": _data,
+            "memory": {},
+        }
+
+    def answer(self, statement: Statement) -> list[Tensor]:
+        """Its results, which are not yet given their names."""
+        dtypes = [result.dtype for result in statement.results]
+        floats = EPSILON.keys() & {*dtypes, *(self.dtypes.get(x, "") for x in statement.reads)}
+        coarsest = max(floats, key=EPSILON.__getitem__, default="float32")
+        scope = dict(self.variables)
+        if self.is_noisy and statement.rounds == "all":
+            scope |= {name: _shaken(scope[name], coarsest) for name in statement.reads}
+        given = eval(_compiled(statement.answer), scope)
+        results = [torch.atleast_1d(x) for x in (given if isinstance(given, Sequence) else [given])]
+        if self.is_noisy and statement.rounds != "nothing":
+            results = [_shaken(x, coarsest, by_its_neighbours=True) for x in results]
+        rounded = [_rounded(*pair, self.is_noisy) for pair in zip(results, dtypes, strict=True)]
+        if statement.rounds == "results" and not all(x.isfinite().all() for x in rounded):
+            raise UnsuitableError("a gradient is not finite")
+        return rounded
+
+    def bind(self, statement: Statement, results: Sequence[Tensor]) -> None:
+        for result, value in zip(statement.results, results, strict=True):
+            self.variables[result.name], self.dtypes[result.name] = value, result.dtype
+
+    def seen(self, names: Sequence[str], where: str) -> list[Seen]:
+        return [
+            Seen(f"{name} {where}", self.dtypes[name], self.variables[name].detach().numpy())
+            for name in names
+        ]
+
+
+def expected(program: Program, noise_seed: int | None = None) -> list[Seen]:
+    """In the order of the program's checks."""
+    torch.manual_seed(noise_seed or 0)
+    oracle = Oracle(is_noisy=noise_seed is not None)
+    seen: list[Seen] = []
+    kept: list[Seen] = []
+    for k, n in enumerate(program.sizes):
+        oracle.variables |= {"k": k, "n": n}
+        for statement in program.statements:
+            if statement.role == "check":
+                seen += oracle.seen(statement.reads, f"inside round {k}")
+            elif statement.answer and (statement.role != "state" or k == 0):
+                oracle.bind(statement, oracle.answer(statement))
+        seen += oracle.seen(program.outputs, f"after round {k}")
+        kept += oracle.seen(program.outputs, f"of round {k}, read again at the end")
+    return [*seen, *kept, *oracle.seen(program.state, "at the end")]
+
+
+def prepare() -> None:
+    torch.set_default_dtype(torch.float64)
+    torch.set_num_threads(1)
+    # The first optimizer imports for seconds.
+    torch.optim.SGD([torch.zeros(1)]).step()

@@ -1,0 +1,87 @@
+"""The fuzzer changes the process that it runs in, so these tests start it as a command."""
+
+import inspect
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import jtvm as jt
+from jtvm import linalg, nn
+from scripts.fuzz import planted
+from scripts.fuzz.catalog import ENTRIES
+
+MODULES = {"jt": jt, "nn": nn, "linalg": linalg}
+# The modules whose functions compute no Var.
+NO_OPERATORS = re.compile(
+    r"jtvm(\.(graph|log|runtime|serialization|replay|optim)\b.*|\.nn\.(factories|parameters)"
+    r"|\.ops\.(core|facts|generators|running|step|gradients|gradient_hooks|dlpack))?"
+)
+LEFT_OUT = {
+    # They need a C++ compiler, a GPU, a file or PyTorch's own tensors.
+    *["code", "compile_custom_op", "cuda", "save_image", "from_torch"],
+    # They give no Var.
+    *["autocast", "is_contiguous", "is_var", "get_seed", "set_seed", "set_global_seed"],
+}
+
+
+def fuzz(*options, folder=planted.REPOSITORY):
+    command = [sys.executable, "-m", "scripts.fuzz", "--jobs=1", *options]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+
+
+def test_every_public_operator_can_be_drawn():
+    names = [entry.name.split(".") for entry in ENTRIES] + [("jt", name) for name in LEFT_OUT]
+    known = {getattr(MODULES[module], name) for module, name in names if module in MODULES}
+    public = [getattr(module, name) for module in MODULES.values() for name in module.__all__]
+    missing = {
+        function.__name__
+        for function in filter(inspect.isfunction, public)
+        if function not in known and not NO_OPERATORS.fullmatch(function.__module__)
+    }
+    assert not missing
+
+
+@pytest.mark.parametrize("first", [0, 8])
+def test_a_slice_of_the_programs_agrees_with_pytorch(first):
+    run = fuzz(f"--first={first}", "--count=8", "--shrink-seconds=30")
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "8 of 8 programs passed" in run.stdout
+    assert re.search(r"^templates: .*rows \d", run.stdout, re.MULTILINE)
+
+
+def test_a_planted_fault_is_found_and_shrunk(tmp_path):
+    fault = planted.Fault(
+        "schedules/cpu/elementwise.py", "stop - rest), 1)", "stop - rest + 1), 1)"
+    )
+    planted.plant(fault, tmp_path)
+    run = fuzz("--count=20", "--quiet", folder=tmp_path)
+    assert run.returncode == 1, run.stderr
+    assert "FAILED: between guard pages, crash: SIGSEGV" in run.stdout
+    assert len(re.findall(r"^    v\d", run.stdout, re.MULTILINE)) <= 4
+
+
+@pytest.mark.parametrize("fault", planted.FAULTS.values(), ids=planted.FAULTS)
+def test_each_fault_still_has_its_place(fault):
+    assert (planted.REPOSITORY / fault.path).read_text().count(fault.right) == 1
+
+
+def test_the_plain_loop_nest_reads_no_padding(run_python):
+    printed = run_python(
+        """
+        import numpy as np
+        import jtvm as jt
+        from scripts.fuzz import guards
+
+        jt.flags.enable_tuner = 0
+        for side in guards.SIDES:
+            guards.guard(side)
+            x = jt.array(np.arange(5, dtype="float32"))
+            print(x.reindex([9], ["i0-2"], overflow_value=7).sum().item())
+        """
+    ).stdout
+    assert (
+        list(map(float, printed.split())) == [np.pad(np.arange(5), 2, constant_values=7).sum()] * 2
+    )
