@@ -5,6 +5,7 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jtvm as jt
 from jtvm.ir.dtypes import FLOATS, NUMPY

@@ -36,7 +36,8 @@ def prepare() -> None:
     oracle.prepare()
     for template in (LOOP_NEST, *TEMPLATES):
         importlib.import_module(template.emitter)
-    importlib.import_module("jtvm.backends.cpu.codegen")
+    for module in ("jtvm.backends.cpu.codegen", "ml_dtypes"):
+        importlib.import_module(module)
     kernel_cache.host_compiler()
     gc.freeze()
 
