@@ -72,14 +72,16 @@ def _differentiated(loss: Node, targets: Sequence[Node]) -> None:
 def observing(observer: Observer) -> Iterator[None]:
     with lock:
         observers.append(observer)
-        gradient_watchers[:] = [_differentiated]
+        # A recording may have a watcher of its own there.
+        if _differentiated not in gradient_watchers:
+            gradient_watchers.append(_differentiated)
     try:
         yield
     finally:
         with lock:
             observers[:] = [other for other in observers if other is not observer]
-            if not observers:
-                gradient_watchers.clear()
+            if not observers and _differentiated in gradient_watchers:
+                gradient_watchers.remove(_differentiated)
 
 
 # A data loader's workers are no part of the step.

@@ -424,3 +424,16 @@ def test_a_jitted_function_is_freed_with_what_it_holds():
     train(jt.jit)
     gc.collect()
     assert jt.number_of_hold_vars() == before
+
+
+def test_an_observer_may_come_and_go_during_a_recording():
+    weights = jt.array([1.0, 2.0])
+
+    @jt.jit
+    def slope(x):
+        with jt.flag_scope(check_graph=1):
+            doubled = (x * 2).sync()
+        return jt.grad((doubled * weights).sum(), weights)
+
+    for n in range(4):
+        np.testing.assert_array_equal(slope(jt.array([n, 3.0])).numpy(), [2 * n, 6])
