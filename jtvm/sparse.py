@@ -53,6 +53,7 @@ class SparseVar:
 
 
 def sparse_array(indices: Operand, values: Operand, shape: Ints) -> SparseVar:
+    """A `SparseVar` with `values[n]` at the coordinates `indices[:, n]`."""
     return SparseVar(indices, values, shape)
 
 

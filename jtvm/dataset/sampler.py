@@ -49,6 +49,8 @@ class Sampler:
 
 
 class SequentialSampler(Sampler):
+    """Every index, in order."""
+
     def __iter__(self) -> Iterator[int]:
         return iter(range(len(self)))
 

@@ -109,6 +109,7 @@ def number_of_lived_ops() -> int:
 
 
 def liveness_info() -> dict[str, int]:
+    """The numbers of held Vars, of live values and of live operators."""
     values = _live_values()
     ops = sum(value.op is not None for value in values.values())
     return {"hold_vars": len(held), "lived_vars": len(values), "lived_ops": ops}
@@ -125,6 +126,7 @@ class GraphDump:
 
 
 def dump_all_graphs() -> GraphDump:
+    """A line for each live Var and operator, with the edges between them."""
     values = _live_values()
     lines: dict[int, str] = {}
     edges: list[tuple[int, int]] = []

@@ -52,6 +52,7 @@ def eig(x: Any) -> tuple[ComplexNumber, ComplexNumber]:
 
 
 def complex_qr(x: ComplexNumber) -> tuple[ComplexNumber, ComplexNumber]:
+    """`qr` of complex matrices. It has no gradient."""
     batch, rows, columns = _sizes("complex_qr", x)
     rank = min(rows, columns)
     shapes = [(*batch, rows, rank), (*batch, rank, columns)]
@@ -59,6 +60,7 @@ def complex_qr(x: ComplexNumber) -> tuple[ComplexNumber, ComplexNumber]:
 
 
 def complex_svd(x: ComplexNumber) -> tuple[ComplexNumber, ComplexNumber, ComplexNumber]:
+    """`svd` of complex matrices. It has no gradient."""
     batch, rows, columns = _sizes("complex_svd", x)
     rank = min(rows, columns)
     shapes = [(*batch, rows, rank), (*batch, rank), (*batch, rank, columns)]

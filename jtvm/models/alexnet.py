@@ -20,6 +20,8 @@ _HIDDEN = 4096
 
 
 class AlexNet(nn.Module):
+    """Five convolutions and three linear layers."""
+
     def __init__(self, num_classes: int = 1000, dropout: float = 0.5) -> None:
         layers: list[nn.Module] = []
         inputs = 3

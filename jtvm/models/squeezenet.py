@@ -32,6 +32,8 @@ class Fire(nn.Module):
 
 
 class SqueezeNet(nn.Module):
+    """Fire modules, and a convolution for the scores. `version` is "1_0" or "1_1"."""
+
     def __init__(self, version: str = "1_0", num_classes: int = 1000, dropout: float = 0.5) -> None:
         if version not in _VERSIONS:
             raise ArgumentError(f'SqueezeNet: the version is "1_0" or "1_1", not {version!r}')

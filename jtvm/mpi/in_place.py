@@ -20,14 +20,17 @@ def _checked(name: str, x: Var) -> Var:
 
 
 def var_all_reduce(x: Var) -> None:
+    """Assign to `x` its sum over the ranks, with no history."""
     _checked("var_all_reduce", x).assign(mpi_all_reduce(x).detach())
 
 
 def var_reduce(x: Var, root: int = 0) -> None:
+    """Assign to `x` its sum over the ranks on `root`, and zeros elsewhere, with no history."""
     _checked("var_reduce", x).assign(mpi_reduce(x, root=root).detach())
 
 
 def var_broadcast(x: Var, root: int = 0) -> None:
+    """Assign to `x` its value on `root`, with no history."""
     _checked("var_broadcast", x).assign(mpi_broadcast(x, root).detach())
 
 

@@ -18,10 +18,12 @@ R = TypeVar("R")
 
 
 def world_rank() -> int:
+    """This process's number among all ranks, from 0."""
     return job.rank
 
 
 def world_size() -> int:
+    """The number of ranks, which is 1 outside `mpiexec`."""
     return job.size
 
 

@@ -104,6 +104,7 @@ class Module(Hookable):
         return _first_paths((prefix[:-1], module) for prefix, module in self._walk())
 
     def modules(self) -> list[Module]:
+        """This module and all below it, parents first."""
         return [module for _, module in self.named_modules()]
 
     def named_children(self) -> list[tuple[str, Module]]:
@@ -132,6 +133,7 @@ class Module(Hookable):
         return pairs
 
     def parameters(self, recurse: bool = True) -> list[Var]:
+        """Every Var once, stopped ones too, and a module's own before its children's."""
         return [var for _, var in self.named_parameters(recurse)]
 
     def register_buffer(self, key: str, value: Var | None, persistent: bool = True) -> Var | None:
@@ -154,6 +156,7 @@ class Module(Hookable):
         )
 
     def buffers(self, recurse: bool = True) -> list[Var]:
+        """The Vars of `named_buffers`."""
         return [var for _, var in self.named_buffers(recurse)]
 
     def register_parameter(self, name: str, param: Var | None) -> None:
@@ -223,6 +226,7 @@ class Module(Hookable):
         return self.to(gpu_named(device))
 
     def npu(self) -> Self:
+        """An error: there is no Ascend back end."""
         return self.to("npu")
 
     def cpu(self) -> Self:

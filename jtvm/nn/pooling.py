@@ -193,6 +193,7 @@ class AvgPool3d(_AvgPool):
 def pool(
     x: Var, kernel_size: Size, op: str, padding: Padding = 0, stride: Size | None = None
 ) -> Var:
+    """Two-dimensional pooling, with `op` as "maximum", "minimum" or "mean"."""
     result: Var = Pool(kernel_size, stride, padding, op=op).execute(x)
     return result
 
@@ -200,6 +201,7 @@ def pool(
 def pool3d(
     x: Var, kernel_size: Size, op: str, padding: Padding = 0, stride: Size | None = None
 ) -> Var:
+    """`pool` in three dimensions."""
     result: Var = Pool3d(kernel_size, stride, padding, op=op).execute(x)
     return result
 

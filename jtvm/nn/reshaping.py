@@ -30,4 +30,5 @@ class Identity(Module):
 
 
 def identity(input: T) -> T:
+    """The input itself."""
     return input

@@ -115,6 +115,7 @@ def detach(x: Operand) -> Var:
 
 
 def is_var(v: object) -> bool:
+    """Whether `v` is a Var."""
     return isinstance(v, Handle)
 
 
@@ -145,10 +146,12 @@ def _filled(value: Operand, shape: Shape, dtype: str, placement: Placement) -> V
 
 
 def zeros(*shape: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    """Zeros, float32 by default. The shape is one sequence, or several integers."""
     return _filled(0, *shape_and_dtype("zeros", shape, dtype), placement_for(device))
 
 
 def ones(*shape: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    """Ones, float32 by default. The shape is one sequence, or several integers."""
     return _filled(1, *shape_and_dtype("ones", shape, dtype), placement_for(device))
 
 
@@ -164,14 +167,17 @@ def full(shape: Ints, val: Operand, dtype: DTypeLike = None, device: DeviceLike 
 
 
 def zeros_like(x: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    """Zeros in the shape of `x`, and by default with its dtype and device."""
     return _filled(0, *shape_and_dtype_of(x, dtype), placement_like(x, device))
 
 
 def ones_like(x: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    """Ones in the shape of `x`, and by default with its dtype and device."""
     return _filled(1, *shape_and_dtype_of(x, dtype), placement_like(x, device))
 
 
 def full_like(x: Operand, val: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    """`val` in the shape of `x`, and by default with its dtype and device."""
     return _filled(val, *shape_and_dtype_of(x, dtype), placement_like(x, device))
 
 

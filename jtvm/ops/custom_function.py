@@ -32,6 +32,7 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Call a new instance, so that each call has state of its own."""
         return cls()(*args, **kwargs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -126,10 +126,12 @@ def atan2(y: Operand, x: Operand) -> Var:
 
 
 def deg2rad(x: Operand) -> Var:
+    """Degrees as radians."""
     return wrap(_built(_deg2rad)(x))
 
 
 def rad2deg(x: Operand) -> Var:
+    """Radians as degrees."""
     return wrap(_built(_rad2deg)(x))
 
 
@@ -140,10 +142,12 @@ def _equals_infinity(x: Node, infinity: float) -> Var:
 
 
 def isposinf(x: Operand) -> Var:
+    """True where `x` is plus infinity."""
     return _equals_infinity(as_node(x), math.inf)
 
 
 def isneginf(x: Operand) -> Var:
+    """True where `x` is minus infinity."""
     return _equals_infinity(as_node(x), -math.inf)
 
 

@@ -41,6 +41,7 @@ def size(v: Operand, dim: int | None = None) -> Any:
 
 
 def tolist(x: Operand) -> Any:
+    """The values, as nested Python lists."""
     return as_var(x).tolist()
 
 

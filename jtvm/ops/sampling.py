@@ -36,6 +36,7 @@ def set_seed(seed: int) -> None:
 
 
 def get_seed() -> int:
+    """The seed of jtvm's random numbers."""
     return random_state.seed
 
 
@@ -93,10 +94,12 @@ def _sample_like(kind: str, x: Operand, dtype: DTypeLike, device: DeviceLike) ->
 
 
 def rand_like(x: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    """Uniform numbers from 0 to below 1, in the shape of `x`."""
     return _sample_like("uniform", x, dtype, device)
 
 
 def randn_like(x: Operand, dtype: DTypeLike = None, device: DeviceLike = None) -> Var:
+    """Standard normal numbers, in the shape of `x`."""
     return _sample_like("normal", x, dtype, device)
 
 
@@ -153,4 +156,5 @@ def randint(
 
 
 def randint_like(x: Operand, low: int, high: int | None = None, device: DeviceLike = None) -> Var:
+    """`randint` in the shape of `x`."""
     return randint(low, high, *shape_and_dtype_of(x, None), placement_like(x, device))

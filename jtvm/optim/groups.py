@@ -30,6 +30,7 @@ class GroupKeeper:
             self.add_param_group(group)
 
     def add_param_group(self, group: Mapping[str, Any]) -> None:
+        """Add a dict of "params", with any settings of their own."""
         name = type(self).__name__
         if not isinstance(group, Mapping) or "params" not in group:
             raise ArgumentError(f'{name}: a group is a dict with the key "params", not {group!r}')

@@ -75,6 +75,7 @@ class LRScheduler(RateKeeper):
         self.step()
 
     def get_lr(self) -> list[float]:
+        """Each group's rate, from `base_lrs` and `last_epoch`. A subclass defines it."""
         raise NotImplementedError(f"{type(self).__name__} must define get_lr")
 
     def step(self, epoch: float | None = None) -> None:

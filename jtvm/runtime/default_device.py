@@ -50,6 +50,7 @@ def set_default_context(context: Context | None) -> None:
 
 
 def get_global_default_context() -> Context:
+    """The context of the threads that have none of their own."""
     return _Current.context
 
 

@@ -22,19 +22,23 @@ def _reduced(losses: Sharded, reduction: str, weights: Sharded | None = None) ->
 
 
 def mse_loss(output: Any, target: Any, reduction: str = "mean") -> Sharded:
+    """`nn.mse_loss` for sharded tensors."""
     return _reduced(elementwise(partial(nn.mse_loss, reduction="none"), output, target), reduction)
 
 
 def l1_loss(output: Any, target: Any, reduction: str = "mean") -> Sharded:
+    """`nn.l1_loss` for sharded tensors."""
     return _reduced(elementwise(partial(nn.l1_loss, reduction="none"), output, target), reduction)
 
 
 def smooth_l1_loss(output: Any, target: Any, reduction: str = "mean", beta: float = 1.0) -> Sharded:
+    """`nn.smooth_l1_loss` for sharded tensors."""
     each = partial(nn.smooth_l1_loss, reduction="none", beta=beta)
     return _reduced(elementwise(each, output, target), reduction)
 
 
 def binary_cross_entropy_with_logits(output: Any, target: Any, reduction: str = "mean") -> Sharded:
+    """`nn.binary_cross_entropy_with_logits` for sharded tensors."""
     each = partial(nn.binary_cross_entropy_with_logits, reduction="none")
     return _reduced(elementwise(each, output, target), reduction)
 

@@ -53,11 +53,15 @@ class RandomApply(Compose):
 
 
 class RandomOrder(Compose):
+    """All the transforms, in a new order for each call."""
+
     def _chosen(self) -> list[Function]:
         return random.sample(self.transforms, len(self.transforms))
 
 
 class RandomChoice(Compose):
+    """One of the transforms, chosen anew for each call."""
+
     def __init__(self, transforms: Iterable[Function]) -> None:
         super().__init__(transforms)
         if not self.transforms:
@@ -68,6 +72,8 @@ class RandomChoice(Compose):
 
 
 class Lambda(Transform):
+    """Any function as a transform."""
+
     def __init__(self, lambd: Function) -> None:
         self.lambd = _function(lambd)
 

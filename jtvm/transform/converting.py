@@ -98,6 +98,8 @@ def _per_channel(values: Any) -> NDArray[np.float32]:
 
 
 class ImageNormalize(Transform):
+    """`(img - mean) / std` for each channel. A PIL image first goes through `to_tensor`."""
+
     def __init__(self, mean: Any, std: Any) -> None:
         self.mean, self.std = _per_channel(mean), _per_channel(std)
         if not self.std.all():
@@ -118,11 +120,15 @@ class ImageNormalize(Transform):
 
 
 class ToTensor(Transform):
+    """`to_tensor` as a transform."""
+
     def __call__(self, pic: Any) -> Any:
         return to_tensor(pic)
 
 
 class ToPILImage(Transform):
+    """`to_pil_image` as a transform."""
+
     def __init__(self, mode: str | None = None) -> None:
         self.mode = mode
 

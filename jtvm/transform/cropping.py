@@ -43,6 +43,8 @@ class _Sized(Transform):
 
 
 class Resize(_Sized):
+    """Resize to `(height, width)`. One number gives a square."""
+
     def __init__(
         self, size: Size, mode: Filter = BILINEAR, *, interpolation: Filter | None = None
     ) -> None:
@@ -54,6 +56,8 @@ class Resize(_Sized):
 
 
 class Crop(Transform):
+    """`crop` as a transform."""
+
     def __init__(self, top: int, left: int, height: int, width: int) -> None:
         self.top, self.left, self.height, self.width = top, left, height, width
 
@@ -62,6 +66,8 @@ class Crop(Transform):
 
 
 class CenterCrop(_Sized):
+    """The middle of the image. An odd margin's half is rounded toward zero."""
+
     def __call__(self, img: Any) -> Image.Image:
         image, (height, width) = as_image(img), self.size
         top, left = int((image.height - height) / 2), int((image.width - width) / 2)

@@ -14,10 +14,12 @@ from jtvm.transform.converting import as_image, to_pil_image
 
 
 def hflip(img: Any) -> Image.Image:
+    """Swap left and right."""
     return as_image(img).transpose(Image.Transpose.FLIP_LEFT_RIGHT)
 
 
 def vflip(img: Any) -> Image.Image:
+    """Swap top and bottom."""
     return as_image(img).transpose(Image.Transpose.FLIP_TOP_BOTTOM)
 
 
@@ -29,6 +31,7 @@ def crop(img: Any, top: int, left: int, height: int, width: int) -> Image.Image:
 
 
 def center_crop(img: Any, output_size: Size) -> Image.Image:
+    """The middle of the image. An odd margin's half is rounded to even."""
     image, (height, width) = as_image(img), height_and_width(output_size)
     top, left = round((image.height - height) / 2), round((image.width - width) / 2)
     return crop(image, top, left, height, width)
@@ -51,6 +54,7 @@ def crop_and_resize(
     size: Size,
     interpolation: Filter = BILINEAR,
 ) -> Image.Image:
+    """`crop`, and then `resize`."""
     return resize(crop(img, top, left, height, width), size, interpolation)
 
 
@@ -61,6 +65,7 @@ def gray_channels(count: int) -> int:
 
 
 def gray(img: Any, num_output_channels: int = 1) -> Image.Image:
+    """The image in shades of gray, with one channel or three equal ones."""
     image = as_image(img)
     if image.mode == "F" and image is not img:
         # An array's floats are 0 to 1, which Pillow would take for nearly black.

@@ -41,6 +41,8 @@ def _color(fill: Any, image: Image.Image) -> Any:
 
 
 class RandomHorizontalFlip(Transform):
+    """`hflip`, with probability `p`."""
+
     def __init__(self, p: float = 0.5) -> None:
         self.p = probability(p)
 
@@ -49,6 +51,8 @@ class RandomHorizontalFlip(Transform):
 
 
 class RandomVerticalFlip(Transform):
+    """`vflip`, with probability `p`."""
+
     def __init__(self, p: float = 0.5) -> None:
         self.p = probability(p)
 

@@ -142,12 +142,14 @@ class Var(Readable, InPlaceMethods):
 
     @property
     def grad(self) -> NoReturn:
+        """An error: use `jt.grad(loss, var)` or `var.opt_grad(optimizer)`."""
         raise GradientError(
             "a Var has no .grad; use jt.grad(loss, var), or var.opt_grad(optimizer) after "
             "optimizer.backward(loss)"
         )
 
     def backward(self, *args: object, **kwargs: object) -> NoReturn:
+        """An error: use `optimizer.step(loss)`, `optimizer.backward(loss)` or `jt.grad`."""
         raise GradientError(
             "a Var has no backward(); use optimizer.step(loss), optimizer.backward(loss) or "
             "jt.grad(loss, targets)"

@@ -55,6 +55,7 @@ def grid_sample(
 
 
 def grid_sampler(X: Var, grid: Var, mode: str, padding_mode: str, align_corners: bool) -> Var:
+    """`grid_sample`, with no defaults."""
     return grid_sample(X, grid, mode, padding_mode, align_corners)
 
 

@@ -20,14 +20,17 @@ if TYPE_CHECKING:
 def constant(
     shape: Sequence[int], dtype: Any = "float32", value: float = 0.0, device: Any = None
 ) -> Var:
+    """A new Var that is `value` everywhere."""
     return creation.full(shape, value, dtype, device)
 
 
 def zero(shape: Sequence[int], dtype: Any = "float32", device: Any = None) -> Var:
+    """A new Var of zeros."""
     return constant(shape, dtype, 0, device)
 
 
 def one(shape: Sequence[int], dtype: Any = "float32", device: Any = None) -> Var:
+    """A new Var of ones."""
     return constant(shape, dtype, 1, device)
 
 
@@ -47,6 +50,7 @@ def uniform(
     high: float = 1,
     device: Any = None,
 ) -> Var:
+    """A new Var of uniform numbers between `low` and `high`."""
     if not low <= high:
         raise ArgumentError(f"uniform: low={low} must not be above high={high}")
     return (sampling.random(shape, dtype, device=device) * (high - low) + low).detach()
@@ -59,6 +63,7 @@ def gauss(
     std: float = 1.0,
     device: Any = None,
 ) -> Var:
+    """A new Var of normal numbers."""
     if not std >= 0:
         raise ArgumentError(f"gauss: std must be at least 0, not {std}")
     return (sampling.random(shape, dtype, "normal", device) * std + mean).detach()

@@ -31,14 +31,17 @@ fill = constant_
 
 
 def zero_(var: Var) -> Var:
+    """Assign zeros."""
     return constant_(var, 0)
 
 
 def one_(var: Var) -> Var:
+    """Assign ones."""
     return constant_(var, 1)
 
 
 def eye_(var: Var) -> Var:
+    """Assign the identity matrix."""
     return _refill(var, fresh.eye)
 
 
@@ -55,6 +58,7 @@ def random_(var: Var) -> Var:
 
 
 def gauss_(var: Var, mean: float = 0.0, std: float = 1.0) -> Var:
+    """Assign normal numbers."""
     return _refill(var, fresh.gauss, mean, std)
 
 
@@ -66,18 +70,22 @@ def trunc_normal_(
 
 
 def invariant_uniform_(var: Var, mode: str = "fan_in") -> Var:
+    """Assign the numbers of `invariant_uniform`."""
     return _refill(var, fresh.invariant_uniform, mode)
 
 
 def relu_invariant_gauss_(var: Var, mode: str = "fan_in") -> Var:
+    """Assign the numbers of `relu_invariant_gauss`."""
     return _refill(var, fresh.relu_invariant_gauss, mode)
 
 
 def xavier_uniform_(var: Var, gain: float = 1.0) -> Var:
+    """Assign the numbers of `xavier_uniform`."""
     return _refill(var, fresh.xavier_uniform, gain)
 
 
 def xavier_gauss_(var: Var, gain: float = 1.0) -> Var:
+    """Assign the numbers of `xavier_gauss`."""
     return _refill(var, fresh.xavier_gauss, gain)
 
 
