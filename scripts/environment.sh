@@ -6,8 +6,8 @@ repository=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
 # create_environment FOLDER: a new, empty virtual environment. $PYTHON chooses the interpreter.
 create_environment() {
     local interpreter=${PYTHON:-python3}
-    if ! "$interpreter" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-        echo "jtvm needs Python 3.11 or newer, which $interpreter is not; set PYTHON to one" >&2
+    if ! "$interpreter" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))'; then
+        echo "jtvm needs Python 3.11 to 3.14, which $interpreter is not; set PYTHON to one" >&2
         exit 1
     fi
     "$interpreter" -m venv --clear "$1"
