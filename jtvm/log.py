@@ -67,7 +67,9 @@ def _write(line: str) -> None:
             line = f"[w log.py] cannot write to log_file: {error}\n{line}"
         else:
             return
-    sys.stderr.write(line)
+    # Standard error may be a file on the full disk that the line warns of.
+    with contextlib.suppress(OSError):
+        sys.stderr.write(line)
 
 
 class LOG:

@@ -74,8 +74,12 @@ allocator_counters = AllocatorCounters()
 def _default_cache_path() -> str:
     if home := os.environ.get("JTVM_HOME"):
         return str(Path(home).expanduser().absolute())
-    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return str(Path(user_cache) / "jtvm")
+    if user_cache := os.environ.get("XDG_CACHE_HOME"):
+        return str(Path(user_cache) / "jtvm")
+    try:
+        return str(Path.home() / ".cache" / "jtvm")
+    except RuntimeError:  # A user without an account has no home. Containers give such a one "/".
+        return "/.cache/jtvm"
 
 
 class Flags(threading.local):
@@ -92,6 +96,7 @@ class Flags(threading.local):
     auto_convert_64_to_32: int = 1
     auto_mixed_precision_level: int = 0
     cache_path: str = _default_cache_path()
+    cache_size_limit: int = 1 << 30
     check_graph: int = 0
     compile_options: Mapping[str, int] = MappingProxyType({})
     cpu_mem_limit: int = -1

@@ -76,6 +76,10 @@ class Template(ABC):
     def emit(self, program: Any, kernel: Kernel, config: Config, target: Any) -> None:
         importlib.import_module(self.emitter).emit(program, kernel, config, target)
 
+    def emits_for_threads(self, kernel: Kernel) -> bool:
+        """Whether `emit` reads the CPU's number of threads, which then is in the cache's key."""
+        return False
+
     def library_key(self, kernel: Kernel) -> str | None:
         """The call that the prepared kernel is handed to, as logs name it. None if it is not."""
         return None

@@ -5,12 +5,12 @@ from __future__ import annotations
 import gzip
 import io
 import json
-import secrets
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
+from jtvm.disk.atomic import replacing
 from jtvm.errors import DatabaseError
 from jtvm.tuner.fields import parse_format, parse_record, record_fields
 from jtvm.tuner.records import Record
@@ -39,7 +39,8 @@ def write_records(records: Iterable[Record], path: Path) -> None:
         if path.exists() and not path.is_file():
             path.write_bytes(data)  # A pipe or a device must not be replaced.
         else:
-            _replace(path.resolve(), data)
+            with replacing(path) as partial:
+                partial.write_bytes(data)
     except OSError as error:
         raise DatabaseError(f"cannot write {path}: {error.strerror}") from error
 
@@ -60,15 +61,6 @@ def read_records(file: BinaryIO, name: str) -> list[Record]:
 def _is_database(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
-
-
-def _replace(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        partial.write_bytes(data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _text_of(file: BinaryIO, name: str) -> str:

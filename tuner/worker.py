@@ -100,6 +100,7 @@ def _spawn() -> subprocess.Popen[bytes]:
         "JTVM_NUM_THREADS": str(host_target().threads),
         "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
         "cache_path": flags.cache_path,
+        "cache_size_limit": str(flags.cache_size_limit),
         # Idle threads of NumPy's BLAS would spin beside the kernels that are timed.
         "OPENBLAS_NUM_THREADS": "1",
     }

@@ -94,7 +94,7 @@ class Workshop:
             raise
 
     def build(self, use: Use, choices: Sequence[Choice]) -> list[Built | Failure]:
-        """Candidates stay out of the kernel cache, which nothing would ever remove them from."""
+        """Candidates stay out of the kernel cache, where they would displace kernels in use."""
         self._runner.start()
         return list(side_by_side(self._threads, partial(self._build, use), choices))
 

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from dataclasses import dataclass
 
 from jtvm.ir.expr import Expr
 
 SYMBOL = "kernel"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAGIC = b"jtvm-kernel-%d\n" % FORMAT_VERSION
-_DIGEST_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -29,16 +27,14 @@ class Binary:
     def to_bytes(self) -> bytes:
         phases = [[count.to_json(), work.to_json()] for count, work in self.phases]
         header = json.dumps([phases, self.workspace_bytes, self.scratch_bytes])
-        body = header.encode() + b"\n" + self.code
-        return _MAGIC + hashlib.sha256(body).digest() + body
+        return _MAGIC + header.encode() + b"\n" + self.code
 
     @staticmethod
     def from_bytes(data: bytes) -> Binary | None:
-        """None if the data is damaged or of another format."""
-        body = data[len(_MAGIC) + _DIGEST_BYTES :]
-        if not data.startswith(_MAGIC + hashlib.sha256(body).digest()):
+        """None if the data is of another format."""
+        if not data.startswith(_MAGIC):
             return None
-        header, _, code = body.partition(b"\n")
+        header, _, code = data.removeprefix(_MAGIC).partition(b"\n")
         phases, workspace_bytes, scratch_bytes = json.loads(header)
         decoded = tuple((Expr.from_json(count), Expr.from_json(work)) for count, work in phases)
         return Binary(code, decoded, workspace_bytes, scratch_bytes)

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import importlib
 import json
-import os
-import tempfile
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,13 +14,12 @@ from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.loader import tvm_folder
 from jtvm.backends.progress import compile_progress
 from jtvm.backends.side_by_side import side_by_side
+from jtvm.disk import cache_entries
 from jtvm.log import log
 from jtvm.schedules.template import Schedule
 from jtvm.settings import flags
 
 _MOST_BUILD_THREADS = 8
-
-_unwritable: set[Path] = set()
 
 
 def compiler_digest(machine: str, other_device: str) -> bytes:
@@ -39,38 +35,20 @@ def compiler_digest(machine: str, other_device: str) -> bytes:
 
 
 def path_for(compiler: bytes, subject: Schedule | str) -> Path:
-    description = (
-        subject
-        if isinstance(subject, str)
-        else [subject.template.name, subject.kernel.to_json(), subject.config]
-    )
-    digest = hashlib.sha256(compiler + json.dumps(description).encode())
-    return Path(flags.cache_path) / "kernels" / digest.hexdigest()[:40]
+    if isinstance(subject, str):
+        return cache_entries.entry_path(compiler + subject.encode())
+    template, kernel = subject.template, subject.kernel
+    threads = host_target().threads if template.emits_for_threads(kernel) else None
+    description = [template.name, kernel.to_json(), subject.config, threads]
+    return cache_entries.entry_path(compiler + json.dumps(description).encode())
 
 
 def read(path: Path) -> Binary | None:
-    try:
-        return Binary.from_bytes(path.read_bytes())
-    except OSError:
-        return None
+    return Binary.from_bytes(cache_entries.read(path) or b"")
 
 
 def write(path: Path, binary: Binary) -> None:
-    """Atomically. Without a usable cache the program still runs, and compiles again next time."""
-    partial = None
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(binary.to_bytes())
-        Path(partial).replace(path)
-    except OSError as error:
-        if partial:
-            with contextlib.suppress(OSError):
-                Path(partial).unlink()
-        if path.parent not in _unwritable:
-            _unwritable.add(path.parent)
-            log("w", f"cannot write to the kernel cache {path.parent}: {error}; set JTVM_HOME")
+    cache_entries.write(path, binary.to_bytes())
 
 
 def binaries_of(

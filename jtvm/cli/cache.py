@@ -5,6 +5,7 @@ from __future__ import annotations
 from jtvm.cli.arguments import Commands, Options, add_command, add_commands, add_json
 from jtvm.cli.output import bytes_text, counted, one_line, print_facts, print_json
 from jtvm.runtime.cache_upkeep import CacheUsage, cache_usage, clear_cache
+from jtvm.settings import flags
 from jtvm.tuner.database import database_path
 
 
@@ -19,7 +20,7 @@ def add_to(commands: Commands) -> None:
     info = add_command(
         actions,
         "info",
-        "Show where the cache is, and its size.",
+        "Show where the cache is, its size and its limit.",
         "\njtvm cache info\njtvm cache info --json",
         _info,
     )
@@ -36,13 +37,19 @@ def add_to(commands: Commands) -> None:
 
 
 def _info(options: Options) -> None:
-    usage = cache_usage()
+    usage, database = cache_usage(), database_path()
+    limit = flags.cache_size_limit if flags.cache_size_limit >= 0 else None
     if options.json:
-        print_json(_usage_json(usage) | {"database": str(database_path())})
+        print_json(_usage_json(usage) | {"limit": limit, "database": str(database)})
     else:
-        size = bytes_text(usage.bytes)
         print_facts(
-            {"path": usage.path, "kernels": usage.files, "size": size, "database": database_path()}
+            {
+                "path": usage.path,
+                "kernels": usage.files,
+                "size": bytes_text(usage.bytes),
+                "limit": "none" if limit is None else bytes_text(limit),
+                "database": database,
+            }
         )
 
 

@@ -66,18 +66,25 @@ def _look(name: str, describe: Callable[[], str], otherwise: str = MISSING) -> F
 
 
 def _of_the_host() -> Iterator[Finding]:
-    target, usage = host_target(), cache_usage()
+    target = host_target()
     yield Finding("Python", FOUND, f"{platform.python_version()} on {platform.platform()}")
     yield Finding("CPU", FOUND, f"{model_name()}, with vectors of {8 * target.vector_bytes} bits")
     yield Finding("threads", FOUND, str(target.threads))
     yield _look("TVM", _tvm)
-    held = f"{counted(usage.files, 'kernel')}, {bytes_text(usage.bytes)}"
-    yield Finding("kernel cache", FOUND, f"{usage.path} ({held})")
-    note = "" if database_path().exists() else " (nothing is tuned yet)"
-    yield Finding("database", FOUND, f"{database_path()}{note}")
+    yield _look("kernel cache", _kernel_cache)
+    yield _look("database", _database)
     absence = OneDnn().absence()
     yield Finding("oneDNN", MISSING if absence else FOUND, absence or "can be loaded")
     yield _look("MPI", _mpi)
+
+
+def _kernel_cache() -> str:
+    usage = cache_usage()
+    return f"{usage.path} ({counted(usage.files, 'kernel')}, {bytes_text(usage.bytes)})"
+
+
+def _database() -> str:
+    return f"{database_path()}{'' if database_path().exists() else ' (nothing is tuned yet)'}"
 
 
 def _tvm() -> str:

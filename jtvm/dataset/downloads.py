@@ -12,8 +12,8 @@ from typing import IO, TypeAlias
 
 from tqdm import tqdm
 
+from jtvm.disk.atomic import replacing
 from jtvm.errors import DataError
-from jtvm.serialization.atomic import replacing
 from jtvm.settings import flags
 
 Folder: TypeAlias = str | os.PathLike[str]

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from jtvm.settings import flags
-
-# The names that the cache gives to a kernel, and to one that a killed process left half written.
-_OWN_NAME = re.compile(r"[0-9a-f]{40}|tmp\w{8}\.partial")
+from jtvm.disk.cache_entries import cache_folder, checked_folder
+from jtvm.disk.cache_size import TALLY, own_files
+from jtvm.errors import JtvmError
 
 
 @dataclass(frozen=True)
@@ -21,30 +18,26 @@ class CacheUsage:
 
 
 def cache_usage() -> CacheUsage:
-    return _usage(_own_files())
+    return _survey(removes=False)
 
 
 def clear_cache() -> CacheUsage:
     """Removes the cache's own files, and tells what they took. Running programs are not harmed."""
-    sizes = _own_files()
-    for file in sizes:
-        file.unlink(missing_ok=True)
-    return _usage(sizes)
+    return _survey(removes=True)
 
 
-def _folder() -> Path:
-    return Path(flags.cache_path) / "kernels"
-
-
-def _usage(sizes: dict[Path, int]) -> CacheUsage:
-    return CacheUsage(_folder(), len(sizes), sum(sizes.values()))
-
-
-def _own_files() -> dict[Path, int]:
-    sizes = {}
-    for file in _folder().iterdir() if _folder().exists() else ():
-        # Another process may rename or remove a file meanwhile.
-        with contextlib.suppress(FileNotFoundError):
-            if _OWN_NAME.fullmatch(file.name) and file.is_file():
-                sizes[file] = file.stat().st_size
-    return sizes
+def _survey(removes: bool) -> CacheUsage:
+    path = cache_folder()
+    try:
+        with checked_folder(path) as folder:
+            files = own_files(folder)
+            for name in (*files, TALLY) if removes else ():
+                (folder / name).unlink(missing_ok=True)
+    except FileNotFoundError:
+        files = {}
+    except OSError as error:
+        raise JtvmError(
+            f"cannot {'clear' if removes else 'use'} the kernel cache {path}: {error.strerror}; "
+            "JTVM_HOME names another folder"
+        ) from error
+    return CacheUsage(path, len(files), sum(status.st_size for status in files.values()))

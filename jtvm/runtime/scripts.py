@@ -14,7 +14,6 @@ import runpy
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import traceback
 from abc import ABC, abstractmethod
@@ -24,6 +23,7 @@ from pathlib import Path
 from typing import Generic, NoReturn, TypeVar
 
 from jtvm.backends.ranks.job import job
+from jtvm.disk.nameless import nameless_file
 from jtvm.errors import ScriptError
 from jtvm.graph.liveness import lock
 from jtvm.runtime.alias import environment_with_alias
@@ -84,18 +84,20 @@ def run_script(
             "JTVM_NUM_THREADS"
         )
     sys.stdout.flush()
-    with tempfile.TemporaryDirectory(prefix="jtvm-") as folder, _lifeline() as lifeline:
-        request, reply = Path(folder, "request"), Path(folder, "reply")
-        request.write_bytes(pickle.dumps((path.absolute(), list(args), watcher, reply, lifeline)))
+    with nameless_file() as request, nameless_file() as reply, _lifeline() as lifeline:
+        pickle.dump((path.absolute(), list(args), watcher, reply.fileno(), lifeline), request)
+        request.seek(0)
+        package = str(Path(__file__).parents[2])
         with subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2]), str(request)],
+            [sys.executable, "-P", "-c", _START, package, str(request.fileno())],
             stdout=_STANDARD_ERROR if keep_stdout_free else None,
             env={**environment_with_alias(), "cache_path": flags.cache_path},
-            pass_fds=[lifeline],
+            pass_fds=[request.fileno(), reply.fileno(), lifeline],
         ) as process:
             is_interrupted = _wait(process)
         try:
-            outcome: Outcome[R] = pickle.loads(reply.read_bytes())
+            reply.seek(0)
+            outcome: Outcome[R] = pickle.load(reply)
         except (OSError, EOFError, pickle.UnpicklingError):
             if is_interrupted:
                 raise KeyboardInterrupt from None
@@ -148,7 +150,8 @@ def _death(status: int) -> str:
 
 def serve() -> None:
     """The side of the script's process."""
-    path, args, watcher, reply, lifeline = pickle.loads(Path(sys.argv[2]).read_bytes())
+    with os.fdopen(int(sys.argv[2]), "rb") as request:
+        path, args, watcher, reply, lifeline = pickle.load(request)
     threading.Thread(target=_end_with_parent, args=[lifeline], daemon=True).start()
     sys.argv[:], sys.path[0] = [str(path), *args], str(path.resolve().parent)
     host = _Host(watcher, reply)
@@ -185,9 +188,9 @@ def _described(error: BaseException, path: Path) -> str:
 
 
 class _Host(Generic[R]):
-    def __init__(self, watcher: Watcher[R], reply: Path) -> None:
+    def __init__(self, watcher: Watcher[R], reply: int) -> None:
         self._watcher = watcher
-        self._reply = reply.open("wb")
+        self._reply = os.fdopen(reply, "wb")
         self._pid = os.getpid()
         watcher.stop = self._stop
         before_writes(lambda: watcher.forbids_writing and os.getpid() == self._pid, self._stop)

@@ -9,11 +9,21 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from jtvm.disk.atomic import AUDIT_EVENT
+
 # For each event, which of its arguments is the file.
-_EVENTS = {"open": 0, "os.rename": 1, "os.remove": 0, "os.truncate": 0, "shutil.rmtree": 0}
+_EVENTS = {
+    "open": 0,
+    "os.rename": 1,
+    "os.remove": 0,
+    "os.truncate": 0,
+    "shutil.rmtree": 0,
+    AUDIT_EVENT: 0,
+}
 # Their files are caches and scratch files. One that is renamed later is noticed then.
 _HOUSEKEEPERS = (
     "jtvm.backends.",
+    "jtvm.runtime.cpp.",
     "jtvm.tuner.",
     "tempfile.",
     "multiprocessing.synchronize.",

@@ -12,9 +12,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from jtvm import ops
+from jtvm.disk.atomic import replacing
 from jtvm.errors import CheckpointError, SaveError
 from jtvm.ir.dtypes import NUMPY
-from jtvm.serialization.atomic import replacing
 from jtvm.serialization.tensors import Array, as_loaded, bytes_of
 from jtvm.serialization.tree import Decoder, Encoder
 from jtvm.var import Var

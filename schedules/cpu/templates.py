@@ -115,6 +115,9 @@ class Rows(Template):
     def takes(self, kernel: Kernel) -> bool:
         return True
 
+    def emits_for_threads(self, kernel: Kernel) -> bool:
+        return kernel.is_scatter
+
     def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
         kernel = collapsed(kernel)
         if kernel.is_scatter and not kernel.reduced:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, needed_by
+from jtvm.ir.sizes import Size
 from jtvm.schedules.cpu.in_place import is_streamed
 from jtvm.schedules.cpu.product import (
     MOST_BLOCKS_IN_A_ROW,
@@ -71,6 +72,9 @@ class TiledContraction(Template):
 
     def takes(self, kernel: Kernel) -> bool:
         return kernel.contraction is not None
+
+    def emits_for_threads(self, kernel: Kernel) -> bool:
+        return isinstance(kernel.volume(Product.of(kernel).rows), Size)
 
     def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
         assert kernel.contraction is not None

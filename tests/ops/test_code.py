@@ -60,12 +60,19 @@ def test_the_cache_serves_without_a_compiler_unless_it_is_damaged(tmp_path, monk
         assert (run(), cache_usage().files) == (3, 1)
         monkeypatch.setenv("CXX", "no-such-compiler")
         assert run() == 3
-        (file,) = (tmp_path / "kernels").iterdir()
+        (file,) = (tmp_path / "kernels").glob("[0-9a-f]*")
         start = file.read_bytes()[:2000]
         file.unlink()
         file.write_bytes(start)
         with pytest.raises(CompileError, match=r"needs a C\+\+ compiler"):
             run()
+
+
+@needs_compiler
+def test_a_library_counts_towards_the_limit_and_outlives_its_entry(tmp_path):
+    with jt.flag_scope(cache_path=tmp_path, cache_size_limit=1000):
+        assert jt.code([1], "int32", cpu_src="@out(0) = 29;").item() == 29
+        assert (cache_usage().files, cache_usage().path.is_dir()) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from jtvm.backends.binary import SYMBOL, Binary
 from jtvm.backends.cpu.host import features
 from jtvm.backends.cpu.loader import loads_objects
+from jtvm.disk.nameless import passing_file
 from jtvm.schedules.program import Program
 from jtvm.schedules.tir import Builder, Stmt, int64, tirx, tvm
 
@@ -56,9 +55,8 @@ def object_code(parameters: Sequence[Any], body: Stmt, machine: Machine | None =
         ):
             module = lowering(module)
     library = tvm.get_global_func("target.build.llvm")(module, target)
-    with tempfile.TemporaryDirectory(prefix="jtvm-") as folder:
-        path = Path(folder) / ("kernel.o" if machine or loads_objects() else "kernel.ll")
-        library.write_to_file(str(path))
+    with passing_file() as path:
+        library.write_to_file(str(path), "o" if machine or loads_objects() else "ll")
         return path.read_bytes()
 
 

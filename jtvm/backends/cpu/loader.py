@@ -10,13 +10,13 @@ import ctypes
 import functools
 import importlib.util
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from jtvm.backends.binary import SYMBOL, Binary
 from jtvm.backends.calls import LoadedKernel
 from jtvm.backends.cpu.host import host_target
+from jtvm.disk.nameless import passing_file
 from jtvm.errors import DeviceError
 from jtvm.schedules.tvm_import import import_lean
 
@@ -62,10 +62,10 @@ def _module_of_object(code: bytes) -> Any:
 
 def _module_of_ir(code: bytes) -> Any:
     _configure_thread_pool()
-    with tempfile.TemporaryDirectory(prefix="jtvm-") as folder:
-        path = Path(folder) / "kernel.ll"
+    load = import_lean("tvm").get_global_func("ffi.Module.load_from_file.ll")
+    with passing_file() as path:
         path.write_bytes(code)
-        return import_lean("tvm").runtime.load_module(str(path))
+        return load(str(path), "ll")
 
 
 class Loaded(LoadedKernel):

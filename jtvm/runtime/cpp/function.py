@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
-import hashlib
 import os
 import platform
 import shutil
@@ -14,10 +14,11 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from jtvm.disk import cache_entries
+from jtvm.disk.scratch import scratch_folder
 from jtvm.errors import CompileError, ShapeError
 from jtvm.graph.host import Arrays, Fill, Signature
 from jtvm.runtime.cpp.source import ENTRY, Kinds, cpp_file
-from jtvm.settings import flags
 
 _OPTIONS = ("-std=c++17", "-O2", "-shared", "-fPIC")
 _MOST_FUNCTIONS = 1024
@@ -56,40 +57,28 @@ def _call(entry: Any, inputs: Arrays, outputs: Arrays) -> None:
 
 
 def _library(source: str) -> ctypes.CDLL:
-    digest = hashlib.sha256(repr((platform.machine(), _OPTIONS, source)).encode()).hexdigest()
-    cached = Path(flags.cache_path).absolute() / "kernels" / digest[:40]
+    cached = cache_entries.entry_path(repr((platform.machine(), _OPTIONS, source)).encode())
+    # One that is absent, damaged, or for another system's libraries is built again.
+    with contextlib.suppress(OSError), cache_entries.opened(cached) as (_, checked):
+        return ctypes.CDLL(str(checked))
     try:
-        if _is_whole(cached):
-            return ctypes.CDLL(str(cached))
-    except OSError:
-        pass  # It is built again.
-    with tempfile.TemporaryDirectory() as folder:
-        built = Path(folder) / f"{cached.name}.so"
-        _compile(source, built)
-        try:
-            library = ctypes.CDLL(str(built))
-        except OSError as error:
-            raise CompileError(f"code: the compiled source does not load: {error}") from None
-        _keep(built.read_bytes(), cached)
+        with scratch_folder(Path(tempfile.gettempdir())) as folder:
+            built = folder / f"{cached.name}.so"
+            _compile(source, built)
+            library = _load(built)
+            cache_entries.write(cached, built.read_bytes())
+    except OSError as error:
+        raise CompileError(
+            f"code: cannot build in the temporary folder (TMPDIR): {error}"
+        ) from None
     return library
 
 
-def _is_whole(path: Path) -> bool:
-    """Loading a truncated library would kill the process, so each ends in its own digest."""
-    content = path.read_bytes()
-    return hashlib.sha256(content[:-32]).digest() == content[-32:]
-
-
-def _keep(content: bytes, path: Path) -> None:
-    """Atomically. Without a usable cache the program still runs, and compiles again next time."""
+def _load(path: Path) -> ctypes.CDLL:
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, unfinished = tempfile.mkstemp(dir=path.parent, suffix=".partial")
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content + hashlib.sha256(content).digest())
-        Path(unfinished).replace(path)
-    except OSError:
-        return
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise CompileError(f"code: the compiled source does not load: {error}") from None
 
 
 def _compile(source: str, target: Path) -> None:
@@ -103,6 +92,10 @@ def _compile(source: str, target: Path) -> None:
     file = target.with_suffix(".cc")
     file.write_text(source, encoding="utf-8")
     command = [compiler, *_OPTIONS, str(file), "-o", str(target)]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    # The compiler's own temporary files go with the folder, even if it is killed.
+    environment = {**os.environ, "TMPDIR": str(target.parent)}
+    done = subprocess.run(
+        command, env=environment, capture_output=True, text=True, errors="replace", check=False
+    )
     if done.returncode:
         raise CompileError(f"code: the source does not compile:\n{done.stderr.strip()}")

@@ -1,10 +1,13 @@
 """The kernel cache on disk, as separate processes see it."""
 
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+from tests.disk.programs import WITHOUT_WRITING
 
 PROGRAM = """
     import json, resource, sys
@@ -55,7 +58,7 @@ def full_cache(first_run, tmp_path):
 
 
 def entries(cache):
-    return {path: path.read_bytes() for path in sorted(cache.rglob("*")) if path.is_file()}
+    return {path: path.read_bytes() for path in sorted(cache.glob("kernels/[0-9a-f]*"))}
 
 
 def test_compiling_starts_no_process_and_imports_no_torch(first_run):
@@ -97,6 +100,33 @@ def test_an_unwritable_cache_costs_one_warning(report, tmp_path):
     assert str(tmp_path) in warning
     assert "JTVM_HOME" in warning
     assert seen["compiled"] == KERNELS
+
+
+def test_a_full_or_read_only_disk_costs_one_warning(run_python, tmp_path):
+    seen = json.loads(run_python(WITHOUT_WRITING + PROGRAM, JTVM_HOME=tmp_path).stdout)
+    (warning,) = seen["warnings"]
+    assert "No space left on device" in warning
+    assert seen["compiled"] == KERNELS
+
+
+def test_a_read_only_cache_serves(run_python, full_cache):
+    for path in entries(full_cache):
+        os.utime(path, (0, 0))
+    seen = json.loads(run_python(WITHOUT_WRITING + PROGRAM, JTVM_HOME=full_cache).stdout)
+    assert (seen["loaded"], seen["warnings"], seen["imported"]) == (KERNELS, [], [])
+
+
+def test_a_cpu_with_other_features_loads_nothing_and_overwrites_nothing(run_python, full_cache):
+    other_cpu = """
+    from jtvm.backends.cpu import host
+
+    fewer = host.features() - {max(host.features())}
+    host.features = lambda: fewer
+    """
+    before = entries(full_cache)
+    seen = json.loads(run_python(other_cpu + PROGRAM, JTVM_HOME=full_cache).stdout)
+    assert (seen["compiled"], seen["loaded"]) == (KERNELS, 0)
+    assert entries(full_cache).items() > before.items()
 
 
 def test_the_cycle_collector_may_free_vars_while_a_kernel_is_built(run_python, tmp_path):

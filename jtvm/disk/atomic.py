@@ -5,10 +5,15 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import secrets
 import stat
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+from jtvm.disk.scratch import scratch_folder
+
+# Python's audit hooks get it, with the path, before anything is written.
+AUDIT_EVENT = "jtvm.replacing"
 
 
 @contextlib.contextmanager
@@ -19,9 +24,11 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(errno.EINVAL, "it is not a regular file")
     if target.exists() and not os.access(target, os.W_OK):
         raise OSError(errno.EACCES, "it is read-only")
-    partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
-    partial.touch(exist_ok=False)
-    try:
+    sys.audit(AUDIT_EVENT, path)
+    # A folder, since a writer may put temporary files of its own beside the one that it is given.
+    with scratch_folder(target.parent) as folder:
+        partial = folder / "new"
+        partial.touch()
         mode = stat.S_IMODE((target if target.exists() else partial).stat().st_mode)
         yield partial
         # Some file systems have no permissions to set.
@@ -29,8 +36,6 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.chmod(mode | stat.S_IWUSR)
         _flush(partial, os.O_RDWR)
         partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
     # This makes the new name last. Windows and some file systems cannot do it.
     with contextlib.suppress(OSError):
         _flush(target.parent, os.O_RDONLY)
