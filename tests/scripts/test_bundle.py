@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -46,6 +47,8 @@ def _small_and_offline(monkeypatch, tmp_path):
 
 @pytest.fixture
 def checkout(tmp_path):
+    if not shutil.which("git"):
+        pytest.skip("a bundle asks git for the checkout's files")
     folder = tmp_path / "checkout"
     (folder / "tests/cuda").mkdir(parents=True)
     for name in ("pyproject.toml", ".gitignore"):
