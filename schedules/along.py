@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from jtvm.ir import expr
-from jtvm.ir.dtypes import HALVES, ITEMSIZE
+from jtvm.ir.dtypes import ITEMSIZE, register_type
 from jtvm.ir.kernel import Fold, Kernel, Order, Prefix, Store
 
 
@@ -27,7 +27,7 @@ def order_of(kernel: Kernel) -> Order:
 def key_bits_of(kernel: Kernel) -> int:
     """Unsigned keys are sorted in the place of the elements. A half has the key of a float32."""
     dtype = kernel.values[order_of(kernel).source].dtype
-    return 32 if dtype in HALVES else 8 * ITEMSIZE[dtype]
+    return 8 * ITEMSIZE[register_type(dtype)]
 
 
 def key_type(kernel: Kernel) -> str:

@@ -106,7 +106,7 @@ def collapsed(kernel: Kernel) -> Kernel:
     expressions = set(kernel.expressions())
     count = len(kernel.extents)
     strides = [[x.stride(n) for x in expressions] for n in range(count)]
-    extents = [extent.const for extent in kernel.extents]
+    extents = kernel.lengths
     # A scatter's serial loops must keep their order, since the last value wins.
     alive = list(range(count)) if kernel.is_scatter else memory_order(kernel, range(count))
     fixed = kernel.contraction.axis if kernel.contraction else None
@@ -237,7 +237,7 @@ def in_parts(
     types; its template decides what a part covers. The second folds the parts, and finishes.
     """
     part, kept = len(kernel.extents), list(kernel.kept)
-    extents = [*(extent.const for extent in kernel.extents), parts]
+    extents = [*kernel.lengths, parts]
     axes = [part, *kept]
     offset = expr.position_among(axes, extents)
     operands, early = list(kernel.operands), inner_stores(kernel)

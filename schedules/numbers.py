@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from jtvm.ir.dtypes import Number
 from jtvm.schedules.tir import PrimExpr, cast, dtype_of, tirx
@@ -38,6 +38,19 @@ def rounded(x: PrimExpr) -> PrimExpr:
 
 def multiply_add(a: PrimExpr, b: PrimExpr, c: PrimExpr) -> PrimExpr:
     return intrinsic("fmuladd", a, b, c)
+
+
+def negative(x: PrimExpr) -> PrimExpr:
+    return tirx.Mul(x, like(-1, x))
+
+
+def polynomial(coefficients: Sequence[float], x: PrimExpr) -> PrimExpr:
+    """By Horner's rule. The lowest power comes first."""
+    *lower, highest = coefficients
+    total = like(highest, x)
+    for coefficient in reversed(lower):
+        total = multiply_add(total, x, like(coefficient, x))
+    return total
 
 
 def is_nan(x: PrimExpr) -> PrimExpr:

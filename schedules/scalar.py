@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
-from jtvm.ir.dtypes import FLOATS, HALVES, ITEMSIZE, SIGNED, Number
+from jtvm.ir.dtypes import FLOATS, HALVES, ITEMSIZE, SIGNED, Number, register_type
 from jtvm.schedules import transcendental, trigonometry
 from jtvm.schedules.numbers import (
     Share,
@@ -17,6 +17,7 @@ from jtvm.schedules.numbers import (
     library_call,
     like,
     multiply_add,
+    negative,
     number,
     rounded,
 )
@@ -26,10 +27,6 @@ Formula = Callable[..., PrimExpr]
 
 # While a kernel is emitted for a device that rounds a float32 to bfloat16 itself: its function.
 bfloat16_rounding: ContextVar[str | None] = ContextVar("bfloat16_rounding", default=None)
-
-
-def register_type(dtype: str) -> str:
-    return "float32" if dtype in HALVES else dtype
 
 
 def memory_type(dtype: str) -> str:
@@ -160,13 +157,9 @@ def _on_bools(op: str, args: Sequence[PrimExpr]) -> PrimExpr:
     return _BITWISE[{"maximum": "or", "minimum": "and"}.get(op, op.partition("_")[2])](*args)
 
 
-def _negative(x: PrimExpr) -> PrimExpr:
-    return tirx.Mul(x, like(-1, x))
-
-
 def _subtract(a: PrimExpr, b: PrimExpr) -> PrimExpr:
     # TVM's simplifier would cancel equal terms of a difference, NaN and infinity included.
-    return tirx.Add(a, _negative(b))
+    return tirx.Add(a, negative(b))
 
 
 def _keep_first(wins: Formula) -> Formula:
@@ -179,7 +172,7 @@ _FLOAT_FORMULAS: dict[str, Formula] = {
     "multiply": lambda a, b: rounded(tirx.Mul(a, b)),
     # LLVM turns a division by a power of two into a product.
     "divide": lambda a, b: rounded(tirx.Div(a, b)),
-    "negative": _negative,
+    "negative": negative,
     "maximum": _keep_first(tirx.GT),
     "minimum": _keep_first(tirx.LT),
     "relu": lambda x: tirx.Select(tirx.LE(x, like(0, x)), like(0, x), x),

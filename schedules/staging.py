@@ -69,5 +69,5 @@ class Stager:
             )
         )
         if not rest.folds and not inner_stores(rest):
-            rest = keep_loops(rest, rest.kept, [extent.const for extent in rest.extents])
+            rest = keep_loops(rest, rest.kept, rest.lengths)
         self.after.append(collapsed(rest))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from jtvm.errors import ArgumentError
-from jtvm.ir.kernel import Apply, Fold, Kernel
+from jtvm.ir.kernel import Kernel
 from jtvm.ir.sizes import MARK
 from jtvm.schedules.loops import collapsed
 from jtvm.schedules.search_space import SearchSpace
@@ -128,12 +128,6 @@ class Schedule:
             f"{'~' * (n in kernel.reduced)}{(MARK not in extent.text and extent.const) or 'n'}"
             for n, extent in enumerate(kernel.extents)
         ]
-        steps = [
-            value.op if isinstance(value, Apply) else f"reduce.{value.combine}"
-            for value in kernel.values
-            if isinstance(value, Apply | Fold)
-        ]
-        steps += [kernel.along_row.label] if kernel.along_row else []
-        steps += [f"scatter.{store.combine}" for store in kernel.stores if store.combine]
+        steps = " ".join(kernel.primitives()) or "copy"
         knobs = ", ".join(f"{knob}:{value}" for knob, value in self.config)
-        return f"{self.template.name}[{','.join(loops)}] ({' '.join(steps) or 'copy'}) {{{knobs}}}"
+        return f"{self.template.name}[{','.join(loops)}] ({steps}) {{{knobs}}}"

@@ -178,6 +178,10 @@ class Builder:
         kept = load(buffer, self.lane_of(lanes))
         return tirx.NE(kept, tirx.IntImm("int8", 0)) if is_bool else kept
 
+    def sharing(self, lanes: int) -> Callable[[PrimExpr], PrimExpr]:
+        """`let` for so many lanes, as the `share` of a formula."""
+        return lambda x: self.let(x, lanes)
+
     def digits(self, number: Integer, extents: list[Integer]) -> list[Integer]:
         """The indices of the row-major position `number`."""
         found: list[Integer] = []

@@ -12,7 +12,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from jtvm.schedules import coefficients
-from jtvm.schedules.numbers import Share, intrinsic, like, multiply_add, number, rounded
+from jtvm.schedules.numbers import (
+    Share,
+    intrinsic,
+    like,
+    multiply_add,
+    negative,
+    number,
+    polynomial,
+    rounded,
+)
 from jtvm.schedules.tir import PrimExpr, cast, dtype_of, tirx
 
 _LN2 = math.log(2)
@@ -50,19 +59,11 @@ _FORMATS = {"float32": _Format("uint32", "f", 23, 127), "float64": _Format("uint
 
 
 def _polynomial(table: Mapping[str, Sequence[float]], x: PrimExpr) -> PrimExpr:
-    *lower, highest = table[dtype_of(x)]
-    total = like(highest, x)
-    for coefficient in reversed(lower):
-        total = multiply_add(total, x, like(coefficient, x))
-    return total
+    return polynomial(table[dtype_of(x)], x)
 
 
 def _square(x: PrimExpr, share: Share) -> PrimExpr:
     return share(tirx.Mul(x, x))
-
-
-def _negative(x: PrimExpr) -> PrimExpr:
-    return tirx.Mul(x, like(-1, x))
 
 
 def _at_most(x: PrimExpr, limit: float) -> PrimExpr:
@@ -126,7 +127,7 @@ def _tanh(x: PrimExpr, share: Share) -> PrimExpr:
     near = share(tirx.Mul(rest, _polynomial(coefficients.TANH, _square(rest, share))))
     plus_one = tirx.Add(power, like(1, x))
     # For n = 0 this is -0, the only zero whose addition keeps the sign of a zero.
-    minus_one = _negative(share(tirx.Sub(like(1, x), power)))
+    minus_one = negative(share(tirx.Sub(like(1, x), power)))
     return tirx.Div(
         multiply_add(plus_one, near, minus_one), multiply_add(minus_one, near, plus_one)
     )
@@ -166,7 +167,7 @@ def _erf(x: PrimExpr, share: Share) -> PrimExpr:
     centre = multiply_add(size, _polynomial(coefficients.ERF_CENTRE, _square(size, share)), size)
     root = share(_polynomial(coefficients.ERF_TAIL, size))
     fourth_power = _square(_square(root, share), share)
-    tail = multiply_add(_negative(fourth_power), fourth_power, like(1, x))
+    tail = multiply_add(negative(fourth_power), fourth_power, like(1, x))
     return intrinsic("copysign", tirx.Select(tirx.LT(size, like(1, x)), centre, tail), x)
 
 

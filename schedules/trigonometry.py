@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from jtvm.schedules.numbers import Share, intrinsic, like, multiply_add, rounded
+from jtvm.schedules.numbers import Share, intrinsic, like, multiply_add, polynomial, rounded
 from jtvm.schedules.tir import PrimExpr, cast, tirx
 
 _TURNS_PER_RADIAN = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E410
@@ -35,11 +35,7 @@ def _turns(x: PrimExpr, share: Share) -> PrimExpr:
 
 
 def _sine_near_zero(turns: PrimExpr, share: Share) -> PrimExpr:
-    square = share(tirx.Mul(turns, turns))
-    total = like(_SERIES[-1], turns)
-    for coefficient in reversed(_SERIES[:-1]):
-        total = multiply_add(total, square, like(coefficient, turns))
-    return tirx.Mul(total, turns)
+    return tirx.Mul(polynomial(_SERIES, share(tirx.Mul(turns, turns))), turns)
 
 
 def _sine(turns: PrimExpr, share: Share) -> PrimExpr:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from jtvm.ir import expr
-from jtvm.ir.dtypes import FLOATS, HALVES, identity_of
+from jtvm.ir.dtypes import FLOATS, identity_of, is_plain_zero, register_type
 from jtvm.ir.expr import FALSE, Expr
 from jtvm.ir.kernel import (
     Apply,
@@ -45,7 +45,7 @@ def unrolled(kernel: Kernel, steps: Mapping[int, Sequence[Expr]], together: int)
 
     Kept loop `together` gives the results of a group, whose folds advance side by side.
     """
-    whole = expr.axes_of([extent.const for extent in kernel.extents])
+    whole = expr.axes_of(kernel.lengths)
 
     def places(start: Place, axes: Sequence[int]) -> Iterator[Place]:
         for indices in itertools.product(*(steps[n] for n in axes)):
@@ -113,7 +113,7 @@ class _Writer:
         """Whether the value is a plain zero wherever a condition fails."""
         match self.values[n]:
             case Literal(_, number):
-                return repr(float(number)) == "0.0"
+                return is_plain_zero(number)
             case Load(guard=guard):
                 return guard == FALSE or {*expr.conjuncts(unless)} <= {*expr.conjuncts(guard)}
             case Apply(_, "select", (_, first, second)):
@@ -127,7 +127,7 @@ class _Writer:
         """Write fold `n` for several results, from the places of the terms of each."""
         fold = self._kernel.values[n]
         assert isinstance(fold, Fold)
-        dtype = "float32" if fold.dtype in HALVES else fold.dtype
+        dtype = register_type(fold.dtype)
         totals = [self._add(Literal(dtype, identity_of(fold.combine, dtype)))] * len(terms)
         for places in zip(*terms.values(), strict=True):
             totals = [

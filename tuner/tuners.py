@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from jtvm.backends import relay
 from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.integers import power_of_two_within
 from jtvm.ir.kernel import Load
 from jtvm.log import log
 from jtvm.schedules.cpu.templates import LOOP_NEST
@@ -58,7 +59,7 @@ def _blocks_of_columns(use: Use) -> Candidates:
     totals = [kernel.values[n] for n in set(kernel.folds) - {s.value for s in kernel.stores}]
     dtypes = [operand.dtype for operand in kernel.operands] + [total.dtype for total in totals]
     bytes_per_step = sum(ITEMSIZE[dtype] for dtype in dtypes)
-    block = 1 << max(flags.l1_cache_size // bytes_per_step, 1).bit_length() - 1
+    block = power_of_two_within(flags.l1_cache_size // bytes_per_step)
     orders = {f"order{n}": [int(n == 1)] for n in range(_loops_after_splitting(use, [1]))}
     return {**orders, "split1": [min(block, 1 << 30)]}
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from jtvm.compiler.nest import Nest
 from jtvm.ir.dtypes import ITEMSIZE
-from jtvm.ir.kernel import Apply, Contraction, Fold, Load, axes_of_values, needed_by
+from jtvm.ir.integers import ceil_div
+from jtvm.ir.kernel import Apply, Contraction, Fold, Load, axes_of_values, loads_of
 
 # Smaller sums are faster as plain reductions, and fuse with more.
 _SHALLOWEST = 4
@@ -54,8 +55,7 @@ def find_contraction(
     value_axes = axes_of_values(nest.values, frozenset(nest.kept))
     factors = []
     for value in product.args:
-        needed = (nest.values[n] for n in needed_by(nest.values, [value], through_folds=False))
-        loads = [v for v in needed if isinstance(v, Load)]
+        loads = list(loads_of(nest.values, [value]).values())
         is_movable = loads == [nest.values[value]] and loads[0].operand in movable
         factors.append(_Factor(value, value_axes[value], loads, is_movable))
     first, second = factors
@@ -86,7 +86,7 @@ def _cycles(nest: Nest, rows: _Factor, columns: _Factor, axis: int, lanes: int) 
     results, depth = nest.estimate(nest.kept), nest.estimate(nest.reduced)
     height, width = nest.estimate(set(nest.kept) - columns.axes), nest.estimate([axis])
     packed = results // height * depth
-    vectors = -(-width // lanes)
+    vectors = ceil_div(width, lanes)
     multiplying = packed // width * vectors * max(height, 4) * (0.5 if vectors > 1 else 0.65)
 
     if columns.is_movable or columns.is_contiguous_along(axis):

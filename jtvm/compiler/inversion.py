@@ -14,6 +14,7 @@ from jtvm.graph.indexing import IndexMap, index_map
 from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.expr import Expr
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.sizes import surely_at_most, typical
 
 
@@ -70,7 +71,7 @@ def _window(terms: list[_Term]) -> tuple[_Term, _Term]:
     """The position of a window, and the tap within it, which is the shorter loop to fold."""
     first, second = terms
     taps = [
-        -(-a.extent * math.gcd(a.factor, b.factor) // b.factor) for a, b in (terms, terms[::-1])
+        ceil_div(a.extent * math.gcd(a.factor, b.factor), b.factor) for a, b in (terms, terms[::-1])
     ]
     return (first, second) if typical(taps[1]) <= typical(taps[0]) else (second, first)
 
@@ -104,7 +105,7 @@ class _Solver:
         common = math.gcd(stride, dilation)
         period = stride // common
         first_tap = remainder // common * pow(dilation // common, -1, period) % period
-        step = self.folded_axis(-(-tap.extent // period))
+        step = self.folded_axis(ceil_div(tap.extent, period))
         self._solved(tap, first_tap + step * period)
         shift = (remainder - first_tap * dilation) // stride
         self._solved(position, quotient + shift - step * (dilation // common))
@@ -131,7 +132,7 @@ def invert(mapping: IndexMap) -> Inverse | None:
             crop.append(target)
         else:
             stride = window[0].factor
-            quotient = solver.kept_axis(len(crop), -(-size // stride))
+            quotient = solver.kept_axis(len(crop), ceil_div(size, stride))
             solver.window(*window, quotient, solver.kept_axis(len(crop) + 1, stride) - rest)
             crop += [target // stride, target % stride]
     for axis, extent in enumerate(mapping.domain):

@@ -13,7 +13,7 @@ from jtvm.compiler.nest import Nest
 from jtvm.compiler.plan import BufferSpec
 from jtvm.ir import expr
 from jtvm.ir.expr import Expr
-from jtvm.ir.kernel import Load, axes_of_values, needed_by
+from jtvm.ir.kernel import Load, axes_of_values, loads_of
 from jtvm.ir.layout import Layout
 from jtvm.ir.sizes import typical
 
@@ -43,8 +43,7 @@ def contraction_order(nest: Nest) -> list[int]:
     assert contraction is not None
     others = [n for n in nest.kept if n != contraction.axis]
     axes = axes_of_values(nest.values, frozenset(nest.kept))
-    needed = needed_by(nest.values, [contraction.rows], through_folds=False)
-    loads = [value for n in needed if isinstance(value := nest.values[n], Load)]
+    loads = list(loads_of(nest.values, [contraction.rows]).values())
     if loads and len(set(others) - axes[contraction.columns]) > 1:
         others = _following(loads[0].offset, others)
     return [*others, contraction.axis]

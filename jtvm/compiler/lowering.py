@@ -15,7 +15,7 @@ from jtvm.graph.node import Node
 from jtvm.graph.shapes import Reshape
 from jtvm.graph.sources import OP_CACHE_SIZE, Constant, Index
 from jtvm.ir import expr
-from jtvm.ir.dtypes import FLOATS, Number
+from jtvm.ir.dtypes import FLOATS, Number, is_plain_zero
 from jtvm.ir.expr import FALSE, TRUE, Atom, Expr
 from jtvm.ir.kernel import Apply, Literal, Load, Position, Scalar
 from jtvm.ir.layout import offset_of
@@ -98,7 +98,7 @@ class Lowering:
         inner = tuple(self.index(x, indices, extras, guard) for x in op.map.indices)
         both = expr.all_of([guard, valid])
         value = self.value(source, inner, both)
-        fills_itself = isinstance(self._nest.values[value], Load) and repr(float(op.fill)) == "0.0"
+        fills_itself = isinstance(self._nest.values[value], Load) and is_plain_zero(op.fill)
         if valid == TRUE or fills_itself:
             return value
         operands = (

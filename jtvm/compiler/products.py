@@ -14,7 +14,7 @@ from jtvm.graph.node import Node
 from jtvm.graph.shapes import Reduce, Reshape, without
 from jtvm.graph.sources import Constant, Index
 from jtvm.ir import expr
-from jtvm.ir.dtypes import FLOATS, HALVES, Shape
+from jtvm.ir.dtypes import FLOATS, HALVES, Shape, is_plain_zero
 from jtvm.ir.expr import FALSE, TRUE
 from jtvm.ir.sizes import is_unbounded, typical
 from jtvm.schedules.cpu.sliding import MOST_TAPS
@@ -137,7 +137,7 @@ def _may_hold_product(graph: Graph, node: Node) -> bool:
 def _widened(graph: Graph, factor: Node) -> Node:
     view = plain_view(factor)
     assert view is not None
-    if repr(float(view.fill)) != "0.0":
+    if not is_plain_zero(view.fill):
         return graph.cast(factor, "float32")
     return graph.view(graph.cast(factor.inputs[0], "float32"), view.map)
 

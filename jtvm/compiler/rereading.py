@@ -10,6 +10,7 @@ from jtvm.compiler.nest import Nest
 from jtvm.compiler.plan import BufferSpec
 from jtvm.ir import expr
 from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Load, Store
 from jtvm.ir.layout import ALIGNMENT
 from jtvm.ir.sizes import MARK
@@ -38,7 +39,7 @@ class RereadMatrices:
         shape = [nest.extents[n] for n in loops]
         # An odd number of lines, so that the steps spread over all the sets of a cache.
         per_line = ALIGNMENT // ITEMSIZE[load.dtype]
-        pitch = (-(-shape[-1] // per_line) | 1) * per_line
+        pitch = (ceil_div(shape[-1], per_line) | 1) * per_line
         rows = nest.estimate(set(nest.kept) - {contraction.axis})
         if not is_faster_in_place(rows, nest.volume(loops), pitch * ITEMSIZE[load.dtype]):
             return None

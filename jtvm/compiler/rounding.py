@@ -11,7 +11,7 @@ from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.macros import is_costly
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Reduce, Reshape
-from jtvm.ir.dtypes import HALVES
+from jtvm.ir.dtypes import HALVES, is_plain_zero
 
 if TYPE_CHECKING:
     from jtvm.compiler.simplify import Graph
@@ -46,7 +46,7 @@ def _widened_from(node: Node, dtype: str) -> Node | None:
 def _rounded_sum(graph: Graph, x: Node, dtype: str) -> Node | None:
     """The cast goes before the views, where it covers the whole sum."""
     view = plain_view(x)
-    if x in graph.pinned or (view and repr(float(view.fill)) != "0.0"):
+    if x in graph.pinned or (view and not is_plain_zero(view.fill)):
         return None
     if view or isinstance(x.op, Reshape):
         inner = _rounded_sum(graph, x.inputs[0], dtype)

@@ -33,6 +33,16 @@ class _NumpyDtypes(dict[str, np.dtype[Any]]):
 NUMPY = _NumpyDtypes({name: np.dtype(name) for name in sorted(DTYPES - {"bfloat16"})})
 
 
+def register_type(dtype: str) -> str:
+    """What a kernel holds such a value in."""
+    return "float32" if dtype in HALVES else dtype
+
+
+def is_plain_zero(value: Number) -> bool:
+    """Whether it is what a guarded load gives, which -0.0 is not."""
+    return repr(float(value)) == "0.0"
+
+
 def value_range(dtype: str) -> tuple[Number, Number]:
     """The lowest and the highest value, infinities included."""
     if dtype in FLOATS:

@@ -172,6 +172,12 @@ def needed_by(values: Sequence[Value], roots: Iterable[int], through_folds: bool
     return sorted(found)
 
 
+def loads_of(values: Sequence[Value], roots: Iterable[int]) -> dict[int, Load]:
+    """By their numbers, the loads that the roots need at their own point of the loops."""
+    needed = needed_by(values, roots, through_folds=False)
+    return {n: value for n in needed if isinstance(value := values[n], Load)}
+
+
 @dataclass(frozen=True, slots=True)
 class Renaming:
     """Moves values and stores to other value numbers, and through a change of index expressions."""
@@ -230,6 +236,11 @@ class Kernel:
     def kept(self) -> tuple[int, ...]:
         return tuple(n for n in range(len(self.extents)) if n not in self.reduced)
 
+    @property
+    def lengths(self) -> list[int]:
+        """The extents as numbers or sizes, for a kernel in which none is an argument."""
+        return [extent.const for extent in self.extents]
+
     @cached_property
     def folds(self) -> tuple[int, ...]:
         return tuple(n for n, value in enumerate(self.values) if isinstance(value, Fold))
@@ -268,6 +279,15 @@ class Kernel:
         for items in (self.values, self.stores):
             for item in items:
                 yield from expressions_of(item)
+
+    def primitives(self) -> Iterator[str]:
+        """The names of what it computes, for people to read."""
+        for value in self.values:
+            if isinstance(value, Apply | Fold):
+                yield value.op if isinstance(value, Apply) else f"reduce.{value.combine}"
+        if self.along_row:
+            yield self.along_row.label
+        yield from (f"scatter.{store.combine}" for store in self.stores if store.combine)
 
     def volume(self, axes: Iterable[int]) -> int:
         """The iterations of some loops, which must have constant extents."""

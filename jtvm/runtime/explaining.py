@@ -12,7 +12,6 @@ from jtvm.compiler.plan import Step
 from jtvm.compiler.translate import owner_of
 from jtvm.graph.liveness import lock
 from jtvm.graph.node import Node
-from jtvm.ir.kernel import Apply, Fold, Kernel
 from jtvm.runtime.executable import operators_of, use_of
 from jtvm.runtime.executor import request_for
 from jtvm.runtime.profile import loops_text
@@ -48,7 +47,7 @@ def _facts(step: Step, operators: list[str], choice: Choice) -> Iterator[tuple[s
     turns = sweep.turns if sweep else 1
     flops, read, written = work_of(step.kernel, turns)
     yield "fused", ", ".join(operators)
-    yield "computes", ", ".join(_primitives(step.kernel)) or "a copy"
+    yield "computes", ", ".join(step.kernel.primitives()) or "a copy"
     yield "loops", loops_text(step.kernel)
     if sweep:
         yield "sweep", f"{turns} blocks of {sweep.rows} rows, in turn with the kernels beside it"
@@ -57,15 +56,6 @@ def _facts(step: Step, operators: list[str], choice: Choice) -> Iterator[tuple[s
     yield "origin", choice.origin
     if step.options:
         yield "options", _knobs(step.options)
-
-
-def _primitives(kernel: Kernel) -> Iterator[str]:
-    for value in kernel.values:
-        if isinstance(value, Apply | Fold):
-            yield value.op if isinstance(value, Apply) else f"reduce.{value.combine}"
-    if kernel.along_row:
-        yield kernel.along_row.label
-    yield from (f"scatter.{store.combine}" for store in kernel.stores if store.combine)
 
 
 def _knobs(knobs: Knobs) -> str:

@@ -8,7 +8,8 @@ from functools import cached_property
 from jtvm.ir.expr import TRUE
 from jtvm.ir.kernel import Apply, Fold, Kernel, Literal, Load, Order, Position, Prefix, Scalar
 from jtvm.log import is_verbose, log
-from jtvm.schedules.template import Knobs, Schedule
+from jtvm.schedules.template import Schedule
+from jtvm.tuner.tuners import braces
 from jtvm.tuner.uses import MetKernels, Use
 
 _FAMILIES = {1: "unary", 2: "binary", 3: "ternary"}
@@ -66,13 +67,9 @@ def channel_and_key(use: Use, schedule: Schedule) -> tuple[str, str]:
     return channel, (
         key
         + "".join(f"«opkey{n}:{operator}" for n, operator in enumerate(operators))
-        + f"«template:{schedule.template.name}«config:{_braced(schedule.config)}"
-        + f"«compile_options:{_braced(use.options)}"
+        + f"«template:{schedule.template.name}«config:{braces(dict(schedule.config))}"
+        + f"«compile_options:{braces(dict(use.options))}"
     )
-
-
-def _braced(knobs: Knobs) -> str:
-    return "{" + "".join(f"{knob}:{value}, " for knob, value in knobs) + "}"
 
 
 def _operators(kernel: Kernel) -> Iterator[str]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from jtvm.ir.integers import ceil_div, power_of_two_within
 from jtvm.ir.kernel import Kernel, Order, Prefix
 from jtvm.ir.sizes import typical
 from jtvm.schedules.along import key_bits_of, key_type, prefix_of, row_loop
-from jtvm.schedules.cpu.lanes import LANES, native_lanes, power_of_two_within
-from jtvm.schedules.cpu.product import ceil_div
+from jtvm.schedules.cpu.lanes import LANES, native_lanes
 from jtvm.schedules.loops import estimated_volume
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config, CpuTarget, Template

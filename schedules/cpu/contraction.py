@@ -11,6 +11,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from jtvm.ir.dtypes import register_type
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel, sources_of_all
 from jtvm.ir.sizes import Size, greatest, largest, least, surely_at_most, typical
 from jtvm.schedules import scalar
@@ -20,10 +22,10 @@ from jtvm.schedules.cpu.depth import DepthBlocks
 from jtvm.schedules.cpu.lookahead import Lookahead
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.prefetching import Prefetcher
-from jtvm.schedules.cpu.product import MOST_BLOCKS_IN_A_ROW, Product, ceil_div, lanes_of
+from jtvm.schedules.cpu.product import MOST_BLOCKS_IN_A_ROW, Product, lanes_of
+from jtvm.schedules.cpu.register_tile import RegisterTile
 from jtvm.schedules.cpu.strips import Steps, Strips
 from jtvm.schedules.loops import in_parts, vectors_in_flight
-from jtvm.schedules.numbers import number
 from jtvm.schedules.program import Frame, Program
 from jtvm.schedules.template import Config, CpuTarget
 from jtvm.schedules.tir import Integer, PrimExpr, Span, int64, lesser, load, quotient, tirx
@@ -39,7 +41,7 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) ->
     if parts == 1:
         _Tiles(kernel, product, blocks, 1, config, target).emit(program)
         return
-    first, second = in_parts(kernel, parts, scalar.register_type, program.temporary)
+    first, second = in_parts(kernel, parts, register_type, program.temporary)
     _Tiles(first, product, blocks, parts, config, target).emit(program)
     rows.emit_whole(program, second, target)
 
@@ -153,37 +155,18 @@ class _Tiles:
     def _tile(
         self, point: Point, steps: Steps, panel: Integer, totals: Integer, is_later: PrimExpr
     ) -> None:
-        builder, dtype, lanes = point.builder, self.product.dtype, self.lanes
-        lane, vectors = builder.lane, range(0, self.width, lanes)
-        registers = {
-            (n, v): builder.local(dtype, lanes) for n in range(self.height) for v in vectors
-        }
-        for register in registers.values():
-            builder.store(register, lane, number(0, dtype), lanes)
+        builder = point.builder
+        tile = RegisterTile(builder, self.product.dtype, self.height, self.width, self.lanes)
         memory, start, pitch = self.columns.panel(point, panel)
 
         def multiply(step: Integer, factors: list[PrimExpr]) -> None:
             self.prefetcher.fetch(panel, step)
             self.lookahead.fetch(panel, step)
-            first = builder.let(start + step * pitch)
-            columns = [builder.let(load(memory, first + v + lane), lanes) for v in vectors]
-            for n, factor in enumerate(map(builder.let, factors)):
-                for v, column in zip(vectors, columns, strict=True):
-                    total = scalar.accumulate_product(factor, column, load(registers[n, v], lane))
-                    builder.store(registers[n, v], lane, total, lanes)
+            tile.multiply(factors, memory, builder.let(start + step * pitch))
 
         steps(multiply)
         corner = builder.let(totals + panel * self.width)
-        places = {(n, v): corner + (n * self.block_width + v) + lane for n, v in registers}
-        if is_later is not False:
-            with builder.when(is_later):
-                for key, register in registers.items():
-                    both = [load(register, lane), load(self.totals, places[key])]
-                    builder.store(
-                        register, lane, scalar.apply("add", both, dtype, builder.let), lanes
-                    )
-        for key, register in registers.items():
-            builder.store(self.totals, places[key], load(register, lane), lanes)
+        tile.store(self.totals, corner, self.block_width, is_later)
 
     def _epilogue(self, point: Point, top: Integer, columns: Span, totals: Integer) -> None:
         builder, kernel, axis = point.builder, self.kernel, self.product.column
@@ -194,9 +177,7 @@ class _Tiles:
             start = builder.let(totals + row * self.block_width - columns[0])
 
             def finish(inner: Point) -> None:
-                def share(x: PrimExpr) -> PrimExpr:
-                    return builder.let(x, inner.lanes)
-
+                share = builder.sharing(inner.lanes)
                 total = share(load(self.totals, start + inner.indices[axis] + inner.lane))
                 inner.known[fold] = share(scalar.convert(total, kernel.values[fold].dtype, share))
                 inner.write(kernel.stores)

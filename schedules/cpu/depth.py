@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from jtvm.ir.expr import TRUE, Expr
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel
 from jtvm.ir.sizes import largest
 from jtvm.schedules.cpu.point import Point
-from jtvm.schedules.cpu.product import ceil_div, cut_depth
+from jtvm.schedules.cpu.product import cut_depth
 from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, Span, lesser
 

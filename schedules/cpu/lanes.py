@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jtvm.ir.dtypes import HALVES, ITEMSIZE
+from jtvm.ir.dtypes import ITEMSIZE, register_type
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules.template import CpuTarget
 
@@ -12,10 +12,6 @@ LANES = (1, 2, 4, 8, 16, 32, 64)
 def native_lanes(kernel: Kernel, target: CpuTarget) -> int:
     """The lanes of a register of the narrowest type that is computed with."""
     dtypes = {value.dtype for value in kernel.values if value.dtype != "bool"}
-    narrowest = min((4 if dtype in HALVES else ITEMSIZE[dtype] for dtype in dtypes), default=1)
+    narrowest = min((ITEMSIZE[register_type(dtype)] for dtype in dtypes), default=1)
     is_arithmetic = any(dtype.startswith(("float", "bfloat")) for dtype in dtypes)
     return min(target.vector_bytes // max(narrowest, 4 if is_arithmetic else 1), 32)
-
-
-def power_of_two_within(number: int) -> int:
-    return 1 << max(number, 1).bit_length() - 1

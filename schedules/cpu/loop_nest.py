@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jtvm.ir import expr
-from jtvm.ir.dtypes import FLOATS, identity_of
+from jtvm.ir.dtypes import FLOATS, identity_of, register_type
 from jtvm.ir.kernel import Fold, Kernel, Load, Operand, Store, Value
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu.point import Point
@@ -26,7 +26,7 @@ from jtvm.schedules.tir import PrimExpr, cast, int64, te, tirx
 def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) -> None:
     """A phase for each fold, into the workspace, and then one for each output."""
     kept = list(kernel.kept)
-    extents = [extent.const for extent in kernel.extents]
+    extents = kernel.lengths
     row = expr.position_among(kept, extents)
     values, operands = list(kernel.values), list(kernel.operands)
 
@@ -39,7 +39,7 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) ->
         assert isinstance(fold, Fold)
         # The loops may be in any order, so sums are kept where no order can make them drift.
         is_sum = fold.dtype in FLOATS and fold.combine == "add"
-        dtype = "float64" if is_sum else scalar.register_type(fold.dtype)
+        dtype = "float64" if is_sum else register_type(fold.dtype)
         operand = program.temporary(dtype, kernel.volume(kept))
         operands.append(Operand(dtype))
         emit_store(Store(operand, n, row), [*values[:n], Fold(dtype, fold.combine, fold.source)])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.expr import FALSE, Expr
-from jtvm.ir.kernel import Kernel, Load, Store, needed_by, sources_of, sources_of_all
+from jtvm.ir.kernel import Kernel, Load, Store, loads_of, sources_of, sources_of_all
 from jtvm.ir.sizes import typical
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.prefetching import CACHE_LINE
@@ -34,8 +34,8 @@ class _Run(NamedTuple):
 
 def _runs(kernel: Kernel, sliding: Sliding, tile: int) -> list[_Run]:
     """For an unrolled kernel. Rows that the line before has touched are left out."""
-    needed = needed_by(kernel.values, sources_of_all(kernel.stores), through_folds=False)
-    loads = [x for n in needed if isinstance(x := kernel.values[n], Load) and not sources_of(x)]
+    needed = loads_of(kernel.values, sources_of_all(kernel.stores)).values()
+    loads = [load for load in needed if not sources_of(load)]
     accesses: list[Load | Store] = [*loads, *kernel.stores]
     starts: dict[tuple[int, Expr], set[int]] = defaultdict(set)
     for access in accesses:

@@ -106,14 +106,11 @@ class Point:
     def value(self, n: int) -> PrimExpr:
         if n not in self.known:
             lanes = self._lanes_of(self.kernel.value_axes[n])
-            self.known[n] = self.builder.let(self._compute(n, self._share(lanes)), lanes)
+            self.known[n] = self.builder.let(self._compute(n, self.builder.sharing(lanes)), lanes)
         return self.known[n]
 
     def _lanes_of(self, axes: frozenset[int]) -> int:
         return self.lanes if self.vector_axis in axes else 1
-
-    def _share(self, lanes: int) -> Share:
-        return lambda x: self.builder.let(x, lanes)
 
     def _compute(self, n: int, share: Share) -> PrimExpr:
         match self.kernel.values[n]:
@@ -148,7 +145,7 @@ class Point:
             is_vector = lanes > 1 and which == self.vector_axis
             return tirx.Add(index, cast(self.builder.lane, dtype)) if is_vector else index
 
-        return IndexLowering(variable, self._share(lanes), dtype, self.frame.size)
+        return IndexLowering(variable, self.builder.sharing(lanes), dtype, self.frame.size)
 
     def index(self, x: Expr) -> PrimExpr:
         """`x` in the first lane, as an int64."""
@@ -204,7 +201,7 @@ class Point:
             buffer, offset = self.frame.buffers[store.operand], self._offset(store.offset)
             with self.builder.when(store.guard == TRUE or self.condition(store.guard)):
                 if store.combine not in (None, ASSIGN):
-                    share = self._share(self.lanes)
+                    share = self.builder.sharing(self.lanes)
                     old = share(scalar.from_memory(load(buffer, offset), dtype))
                     value = scalar.apply(str(store.combine), [old, value], dtype, share)
                 if store.combine in ("maximum", "minimum") or store.operand in loaded:
@@ -260,5 +257,5 @@ class Point:
 
     def position(self, axes: list[int]) -> PrimExpr:
         """The row-major position among `axes`, whose extents are constant, in every lane."""
-        extents = [extent.const for extent in self.kernel.extents]
+        extents = self.kernel.lengths
         return self._offset(expr.position_among(axes, extents))

@@ -8,7 +8,7 @@ they are spread over the steps.
 from __future__ import annotations
 
 from jtvm.ir.dtypes import ITEMSIZE
-from jtvm.ir.kernel import Kernel, Load, Store, needed_by, sources_of_all
+from jtvm.ir.kernel import Kernel, Load, Store, loads_of, sources_of_all
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.product import Product
 from jtvm.schedules.loops import estimated_volume
@@ -21,12 +21,11 @@ _DEEPEST_BLOCK = 384
 
 
 def _streamed_accesses(kernel: Kernel, product: Product) -> list[Load | Store]:
-    roots = sources_of_all(kernel.stores)
-    values = (kernel.values[n] for n in needed_by(kernel.values, roots, through_folds=False))
-    accesses: list[Load | Store] = [value for value in values if isinstance(value, Load)]
+    loads = loads_of(kernel.values, sources_of_all(kernel.stores)).values()
+    accesses: list[Load | Store] = [*loads, *kernel.stores]
     return [
         access
-        for access in (*accesses, *kernel.stores)
+        for access in accesses
         if kernel.stride(access.offset, product.column) == 1
         and not access.offset.axes.isdisjoint(product.rows)
         and ITEMSIZE[kernel.operands[access.operand].dtype] == ITEMSIZE[product.dtype]

@@ -8,18 +8,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from jtvm.ir import sizes
-from jtvm.ir.dtypes import HALVES, ITEMSIZE
+from jtvm.ir.dtypes import HALVES, ITEMSIZE, register_type
 from jtvm.ir.expr import TRUE, Expr
-from jtvm.ir.kernel import Kernel, Load, needed_by
+from jtvm.ir.integers import ceil_div
+from jtvm.ir.kernel import Kernel, Load, loads_of
 from jtvm.schedules.loops import memory_order
 from jtvm.schedules.template import CpuTarget
 
 # Past this many blocks, float32 totals of them would drift; they are then summed in parts.
 MOST_BLOCKS_IN_A_ROW = 64
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def even_block(extent: int, largest: int, multiple: int) -> int:
@@ -56,14 +53,11 @@ class Product:
         rows = memory_order(kernel, (n for n in others if n not in batch), offsets)
         depth = memory_order(kernel, kernel.reduced, offsets)
         direct = None if dtype in HALVES else _separated(kernel, contraction.rows, rows)
-        return Product(
-            batch, rows, depth, contraction.axis, "float32" if dtype in HALVES else dtype, direct
-        )
+        return Product(batch, rows, depth, contraction.axis, register_type(dtype), direct)
 
 
 def loaded_offsets(kernel: Kernel, value: int) -> list[Expr]:
-    needed = (kernel.values[n] for n in needed_by(kernel.values, [value], through_folds=False))
-    return [load.offset for load in needed if isinstance(load, Load)]
+    return [load.offset for load in loads_of(kernel.values, [value]).values()]
 
 
 def _separated(kernel: Kernel, value: int, rows: list[int]) -> tuple[Expr, Expr] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from jtvm.ir.integers import ceil_div
 from jtvm.schedules.numbers import like, number
 from jtvm.schedules.program import Frame
 from jtvm.schedules.sort_keys import Items
@@ -63,7 +64,7 @@ def sort_by_digits(
     A digit that all keys share costs no pass, so small integers of a wide type sort quickly.
     """
     builder, (key_bits, digit_bits) = frame.builder, bits
-    passes, buckets = -(-key_bits // digit_bits), 1 << digit_bits
+    passes, buckets = ceil_div(key_bits, digit_bits), 1 << digit_bits
     dtype = dtype_of(arrays[0].at(0)[1])
     counts, zero, one = frame.scratch(dtype, passes * buckets), number(0, dtype), number(1, dtype)
 

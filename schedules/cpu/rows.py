@@ -6,14 +6,15 @@ from collections.abc import Mapping
 
 from jtvm.ir import expr
 from jtvm.ir.costs import EXPENSIVE, cost_of
-from jtvm.ir.dtypes import FLOATS
+from jtvm.ir.dtypes import register_type
 from jtvm.ir.expr import Expr
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Apply, Fold, Kernel, Store, needed_by, sources_of_all
 from jtvm.ir.sizes import largest, typical
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu.point import Point, vector_widths
 from jtvm.schedules.cpu.templates import VECTOR_BLOCK, Rows
-from jtvm.schedules.cpu.totals import Totals, total_type
+from jtvm.schedules.cpu.totals import Totals, total_type, widest_type
 from jtvm.schedules.loops import (
     cost_per_point,
     estimated_volume,
@@ -35,7 +36,7 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) ->
     if config["parts"] == 1:
         _Nest(kernel, config, target).emit(program)
         return
-    first, second = in_parts(kernel, config["parts"], _wide, program.temporary)
+    first, second = in_parts(kernel, config["parts"], widest_type, program.temporary)
     _Nest(first, config, target).emit(program)
     emit_whole(program, second, target)
 
@@ -45,11 +46,7 @@ def emit_whole(program: Program, kernel: Kernel, target: CpuTarget) -> None:
     _Nest(kernel, {**default_config(Rows(), kernel, target), "parts": 1}, target).emit(program)
 
 
-def _wide(dtype: str) -> str:
-    return "float64" if dtype in FLOATS else dtype
-
-
-def _ceil_div(x: Expr, divisor: int) -> Expr:
+def _rounded_up_quotient(x: Expr, divisor: int) -> Expr:
     return (x + (divisor - 1)) // divisor
 
 
@@ -116,11 +113,11 @@ class _Nest:
         kernel = self.kernel
         blocks = expr.const(1)
         if self.axis in kernel.kept:
-            blocks = _ceil_div(kernel.extents[self.axis], self.block)
+            blocks = _rounded_up_quotient(kernel.extents[self.axis], self.block)
         points = exact_volume(
             kernel, (n for n in range(len(kernel.extents)) if n != self.part_axis)
         )
-        work = _ceil_div(points * cost_per_point(kernel), min(self.lanes, 8))
+        work = _rounded_up_quotient(points * cost_per_point(kernel), min(self.lanes, 8))
         with program.phase(kernel, exact_volume(kernel, self.shared) * blocks, work) as frame:
             self._claim_scratch(frame)
             outside, builder = Point(frame), frame.builder
@@ -153,7 +150,7 @@ class _Nest:
         extents = {n: self.kernel.volume([n]) for n in self.reduced}
         axis = max(extents, key=lambda n: min(typical(extents[n]), self.parts))
         step = self.lanes if axis == self.axis else 1
-        steps, extent = point.frame.size(-(-extents[axis] // step)), point.extent(axis)
+        steps, extent = point.frame.size(ceil_div(extents[axis], step)), point.extent(axis)
         part = point.indices[self.part_axis]
         start, stop = (quotient((part + n) * steps, self.parts) * step for n in (0, 1))
         return {axis: (point.builder.let(start), point.builder.let(lesser(stop, extent)))}
@@ -183,7 +180,7 @@ class _Nest:
         row = largest(kernel.volume(self.reduced))
         if self.axis in self.reduced and row <= _LONGEST_STASHED_ROW:
             for n in self._worth_stashing():
-                self.stash[n] = frame.scratch(scalar.register_type(kernel.values[n].dtype), row)
+                self.stash[n] = frame.scratch(register_type(kernel.values[n].dtype), row)
 
     def _pass(self, number: int) -> tuple[list[int], list[Store]]:
         """The folds and the stores of one pass over the reduced loops."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
-from jtvm.ir.dtypes import FLOATS
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Fold, Kernel, Load, Operand
 from jtvm.ir.sizes import largest, smallest
 from jtvm.schedules import scalar
@@ -13,7 +13,7 @@ from jtvm.schedules.along import part_totals, prefix_of, row_loop
 from jtvm.schedules.cpu.along import SCANNED_COLUMNS
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.rows import emit_whole
-from jtvm.schedules.cpu.totals import Totals, total_type
+from jtvm.schedules.cpu.totals import Totals, total_type, widest_type
 from jtvm.schedules.loops import cost_per_point
 from jtvm.schedules.program import Frame, Program
 from jtvm.schedules.template import Config, CpuTarget
@@ -35,8 +35,7 @@ def _with_part_totals(kernel: Kernel, parts: int, program: Program) -> tuple[Ker
     """The reduction that stores the total of each part but the last, and the scan with a last
     value that loads one. Both have a further loop, over those parts.
     """
-    dtype = prefix_of(kernel).dtype
-    wide = "float64" if dtype in FLOATS else dtype
+    wide = widest_type(prefix_of(kernel).dtype)
     operand = program.temporary(wide, (parts - 1) * kernel.volume(kernel.kept))
     kernel = dataclasses.replace(kernel, operands=(*kernel.operands, Operand(wide)))
     totals = part_totals(kernel, parts - 1, kernel.volume(kernel.reduced) // parts, operand)
@@ -63,7 +62,7 @@ class _Scan:
 
     def emit(self, program: Program) -> None:
         kernel = self.kernel
-        blocks = -(-kernel.volume(self.across) // SCANNED_COLUMNS)
+        blocks = ceil_div(kernel.volume(self.across), SCANNED_COLUMNS)
         points = kernel.volume([*self.outer, *self.across, self.row])
         work = points * (cost_per_point(kernel) + _CYCLES_PER_STEP)
         work //= min(self.lanes, 4) if self.across else 1

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ir.expr import TRUE, Expr
+from jtvm.ir.integers import ceil_div, power_of_two_within
 from jtvm.ir.kernel import Fold, Kernel, Load
 from jtvm.ir.sizes import typical
-from jtvm.schedules.cpu.lanes import LANES, native_lanes, power_of_two_within
+from jtvm.schedules.cpu.lanes import LANES, native_lanes
 from jtvm.schedules.loops import collapsed, estimated_volume, inner_stores
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import CpuTarget, Template
@@ -62,7 +63,7 @@ def _is_at_most(kernel: Kernel, axes: Iterable[int], limit: int) -> bool:
 
 
 def _sliding_loads(kernel: Kernel) -> list[tuple[Load, list[tuple[int, int]]]]:
-    extents = [extent.const for extent in kernel.extents]
+    extents = kernel.lengths
     loads = (value for value in kernel.values if isinstance(value, Load))
     return [(x, pairs) for x in loads if (pairs := overlaps(x.offset, extents, kernel.reduced))]
 
@@ -150,5 +151,5 @@ class Windows(Template):
         lanes, parts = default["lanes"], default["parts"]
         candidates = {"lanes": [n for n in LANES if lanes <= n <= 2 * lanes], "tile": list(_TILES)}
         if "parts" in self.space(kernel, target):
-            candidates["parts"] = sorted({-(-parts // 2), parts, 2 * parts})
+            candidates["parts"] = sorted({ceil_div(parts, 2), parts, 2 * parts})
         return SearchSpace(candidates, f"{self.name} {len(candidates)}")

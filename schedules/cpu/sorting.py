@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel, Operand
 from jtvm.ir.sizes import largest, smallest
 from jtvm.schedules.along import key_bits_of, key_type, order_of, row_loop
@@ -35,7 +36,7 @@ class _Sort:
         self.program, self.config, self.parts = program, config, config["parts"]
         self.levels = self.parts.bit_length() - 1
         self.rows, self.length = kernel.volume(kernel.kept), kernel.volume(kernel.reduced)
-        self.part_length = -(-self.length // self.parts)
+        self.part_length = ceil_div(self.length, self.parts)
         self.types = key_type(kernel), "int32" if largest(self.length) < 2**31 else "int64"
         # A merge looks one key past its runs.
         dtypes, size = self.types * min(self.levels, 2), self.rows * self.length + 1

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ir.expr import TRUE
-from jtvm.ir.kernel import Fold, Kernel, Load, Renaming, Store, Value, needed_by
-from jtvm.schedules.cpu.lanes import LANES, native_lanes, power_of_two_within
+from jtvm.ir.integers import power_of_two_within
+from jtvm.ir.kernel import Fold, Kernel, Load, Renaming, Store, Value, loads_of
+from jtvm.schedules.cpu.lanes import LANES, native_lanes
 from jtvm.schedules.cpu.sliding import overlaps
 from jtvm.schedules.loops import collapsed, estimated_volume, formula_of, inner_stores
 from jtvm.schedules.search_space import SearchSpace
@@ -28,8 +29,7 @@ def _term_loads(kernel: Kernel) -> list[Load]:
     """What the one sum of a kernel reads."""
     fold = kernel.values[kernel.folds[0]]
     assert isinstance(fold, Fold)
-    values = (kernel.values[n] for n in needed_by(kernel.values, [fold.source], False))
-    return [value for value in values if isinstance(value, Load)]
+    return list(loads_of(kernel.values, [fold.source]).values())
 
 
 def vector_axis(kernel: Kernel) -> int | None:
@@ -45,7 +45,7 @@ def vector_axis(kernel: Kernel) -> int | None:
 
 def _slides(kernel: Kernel, load: Load) -> bool:
     """Whether two loops, of any kind, walk over the same memory."""
-    extents = [extent.const for extent in kernel.extents]
+    extents = kernel.lengths
     return any(overlaps(load.offset, extents, [n]) for n in load.offset.axes)
 
 
@@ -60,7 +60,7 @@ def tile_of(kernel: Kernel, config: Config) -> int:
 
 def jammed(kernel: Kernel, axis: int, tile: int) -> Kernel:
     """Each step of a kept loop computes `tile` results, which share what does not depend on it."""
-    extents = [extent.const for extent in kernel.extents]
+    extents = kernel.lengths
     extents[axis] //= tile
     axes = expr.axes_of(extents)
     values: list[Value] = []

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from jtvm.ir.integers import ceil_div, power_of_two_within
 from jtvm.ir.kernel import Apply, Fold, Kernel, count_passes
 from jtvm.schedules.cpu.along import Scanning, Sorting
 from jtvm.schedules.cpu.crossing import Transpose
-from jtvm.schedules.cpu.lanes import LANES, native_lanes, power_of_two_within
-from jtvm.schedules.cpu.product import ceil_div
+from jtvm.schedules.cpu.lanes import LANES, native_lanes
 from jtvm.schedules.cpu.sliding import Windows
 from jtvm.schedules.cpu.stencils import Stencil
 from jtvm.schedules.cpu.tiling import TiledContraction
@@ -55,7 +55,7 @@ def _cycles_in_vectors(kernel: Kernel, axis: int, lanes: int) -> float:
         gathers = kernel.stride(access.offset, axis) not in (0, 1)
         per_vector += runs * (1.5 * min(lanes, extent) if gathers else 1)
     joining_lanes = 12 * len(kernel.folds) / row if axis in kernel.reduced else 0
-    return per_vector * -(-extent // lanes) / extent + joining_lanes
+    return per_vector * ceil_div(extent, lanes) / extent + joining_lanes
 
 
 def best_vector_axis(kernel: Kernel, lanes: int) -> int:

@@ -5,14 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel
-from jtvm.schedules.cpu.product import (
-    Product,
-    ceil_div,
-    cut_depth,
-    is_read_across,
-    lanes_of,
-)
+from jtvm.schedules.cpu.product import Product, cut_depth, is_read_across, lanes_of
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config, CpuTarget
 

@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 
 from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel, needed_by
 from jtvm.ir.sizes import Size
 from jtvm.schedules.cpu.in_place import is_streamed
 from jtvm.schedules.cpu.product import (
     MOST_BLOCKS_IN_A_ROW,
     Product,
-    ceil_div,
     even_block,
     is_read_across,
     lanes_of,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jtvm.ir.dtypes import FLOATS, identity_of
+from jtvm.ir.dtypes import FLOATS, identity_of, register_type
 from jtvm.ir.kernel import Fold
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu.point import Point, stored_whole
@@ -16,7 +16,12 @@ def total_type(fold: Fold, terms: int) -> str:
     """What to accumulate in, when one total takes `terms` terms in a row."""
     if fold.dtype in FLOATS and fold.combine == "add" and terms > LONGEST_FLOAT32_SUM:
         return "float64"
-    return scalar.register_type(fold.dtype)
+    return register_type(fold.dtype)
+
+
+def widest_type(dtype: str) -> str:
+    """What the totals of parts are handed on in."""
+    return "float64" if dtype in FLOATS else dtype
 
 
 class Totals:
@@ -43,9 +48,7 @@ class Totals:
         self._builder.store(self._buffer, index, scalar.to_memory(value, self._dtype), lanes)
 
     def _combine(self, first: Integer, lanes: int, term: PrimExpr) -> None:
-        def share(x: PrimExpr) -> PrimExpr:
-            return self._builder.let(x, lanes)
-
+        share = self._builder.sharing(lanes)
         operands = [self._get(first, lanes), share(scalar.convert(term, self._dtype, share))]
         total = scalar.apply(self._fold.combine, operands, self._dtype, share)
         is_choice = self._fold.combine in ("maximum", "minimum")
@@ -66,7 +69,5 @@ class Totals:
             self._combine(0, lanes, self._get(lanes, lanes))
 
     def result(self, first: Integer, lanes: int) -> PrimExpr:
-        def share(x: PrimExpr) -> PrimExpr:
-            return self._builder.let(x, lanes)
-
+        share = self._builder.sharing(lanes)
         return share(scalar.convert(self._get(first, lanes), self._fold.dtype, share))

@@ -7,16 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.integers import ceil_div, power_of_two_from
 from jtvm.ir.kernel import Kernel, Order, Prefix
 from jtvm.schedules.along import key_type, prefix_of, row_loop
 from jtvm.schedules.cuda.geometry import Geometry
-from jtvm.schedules.cuda.spreading import ceil_div, power_of_two_from, widest_lanes
-from jtvm.schedules.cuda.target import MOST_THREADS, SHARED_BYTES, WARP, CudaTarget
-from jtvm.schedules.cuda.template import THREADS, CudaTemplate
+from jtvm.schedules.cuda.spreading import widest_lanes
+from jtvm.schedules.cuda.target import SHARED_BYTES, WARP, CudaTarget
+from jtvm.schedules.cuda.template import POWERS, THREADS, CudaTemplate
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config
 
-_POWERS = tuple(1 << n for n in range(MOST_THREADS.bit_length()))
 _ITEMS = (1, 2, 4, 8, 16)
 # The threads that keep one multiprocessor's memory busy.
 _BUSY_THREADS = 1024
@@ -179,20 +179,20 @@ class Scanning(CudaTemplate):
         }
         turns, parts = Turns.of(kernel, config).count, wanted // row_threads
         if turns > _TURNS_WORTH_PARTS and parts >= 4:
-            config["parts"] = min(parts, _POWERS[-1])
+            config["parts"] = min(parts, POWERS[-1])
         return Turns.of(kernel, config).config()
 
     def space(self, kernel: Kernel, target: CudaTarget) -> dict[str, Sequence[int]]:
         return {
             "threads": THREADS,
-            "row_threads": _POWERS,
+            "row_threads": POWERS,
             "items": _ITEMS,
-            "parts": range(1, _POWERS[-1] + 1),
+            "parts": range(1, POWERS[-1] + 1),
             "columns": (0, 1),
         }
 
     def search_space(self, kernel: Kernel, target: CudaTarget) -> SearchSpace:
-        space, prefix = {**self.space(kernel, target), "parts": _POWERS}, prefix_of(kernel)
+        space, prefix = {**self.space(kernel, target), "parts": POWERS}, prefix_of(kernel)
         family = f"{prefix.combine} {prefix.dtype}"
         return _Search(space, family, kernel, lambda config: Turns.of(kernel, config).config())
 

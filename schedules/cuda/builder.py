@@ -6,6 +6,7 @@ import contextlib
 import functools
 from collections.abc import Iterable, Iterator
 
+from jtvm.ir.dtypes import register_type
 from jtvm.schedules import scalar
 from jtvm.schedules.cuda.target import WARP
 from jtvm.schedules.tir import (
@@ -118,7 +119,7 @@ class Array:
     def __init__(
         self, builder: ThreadBuilder, dtype: str, count: int, is_shared: bool = False
     ) -> None:
-        self._builder, self.dtype = builder, scalar.register_type(dtype)
+        self._builder, self.dtype = builder, register_type(dtype)
         allocate = builder.shared if is_shared else builder.local
         self.buffer = allocate(scalar.memory_type(self.dtype), count)
 

@@ -33,10 +33,6 @@ def atomic_for(combine: str, dtype: str) -> str:
     return name if dtype in dtypes else COMPARE_AND_SWAP
 
 
-def extents_of(kernel: Kernel) -> list[int]:
-    return [extent.const for extent in kernel.extents]
-
-
 def free_loops(kernel: Kernel) -> tuple[int, ...]:
     """Those whose values all go to one element, and can be combined before they do."""
     (store,) = kernel.stores
@@ -54,7 +50,7 @@ def column_loops(kernel: Kernel) -> tuple[int, ...]:
 
 def key_of(kernel: Kernel) -> Expr:
     """The offset in the first column. Values collide where it is equal."""
-    axes, columns = expr.axes_of(extents_of(kernel)), column_loops(kernel)
+    axes, columns = expr.axes_of(kernel.lengths), column_loops(kernel)
     first = [expr.ZERO if n in columns else axis for n, axis in enumerate(axes)]
     return kernel.stores[0].offset.substitute(first)
 
@@ -69,7 +65,7 @@ def on_loops(
 ) -> Kernel:
     """A map over some of the kernel's loops."""
     changed = dataclasses.replace(kernel, reduced=(), values=tuple(values), stores=tuple(stores))
-    return keep_loops(pruned(changed), loops, extents_of(kernel))
+    return keep_loops(pruned(changed), loops, kernel.lengths)
 
 
 def folded(kernel: Kernel) -> Kernel:
@@ -92,7 +88,7 @@ def folded(kernel: Kernel) -> Kernel:
 
 def folded_apart(kernel: Kernel, temporary: Callable[[str, int], int]) -> tuple[Kernel, Kernel]:
     """That reduction into temporaries, and the scatter that reads them."""
-    first, extents = folded(kernel), extents_of(kernel)
+    first, extents = folded(kernel), kernel.lengths
     place = expr.position_among(memory_order(first, first.kept), extents)
     values, stores = list(first.values), []
     for n in first.folds:
@@ -109,7 +105,7 @@ def folded_apart(kernel: Kernel, temporary: Callable[[str, int], int]) -> tuple[
 def with_atomics(kernel: Kernel, hoists: bool) -> Kernel:
     """As a reduction or a map that stores by atomics, with its loops in the threads' order."""
     kernel = folded(kernel) if hoists else dataclasses.replace(kernel, reduced=())
-    (store,), extents = kernel.stores, extents_of(kernel)
+    (store,), extents = kernel.stores, kernel.lengths
     order = memory_order(kernel, range(len(extents)))
     if not hoists:
         order.sort(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from jtvm.ir.dtypes import register_type
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules import scalar
 from jtvm.schedules.cuda.builder import Array, Condition, all_hold, index_type
@@ -25,7 +26,7 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CudaTarget) -
     product = Product(program.widened(kernel))
     tiles, first, joining = product.tiles(config), product.kernel, None
     if tiles.parts > 1:
-        first, joining = in_parts(first, tiles.parts, scalar.register_type, program.temporary)
+        first, joining = in_parts(first, tiles.parts, register_type, program.temporary)
     blocks = math.prod(product.counts(tiles).values())
     with program.phase(first, blocks, tiles.threads, product.resident(tiles)) as frame:
         block = _Block(frame, product, tiles)

@@ -7,16 +7,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from jtvm.ir import expr
-from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.dtypes import ITEMSIZE, register_type
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel, Load, Store, sources_of
-from jtvm.schedules.cuda.spreading import (
-    LANES,
-    ceil_div,
-    in_lanes,
-    is_vector,
-    register_bytes,
-    spread,
-)
+from jtvm.schedules.cuda.spreading import LANES, in_lanes, is_vector, spread
 from jtvm.schedules.cuda.target import SHARED_BYTES, WARP
 from jtvm.schedules.loops import memory_order
 
@@ -109,7 +103,7 @@ class Crossing:
         kernel, accesses = self.kernel, list(self.kernel.accesses())
         held = (accesses[n] for n in self.staged)
         values = (kernel.values[x.value] if isinstance(x, Store) else x for x in held)
-        return [register_bytes(value.dtype) for value in values]
+        return [ITEMSIZE[register_type(value.dtype)] for value in values]
 
     def threaded(self, side: int, lanes: int) -> Kernel:
         """With lanes along one side."""

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Mapping
 
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Load
 from jtvm.schedules import scalar
 from jtvm.schedules.cuda.builder import Array, Condition, address_of, index_type
 from jtvm.schedules.cuda.point import Lanes
 from jtvm.schedules.cuda.product import BATCH, DEPTH, Product, Tiles
 from jtvm.schedules.cuda.program import Frame
-from jtvm.schedules.cuda.spreading import ceil_div, is_vector
+from jtvm.schedules.cuda.spreading import is_vector
 from jtvm.schedules.tir import Integer, cast, int64, load, tirx
 
 

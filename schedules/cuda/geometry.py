@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from jtvm.ir.dtypes import ITEMSIZE
+from jtvm.ir.integers import ceil_div, power_of_two_from
 from jtvm.ir.kernel import Kernel, Load, Store, count_passes
-from jtvm.schedules.cuda.spreading import ceil_div, power_of_two_from
 from jtvm.schedules.cuda.target import SHARED_BYTES, WARP, CudaTarget
 from jtvm.schedules.loops import cost_per_point, inner_stores
 from jtvm.schedules.template import Config

@@ -33,7 +33,7 @@ class Map(CudaTemplate):
 
     def shaped(self, kernel: Kernel) -> Kernel:
         """No two points of such a scatter meet, so its loops may go in any order."""
-        extents = [extent.const for extent in kernel.extents]
+        extents = kernel.lengths
         return collapsed(keep_loops(kernel, memory_order(kernel, range(len(extents))), extents))
 
     def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from jtvm.ir import expr
-from jtvm.ir.kernel import Kernel, Load, Store, count_passes, needed_by, sources_of_all
+from jtvm.ir.kernel import Kernel, Load, Store, count_passes, loads_of, needed_by, sources_of_all
 from jtvm.schedules.cuda.spreading import needed_until
 from jtvm.schedules.loops import inner_stores, pruned
 
@@ -20,10 +20,9 @@ def by_passes(kernel: Kernel, temporary: Callable[[str, int], int]) -> Iterator[
     inner = inner_stores(kernel)
     outer = [store for store in kernel.stores if store not in inner]
     last_fold = max(ready[n] for n in kernel.folds)
-    row = expr.position_among(kernel.kept, [extent.const for extent in kernel.extents])
+    row = expr.position_among(kernel.kept, kernel.lengths)
     # The rows' own results are stored before a last map runs, and may lie on top of these.
-    before_outer = needed_by(values, sources_of_all(outer), through_folds=False)
-    at_risk = {n for n in before_outer if isinstance(values[n], Load)}
+    at_risk = set(loads_of(values, sources_of_all(outer)))
 
     def is_saved(number: int, n: int) -> bool:
         if not kernel.value_axes[n].isdisjoint(kernel.reduced):

@@ -13,8 +13,9 @@ from typing import Any
 
 from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS, ITEMSIZE
-from jtvm.ir.kernel import Kernel, Load, needed_by
-from jtvm.schedules.cuda.spreading import ceil_div, in_lanes, is_vector, power_of_two_from, spread
+from jtvm.ir.integers import ceil_div, power_of_two_from
+from jtvm.ir.kernel import Kernel, Load, loads_of
+from jtvm.schedules.cuda.spreading import in_lanes, is_vector, spread
 from jtvm.schedules.cuda.target import SHARED_BYTES, VECTOR_BYTES, WARP, CudaTarget
 from jtvm.schedules.loops import memory_order
 from jtvm.schedules.template import Config
@@ -112,9 +113,7 @@ class Product:
         self.dtype = dtype if ITEMSIZE[dtype] >= 4 else narrowest
 
     def loads(self, side: int) -> dict[int, Load]:
-        values = self.kernel.values
-        needed = needed_by(values, [self.factors[side]], through_folds=False)
-        return {n: value for n in needed if isinstance(value := values[n], Load)}
+        return loads_of(self.kernel.values, [self.factors[side]])
 
     @cached_property
     def _leaders(self) -> dict[int, int]:

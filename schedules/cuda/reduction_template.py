@@ -6,16 +6,15 @@ import itertools
 from collections.abc import Sequence
 from functools import lru_cache
 
+from jtvm.ir.integers import power_of_two_from
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cuda.geometry import Reduction
-from jtvm.schedules.cuda.spreading import LANES, power_of_two_from, widest_lanes
-from jtvm.schedules.cuda.target import MOST_THREADS, CudaTarget
-from jtvm.schedules.cuda.template import THREADS, CudaTemplate
+from jtvm.schedules.cuda.spreading import LANES, widest_lanes
+from jtvm.schedules.cuda.target import CudaTarget
+from jtvm.schedules.cuda.template import POWERS, THREADS, CudaTemplate
 from jtvm.schedules.loops import formula_of
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config
-
-_POWERS = tuple(1 << n for n in range(MOST_THREADS.bit_length()))
 
 
 class Reductions(CudaTemplate):
@@ -28,14 +27,14 @@ class Reductions(CudaTemplate):
         return not kernel.is_scatter
 
     def default(self, kernel: Kernel, target: CudaTarget) -> dict[str, int]:
-        return dict(quickest(kernel, target, _POWERS))
+        return dict(quickest(kernel, target, POWERS))
 
     def space(self, kernel: Kernel, target: CudaTarget) -> dict[str, Sequence[int]]:
         return {
             "threads": THREADS,
-            "row_threads": _POWERS,
+            "row_threads": POWERS,
             "lanes": LANES,
-            "parts": range(1, _POWERS[-1] + 1),
+            "parts": range(1, POWERS[-1] + 1),
             "columns": (0, 1),
         }
 
@@ -47,7 +46,7 @@ def _candidates(reduction: Reduction, parts: Sequence[int]) -> dict[str, Sequenc
     longest = power_of_two_from(reduction.length)
     return {
         "threads": THREADS,
-        "row_threads": [n for n in _POWERS if n <= longest],
+        "row_threads": [n for n in POWERS if n <= longest],
         "lanes": LANES,
         "parts": [n for n in parts if n == 1 or 4 * n <= longest],
         "columns": (0, 1),
@@ -70,7 +69,7 @@ def quickest(kernel: Kernel, target: CudaTarget, parts: Sequence[int]) -> Config
 class _Search(SearchSpace):
     def __init__(self, kernel: Kernel, target: CudaTarget) -> None:
         self._reduction, self._target = Reduction(kernel), target
-        super().__init__(_candidates(self._reduction, _POWERS), formula_of(kernel))
+        super().__init__(_candidates(self._reduction, POWERS), formula_of(kernel))
         self.shape = (self._reduction.rows, self._reduction.length)
 
     def effective(self, config: Config) -> Config:

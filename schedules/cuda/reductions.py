@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from jtvm.ir import expr
-from jtvm.ir.dtypes import identity_of
+from jtvm.ir.dtypes import identity_of, register_type
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Fold, Kernel, Load, Store, count_passes, sources_of_all
 from jtvm.schedules import scalar
 from jtvm.schedules.cuda.builder import Array, Condition, all_hold, index_type
@@ -16,7 +17,7 @@ from jtvm.schedules.cuda.point import Known, Lanes, Point
 from jtvm.schedules.cuda.prefetching import Prefetch
 from jtvm.schedules.cuda.program import Frame, Program
 from jtvm.schedules.cuda.reduction_template import REDUCTIONS, quickest
-from jtvm.schedules.cuda.spreading import LANE, ceil_div, in_lanes, needed_until, spread
+from jtvm.schedules.cuda.spreading import LANE, in_lanes, needed_until, spread
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.templates import emit_generated
 from jtvm.schedules.cuda.totals import Totals
@@ -42,7 +43,7 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CudaTarget) -
         if not one_pass.folds:
             emit_generated(program, one_pass, target)
             continue
-        first, second = in_parts(one_pass, geometry.parts, scalar.register_type, program.temporary)
+        first, second = in_parts(one_pass, geometry.parts, register_type, program.temporary)
         _emit_launch(program, first, geometry, target)
         second = REDUCTIONS.shaped(second)
         emit(program, second, quickest(second, target, (1,)), target)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from jtvm.ir import expr
-from jtvm.ir.dtypes import ITEMSIZE, identity_of
+from jtvm.ir.dtypes import ITEMSIZE, identity_of, register_type
 from jtvm.ir.kernel import Kernel, Load, Prefix, Store
 from jtvm.schedules import scalar
 from jtvm.schedules.along import part_totals, prefix_of, row_loop
@@ -51,7 +51,7 @@ def _needs_staging(kernel: Kernel, turns: Turns, lanes: int) -> bool:
     """Items that are not one or two vectors go through shared memory, if they fit beside the
     threads' totals. Each of a warp's accesses to global memory then still takes whole lines.
     """
-    g, itemsize = turns.geometry, ITEMSIZE[scalar.register_type(prefix_of(kernel).dtype)]
+    g, itemsize = turns.geometry, ITEMSIZE[register_type(prefix_of(kernel).dtype)]
     is_scattered = not g.columns and g.row_threads > 1 and turns.items > 2 * lanes
     return is_scattered and (_staged_items(turns) + WARP) * itemsize <= SHARED_BYTES
 
@@ -63,7 +63,7 @@ def _staged_items(turns: Turns) -> int:
 def _emit_starts(program: Program, kernel: Kernel, turns: Turns, target: CudaTarget) -> int:
     """Gives the operand that has, part after part, each row's total up to the end of the part."""
     prefix, rows, count = prefix_of(kernel), turns.geometry.rows, turns.geometry.parts - 1
-    dtype = scalar.register_type(prefix.dtype)
+    dtype = register_type(prefix.dtype)
     totals, starts = (program.temporary(dtype, count * rows) for _ in range(2))
     whole = program.widened(kernel)
     emit_generated(program, part_totals(whole, count, turns.part_length, totals), target)
@@ -83,7 +83,7 @@ class _Scan:
         self._frame, self._builder, self._turns, self._lanes = frame, frame.builder, turns, lanes
         self._g = g = turns.geometry
         self._prefix = prefix_of(frame.kernel)
-        self._dtype = scalar.register_type(self._prefix.dtype)
+        self._dtype = register_type(self._prefix.dtype)
         self._thread = Totals(frame, g)
         self._stage = None
         if is_staged:

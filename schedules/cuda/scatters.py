@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from jtvm.ir import expr
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import ASSIGN, Kernel
 from jtvm.schedules.cuda.collisions import folded_apart, with_atomics
 from jtvm.schedules.cuda.map_template import MAP
@@ -11,7 +12,7 @@ from jtvm.schedules.cuda.program import Program
 from jtvm.schedules.cuda.reduction_template import REDUCTIONS
 from jtvm.schedules.cuda.scatter_template import BY_ATOMICS, SORTED
 from jtvm.schedules.cuda.segments import emit_sorted
-from jtvm.schedules.cuda.spreading import ceil_div, spread
+from jtvm.schedules.cuda.spreading import spread
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.templates import emit_generated
 from jtvm.schedules.cuda.winners import emit_assignment

@@ -13,14 +13,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jtvm.ir import expr
-from jtvm.ir.dtypes import identity_of
+from jtvm.ir.dtypes import identity_of, register_type
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel, Load, Order, Position, Store
 from jtvm.schedules import scalar
 from jtvm.schedules.cuda.builder import Array, index_type
-from jtvm.schedules.cuda.collisions import appended, column_loops, extents_of, key_of, on_loops
+from jtvm.schedules.cuda.collisions import appended, column_loops, key_of, on_loops
 from jtvm.schedules.cuda.point import Point, write
 from jtvm.schedules.cuda.program import Frame, Program
-from jtvm.schedules.cuda.spreading import ceil_div, spread
+from jtvm.schedules.cuda.spreading import spread
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.templates import emit_generated
 from jtvm.schedules.tir import Integer, PrimExpr, cast, int64, load, tirx
@@ -48,7 +49,7 @@ def emit_sorted(program: Program, kernel: Kernel, threads: int, target: CudaTarg
     rows, length, columns = extents = list(map(kernel.volume, groups))
     chunk = max(math.isqrt(length) // 2, _SHORTEST_CHUNK)
     chunks = ceil_div(length, chunk)
-    dtype = scalar.register_type(kernel.operands[kernel.stores[0].operand].dtype)
+    dtype = register_type(kernel.operands[kernel.stores[0].operand].dtype)
     keys, order = _emit_sort(program, kernel, row_group, target)
     tables = _Tables(keys, order, program.temporary(dtype, chunks * rows * columns), chunk)
     flat = spread(kernel, dict(zip(groups, expr.axes_of(extents), strict=True)), extents)
@@ -70,7 +71,7 @@ def _emit_sort(
     key_type, place_type = index_type(size) if size else "int64", index_type(count)
     unsorted, keys, order = (program.temporary(x, count) for x in (key_type, key_type, place_type))
     key = Position(key_type, expr.select(store.guard, key_of(kernel), expr.const(_DROPPED)))
-    noted = Store(unsorted, appended(values, key), expr.position_among(loops, extents_of(kernel)))
+    noted = Store(unsorted, appended(values, key), expr.position_among(loops, kernel.lengths))
     emit_generated(program, on_loops(kernel, loops, values, [noted]), target)
 
     extents = kernel.volume(row_group), kernel.volume(kernel.reduced)
@@ -103,7 +104,7 @@ class _Walk:
         self, frame: Frame, tables: _Tables, row: Integer, start: Integer, column: Integer
     ) -> None:
         self._frame, self._builder, self._tables = frame, frame.builder, tables
-        self._rows, self._length, self._columns = extents_of(frame.kernel)
+        self._rows, self._length, self._columns = frame.kernel.lengths
         self._index_type = index_type(2 * self._rows * self._length * self._columns + tables.chunk)
         self._row, self._start, self._column = (
             self._builder.let(cast(int64(x), self._index_type)) for x in (row, start, column)

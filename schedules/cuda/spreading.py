@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from jtvm.ir import expr
-from jtvm.ir.dtypes import HALVES, ITEMSIZE
+from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Kernel, Load, Store, Value, sources_of
 from jtvm.schedules.cuda.target import VECTOR_BYTES
@@ -17,18 +17,6 @@ LANE = 0
 LANES = (1, 2, 4, 8)
 _MOST_INSTRUCTIONS = 1200
 _MOST_ELEMENTS = 96
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def power_of_two_from(n: int) -> int:
-    return 1 << max(n - 1, 0).bit_length()
-
-
-def register_bytes(dtype: str) -> int:
-    return 4 if dtype in HALVES else ITEMSIZE[dtype]
 
 
 def widest_lanes(kernel: Kernel) -> int:
@@ -53,7 +41,7 @@ def spread(
     reduced: Sequence[int] = (),
 ) -> Kernel:
     """The kernel on new loops. Each group of its old ones is given by its row-major position."""
-    old = [extent.const for extent in kernel.extents]
+    old = kernel.lengths
     digits = [expr.ZERO] * len(old)
     for group, position in positions.items():
         for n, digit in zip(group, expr.unflatten(position, [old[n] for n in group]), strict=True):

@@ -5,10 +5,13 @@ from __future__ import annotations
 import dataclasses
 
 from jtvm.ir.kernel import Kernel
+from jtvm.schedules.cuda.target import MOST_THREADS
 from jtvm.schedules.loops import collapsed
 from jtvm.schedules.template import Template
 
 THREADS = (64, 128, 256, 512, 1024)
+# For the threads that share a row, and the parts of one.
+POWERS = tuple(1 << n for n in range(MOST_THREADS.bit_length()))
 
 
 class CudaTemplate(Template):

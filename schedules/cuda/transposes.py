@@ -6,13 +6,13 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel, Load
 from jtvm.schedules.cuda.builder import Array, Condition, all_hold, index_type
 from jtvm.schedules.cuda.crossing import ACROSS, ALONG, BATCH, Crossing, Tile
 from jtvm.schedules.cuda.map_template import MAP
 from jtvm.schedules.cuda.point import Known, Lanes, Point
 from jtvm.schedules.cuda.program import Frame, Program
-from jtvm.schedules.cuda.spreading import ceil_div
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.transpose_template import crossing_of
 from jtvm.schedules.template import Config

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 
 from jtvm.ir import expr
+from jtvm.ir.integers import ceil_div, power_of_two_from
 from jtvm.ir.kernel import Kernel, Literal, Load, Position, Store
 from jtvm.schedules.cuda.builder import address_of, index_type
-from jtvm.schedules.cuda.collisions import appended, column_loops, extents_of, key_of, on_loops
+from jtvm.schedules.cuda.collisions import appended, column_loops, key_of, on_loops
 from jtvm.schedules.cuda.point import Point
 from jtvm.schedules.cuda.program import Program
-from jtvm.schedules.cuda.spreading import ceil_div, power_of_two_from, spread
+from jtvm.schedules.cuda.spreading import spread
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.templates import emit_generated
 from jtvm.schedules.tir import cast, tirx
@@ -22,7 +23,7 @@ _MOST_SLOTS_PER_POINT = 8
 
 def emit_assignment(program: Program, kernel: Kernel, threads: int, target: CudaTarget) -> None:
     """A table gets the last point that writes to each element, and then only that one stores."""
-    (store,), extents, columns = kernel.stores, extents_of(kernel), column_loops(kernel)
+    (store,), extents, columns = kernel.stores, kernel.lengths, column_loops(kernel)
     loops = [n for n in range(len(extents)) if n not in columns]
     points, place, key = kernel.volume(loops), expr.position_among(loops, extents), key_of(kernel)
     size, values = kernel.operands[store.operand].size, list(kernel.values)

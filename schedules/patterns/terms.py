@@ -47,7 +47,7 @@ class Terms:
 
     @property
     def extents(self) -> tuple[int, ...]:
-        return tuple(extent.const for extent in self.kernel.extents)
+        return tuple(self.kernel.lengths)
 
     @property
     def dtype(self) -> str:

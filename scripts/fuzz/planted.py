@@ -32,7 +32,7 @@ FAULTS = {
         "jtvm/compiler/inversion.py", "self.conditions.append(expr.equal(remainder, expr.ZERO))", ""
     ),
     "window-lacks-its-last-tap": Fault(
-        "jtvm/compiler/inversion.py", "-(-tap.extent // period)", "max(tap.extent // period, 1)"
+        "jtvm/compiler/inversion.py", "ceil_div(tap.extent, period)", "max(tap.extent // period, 1)"
     ),
     "kernels-lose-their-order": Fault(
         "jtvm/compiler/fusion.py", "group.must_follow(producers)", "group.after -= producers"

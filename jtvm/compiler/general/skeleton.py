@@ -80,7 +80,7 @@ class KernelForm(NamedTuple):
 
 def kernel_taken_apart(kernel: Kernel) -> tuple[KernelForm, Numbers]:
     parts, indices = _Parts(), []
-    extents = parts.shape(tuple(extent.const for extent in kernel.extents))
+    extents = parts.shape(tuple(kernel.lengths))
 
     def blank(x: Expr) -> Expr:
         indices.append(parts.expression(x))

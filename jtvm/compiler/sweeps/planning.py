@@ -11,6 +11,7 @@ from jtvm.compiler.sweeps.cuts import can_add_up, sliced
 from jtvm.compiler.sweeps.recomputing import recompute
 from jtvm.compiler.sweeps.runs import Run, Unit, run_from
 from jtvm.compiler.sweeps.scores import Product, Scores, written_by
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.sizes import typical
 
 # A block of a score should fit in the L2 cache, but each block packs the other factor anew.
@@ -67,7 +68,7 @@ class Sweeper:
         block = _block_rows(product) if all(can_add_up(s.kernel) for s in summing) else rows
         blocks, in_order = (1, False) if block == rows else (rows // block, bool(summing))
         tasks = typical(slices) * (1 if in_order else blocks)
-        turns = -(-tasks // self._threads) * self._threads
+        turns = ceil_div(tasks, self._threads) * self._threads
         is_worth_it = typical(slices) * blocks > 1 and tasks >= _LEAST_EFFICIENCY * turns
         if not is_worth_it or not any(users[buffer] > 1 for buffer in private):
             return None
@@ -104,7 +105,7 @@ def _block_rows(product: Product) -> int:
     rows, pitch = product.cut.rows, product.pitch
     if not isinstance(rows, int):
         return rows
-    fewest = -(-_FEWEST_BLOCK_ROWS * typical(product.columns) // typical(pitch))
+    fewest = ceil_div(_FEWEST_BLOCK_ROWS * typical(product.columns), typical(pitch))
     wanted: int = max(_BLOCK_ELEMENTS // typical(pitch), fewest, 2)
     if rows < 2 * wanted:
         return rows

@@ -9,8 +9,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel, Operand
-from jtvm.schedules.cpu.product import MOST_BLOCKS_IN_A_ROW, ceil_div, even_block
+from jtvm.schedules.cpu.product import MOST_BLOCKS_IN_A_ROW, even_block
 from jtvm.schedules.cpu.winograd.windows import TAPS, Windows, windows_of
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config, CpuTarget, Template

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cpu.depth import DepthBlock, DepthBlocks
 from jtvm.schedules.cpu.packing import Panels
 from jtvm.schedules.cpu.point import Point
-from jtvm.schedules.cpu.product import ceil_div
 from jtvm.schedules.cpu.winograd import matrices
 from jtvm.schedules.cpu.winograd.blocking import Blocks, tile_counts
 from jtvm.schedules.cpu.winograd.transform import Transform

@@ -10,10 +10,11 @@ from __future__ import annotations
 import dataclasses
 import math
 
+from jtvm.ir.dtypes import register_type
 from jtvm.ir.kernel import Kernel, Operand, sources_of_all
-from jtvm.schedules import scalar
 from jtvm.schedules.cpu import rows as row_template
 from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.register_tile import RegisterTile
 from jtvm.schedules.cpu.winograd import matrices
 from jtvm.schedules.cpu.winograd.blocking import WINOGRAD_KNOB, Shape
 from jtvm.schedules.cpu.winograd.operands import (
@@ -29,7 +30,6 @@ from jtvm.schedules.cpu.winograd.operands import (
 from jtvm.schedules.cpu.winograd.transform import Transform
 from jtvm.schedules.cpu.winograd.windows import TAPS, windows_of
 from jtvm.schedules.loops import in_parts, vectors_in_flight
-from jtvm.schedules.numbers import multiply_add, number
 from jtvm.schedules.program import Frame, Program
 from jtvm.schedules.template import Config, CpuTarget
 from jtvm.schedules.tir import Integer, PrimExpr, Span, int64, load, quotient, tirx
@@ -42,7 +42,7 @@ def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) ->
     assert windows is not None
     blocks, second = shape.blocks(config), None
     if blocks.parts > 1:
-        kernel, second = in_parts(kernel, blocks.parts, scalar.register_type, program.temporary)
+        kernel, second = in_parts(kernel, blocks.parts, register_type, program.temporary)
     width = config["tile_vectors"] * shape.lanes
     geometry = Geometry(kernel, windows, blocks, config[WINOGRAD_KNOB], shape.lanes, width)
     sizes = {
@@ -192,37 +192,19 @@ class _Tasks:
         is_later: PrimExpr,
     ) -> None:
         builder, blocks, (top, height) = frame.builder, self.blocks, rows
-        lane, lanes, width = builder.lane, self.geometry.lanes, self.geometry.width
+        lanes, width = self.geometry.lanes, self.geometry.width
         is_gradient = self.geometry.windows.is_weight_gradient
         row_stride, step_stride = (1, blocks.tall) if is_gradient else (blocks.deep, 1)
-        vectors = range(0, width, lanes)
-        registers = {
-            (n, v): builder.local("float32", lanes) for n in range(height) for v in vectors
-        }
-        for register in registers.values():
-            builder.store(register, lane, number(0, "float32"), lanes)
+        tile = RegisterTile(builder, "float32", height, width, lanes)
         first_row = builder.let(a.start + top * row_stride)
 
         def multiply(step: Integer) -> None:
             row = builder.let(first_row + step * step_stride)
-            start = builder.let(b.start + step * width)
-            columns = [builder.let(load(b.buffer, start + v + lane), lanes) for v in vectors]
-            for n in range(height):
-                factor = builder.let(load(a.buffer, row + n * row_stride))
-                for v, column in zip(vectors, columns, strict=True):
-                    total = multiply_add(factor, column, load(registers[n, v], lane))
-                    builder.store(registers[n, v], lane, total, lanes)
+            factors = [load(a.buffer, row + n * row_stride) for n in range(height)]
+            tile.multiply(factors, b.buffer, builder.let(b.start + step * width))
 
         builder.unrolled((0, steps), _UNROLL, multiply)
-        start = builder.let(corner + top * blocks.wide)
-        places = {(n, v): start + (n * blocks.wide + v) + lane for n, v in registers}
-        if is_later is not False:
-            with builder.when(is_later):
-                for key, register in registers.items():
-                    total = tirx.Add(load(register, lane), load(self.products, places[key]))
-                    builder.store(register, lane, total, lanes)
-        for key, register in registers.items():
-            builder.store(self.products, places[key], load(register, lane), lanes)
+        tile.store(self.products, builder.let(corner + top * blocks.wide), blocks.wide, is_later)
 
     def _finish(self, point: Point, rows: Span, columns: Span) -> None:
         builder, geometry, blocks = point.builder, self.geometry, self.blocks
