@@ -19,17 +19,6 @@ Config = Mapping[str, int]
 Knobs = tuple[tuple[str, int], ...]
 
 
-@dataclass(frozen=True)
-class CpuTarget:
-    """What schedules are worked out from. `identity` tells apart CPUs whose code differs."""
-
-    identity: str
-    vector_bytes: int
-    vector_registers: int
-    l2_bytes: int
-    threads: int
-
-
 class Template(ABC):
     """A family of schedules. Only `emit` imports TVM. A config never changes the answer.
 
@@ -40,7 +29,7 @@ class Template(ABC):
     # The module whose function `emit(program, kernel, config, target)` writes the TIR.
     emitter: ClassVar[str]
     # The module of that `Program`.
-    programs: ClassVar[str] = "jtvm.schedules.program"
+    programs: ClassVar[str] = "jtvm.schedules.cpu.program"
     # Raise it when a knob's meaning or speed changes: what was measured before is then not used.
     version: ClassVar[int] = 1
     # Whether a result may lie on top of an operand, as `Kernel` allows.

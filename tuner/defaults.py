@@ -8,12 +8,14 @@ from jtvm.backends import relay
 from jtvm.backends.cpu.host import host_target
 from jtvm.errors import ArgumentError
 from jtvm.log import log
-from jtvm.schedules.cpu.relay import RELAY
-from jtvm.schedules.cpu.templates import templates_for, wants_loop_nest
-from jtvm.schedules.cpu.winograd.blocking import WINOGRAD, WINOGRAD_KNOB
+from jtvm.schedules.cpu.loop_nest_template import wants_loop_nest
+from jtvm.schedules.cpu.relay_template import RELAY
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.cpu.templates import templates_for
+from jtvm.schedules.cpu.winograd.template import WINOGRAD, WINOGRAD_KNOB
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.patterns.calls import call_of
-from jtvm.schedules.template import Config, CpuTarget, Template
+from jtvm.schedules.template import Config, Template
 from jtvm.settings import flags
 from jtvm.tuner.uses import Choice, Use
 

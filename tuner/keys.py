@@ -7,9 +7,10 @@ import hashlib
 import json
 
 from jtvm.backends.cpu.host import host_target, model_name
-from jtvm.schedules.cpu.relay import RELAY
-from jtvm.schedules.cpu.templates import LOOP_NEST, TEMPLATES
-from jtvm.schedules.cpu.winograd.blocking import WINOGRAD
+from jtvm.schedules.cpu.loop_nest_template import LOOP_NEST
+from jtvm.schedules.cpu.relay_template import RELAY
+from jtvm.schedules.cpu.templates import TEMPLATES
+from jtvm.schedules.cpu.winograd.template import WINOGRAD
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.template import Schedule
 from jtvm.tuner.records import Recipe

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from jtvm.schedules.cpu.winograd.blocking import WINOGRAD, WINOGRAD_KNOB
+from jtvm.schedules.cpu.winograd.template import WINOGRAD, WINOGRAD_KNOB
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config, Schedule
 from jtvm.tuner import defaults

@@ -13,7 +13,7 @@ from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.integers import power_of_two_within
 from jtvm.ir.kernel import Load
 from jtvm.log import log
-from jtvm.schedules.cpu.templates import LOOP_NEST
+from jtvm.schedules.cpu.loop_nest_template import LOOP_NEST
 from jtvm.schedules.patterns import convolution_of, matmul_of
 from jtvm.schedules.patterns.calls import call_of
 from jtvm.settings import flags

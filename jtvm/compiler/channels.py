@@ -13,7 +13,7 @@ from jtvm.ir import expr
 from jtvm.ir.kernel import Load, Store
 from jtvm.ir.layout import Layout
 from jtvm.ir.sizes import smallest, typical
-from jtvm.schedules.cpu.sliding import FEWEST_CHANNELS, MOST_TAPS, overlaps
+from jtvm.schedules.cpu.windows_template import FEWEST_CHANNELS, MOST_TAPS, overlaps
 
 
 class Digit(NamedTuple):

@@ -17,7 +17,7 @@ from jtvm.compiler.translate import Demand, Translation, demand_of, owner_of
 from jtvm.graph.node import Node
 from jtvm.graph.walk import in_order
 from jtvm.ir.layout import Layout
-from jtvm.schedules.cpu.templates import wants_loop_nest
+from jtvm.schedules.cpu.loop_nest_template import wants_loop_nest
 from jtvm.settings import flag_scope
 
 

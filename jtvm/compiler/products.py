@@ -17,7 +17,7 @@ from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS, HALVES, Shape, is_plain_zero
 from jtvm.ir.expr import FALSE, TRUE
 from jtvm.ir.sizes import is_unbounded, typical
-from jtvm.schedules.cpu.sliding import MOST_TAPS
+from jtvm.schedules.cpu.windows_template import MOST_TAPS
 
 if TYPE_CHECKING:
     from jtvm.compiler.simplify import Graph

@@ -20,8 +20,8 @@ from jtvm.graph.indexing import Check
 from jtvm.ir import sizes
 from jtvm.runtime.executable import Executable, operators_of, use_of
 from jtvm.runtime.kernel_log import KernelLog
+from jtvm.schedules.cpu.sized import general_schedule
 from jtvm.schedules.cpu.templates import TEMPLATES
-from jtvm.schedules.sized import general_schedule
 from jtvm.tuner.defaults import cpu_target_for
 from jtvm.tuner.uses import Choice, Use
 

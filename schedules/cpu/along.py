@@ -9,9 +9,10 @@ from jtvm.ir.kernel import Kernel, Order, Prefix
 from jtvm.ir.sizes import typical
 from jtvm.schedules.along import key_bits_of, key_type, prefix_of, row_loop
 from jtvm.schedules.cpu.lanes import LANES, native_lanes
-from jtvm.schedules.loops import estimated_volume
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.estimates import estimated_volume
 from jtvm.schedules.search_space import SearchSpace
-from jtvm.schedules.template import Config, CpuTarget, Template
+from jtvm.schedules.template import Config, Template
 
 # The columns that one task of a scan takes side by side.
 SCANNED_COLUMNS = 256

@@ -12,8 +12,8 @@ from jtvm.schedules.cpu.in_place import even_pitch, is_faster_in_place
 from jtvm.schedules.cpu.packing import Panels
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.product import Product
-from jtvm.schedules.loops import estimated_volume
-from jtvm.schedules.program import Frame
+from jtvm.schedules.cpu.program import Frame
+from jtvm.schedules.estimates import estimated_volume
 from jtvm.schedules.tir import Integer, Span, TirBuffer, int64, quotient, tirx
 
 

@@ -23,11 +23,13 @@ from jtvm.schedules.cpu.lookahead import Lookahead
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.prefetching import Prefetcher
 from jtvm.schedules.cpu.product import MOST_BLOCKS_IN_A_ROW, Product, lanes_of
+from jtvm.schedules.cpu.program import Frame, Program
 from jtvm.schedules.cpu.register_tile import RegisterTile
 from jtvm.schedules.cpu.strips import Steps, Strips
-from jtvm.schedules.loops import in_parts, vectors_in_flight
-from jtvm.schedules.program import Frame, Program
-from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.estimates import vectors_in_flight
+from jtvm.schedules.loops import in_parts
+from jtvm.schedules.template import Config
 from jtvm.schedules.tir import Integer, PrimExpr, Span, int64, lesser, load, quotient, tirx
 
 _MOST_ROWS = 1536

@@ -11,7 +11,7 @@ from jtvm.ir.kernel import Kernel
 from jtvm.ir.sizes import largest
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.product import cut_depth
-from jtvm.schedules.program import Frame
+from jtvm.schedules.cpu.program import Frame
 from jtvm.schedules.tir import Integer, Span, lesser
 
 

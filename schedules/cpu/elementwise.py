@@ -6,9 +6,10 @@ from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu.point import Point
-from jtvm.schedules.loops import cost_per_point, exact_volume
-from jtvm.schedules.program import Frame, Program
-from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.cpu.program import Frame, Program
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.estimates import cost_per_point, exact_volume
+from jtvm.schedules.template import Config
 from jtvm.schedules.tensor_expressions import Function, Stages
 from jtvm.schedules.tir import Integer, int64, lesser, quotient, tirx
 

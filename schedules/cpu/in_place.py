@@ -8,7 +8,7 @@ from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, Load
 from jtvm.ir.layout import ALIGNMENT
 from jtvm.schedules.cpu.product import Product
-from jtvm.schedules.template import CpuTarget
+from jtvm.schedules.cpu.target import CpuTarget
 
 # Packing pays once an element is read for more rows than this: at any pitch, at one that does not
 # crowd a few sets of the caches, and at one that also keeps vectors within cache lines.

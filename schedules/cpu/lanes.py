@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jtvm.ir.dtypes import ITEMSIZE, register_type
 from jtvm.ir.kernel import Kernel
-from jtvm.schedules.template import CpuTarget
+from jtvm.schedules.cpu.target import CpuTarget
 
 LANES = (1, 2, 4, 8, 16, 32, 64)
 

@@ -11,9 +11,9 @@ from jtvm.ir.kernel import Kernel, Load
 from jtvm.ir.sizes import typical
 from jtvm.schedules.cpu.in_place import even_pitch
 from jtvm.schedules.cpu.point import Point
-from jtvm.schedules.cpu.prefetching import CACHE_LINE
 from jtvm.schedules.cpu.product import Product
-from jtvm.schedules.program import Frame
+from jtvm.schedules.cpu.program import Frame
+from jtvm.schedules.cpu.target import CACHE_LINE
 from jtvm.schedules.tir import Integer, PrimExpr, Span, int64, tirx
 
 _FEWEST_WEIGHTS = 1 << 17

@@ -10,9 +10,11 @@ from jtvm.ir.dtypes import FLOATS, identity_of, register_type
 from jtvm.ir.kernel import Fold, Kernel, Load, Operand, Store, Value
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu.point import Point
-from jtvm.schedules.loops import cost_per_point, inner_stores, memory_order, pruned
-from jtvm.schedules.program import Frame, Program
-from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.cpu.program import Frame, Program
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.estimates import cost_per_point
+from jtvm.schedules.loops import inner_stores, memory_order, pruned
+from jtvm.schedules.template import Config
 from jtvm.schedules.tensor_expressions import (
     Function,
     Stages,

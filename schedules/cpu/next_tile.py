@@ -13,9 +13,9 @@ from jtvm.ir.expr import FALSE, Expr
 from jtvm.ir.kernel import Kernel, Load, Store, loads_of, sources_of, sources_of_all
 from jtvm.ir.sizes import typical
 from jtvm.schedules.cpu.point import Point
-from jtvm.schedules.cpu.prefetching import CACHE_LINE
-from jtvm.schedules.cpu.sliding import Sliding
-from jtvm.schedules.loops import estimated_volume
+from jtvm.schedules.cpu.target import CACHE_LINE
+from jtvm.schedules.cpu.windows_template import Sliding
+from jtvm.schedules.estimates import estimated_volume
 from jtvm.schedules.tir import Integer
 
 # Images of fewer elements are in the L2 cache anyway.

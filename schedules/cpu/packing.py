@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from jtvm.schedules.cpu.depth import DepthBlock
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.product import loaded_offsets
-from jtvm.schedules.loops import estimated_volume
+from jtvm.schedules.estimates import estimated_volume
 from jtvm.schedules.numbers import number
 from jtvm.schedules.tir import (
     Builder,

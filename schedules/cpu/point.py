@@ -22,9 +22,9 @@ from jtvm.ir.kernel import (
 )
 from jtvm.ir.sizes import Size
 from jtvm.schedules import scalar
+from jtvm.schedules.cpu.program import Frame
 from jtvm.schedules.indices import IndexLowering, narrowest_type
 from jtvm.schedules.numbers import Share, number, rounded
-from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, Span, cast, dtype_of, int64, load, quotient, tirx
 from jtvm.schedules.unrolling import MULTIPLY_ADD
 

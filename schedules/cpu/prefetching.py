@@ -11,11 +11,11 @@ from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, Load, Store, loads_of, sources_of_all
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.product import Product
-from jtvm.schedules.loops import estimated_volume
-from jtvm.schedules.program import Frame
+from jtvm.schedules.cpu.program import Frame
+from jtvm.schedules.cpu.target import CACHE_LINE
+from jtvm.schedules.estimates import estimated_volume
 from jtvm.schedules.tir import Integer, PrimExpr, int64, load, tirx
 
-CACHE_LINE = 64
 _SMALLEST_RESULT = 1 << 17
 _DEEPEST_BLOCK = 384
 

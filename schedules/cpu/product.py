@@ -12,8 +12,8 @@ from jtvm.ir.dtypes import HALVES, ITEMSIZE, register_type
 from jtvm.ir.expr import TRUE, Expr
 from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel, Load, loads_of
+from jtvm.schedules.cpu.target import CpuTarget
 from jtvm.schedules.loops import memory_order
-from jtvm.schedules.template import CpuTarget
 
 # Past this many blocks, float32 totals of them would drift; they are then summed in parts.
 MOST_BLOCKS_IN_A_ROW = 64

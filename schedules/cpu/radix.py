@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from jtvm.ir.integers import ceil_div
+from jtvm.schedules.cpu.program import Frame
 from jtvm.schedules.numbers import like, number
-from jtvm.schedules.program import Frame
 from jtvm.schedules.sort_keys import Items
 from jtvm.schedules.tir import (
     Builder,

@@ -7,11 +7,12 @@ import dataclasses
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, Operand
 from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.program import Program
 from jtvm.schedules.cpu.rows import emit_whole
 from jtvm.schedules.cpu.script import CALL_WORDS, HEADER_WORDS, MOST_ARGUMENTS, Outcome, Slot
 from jtvm.schedules.cpu.staging import staging_of
-from jtvm.schedules.program import Program
-from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.template import Config
 from jtvm.schedules.tir import Builder, PrimExpr, TirBuffer, cast, int64, load, tirx, tvm
 
 # TIR has no call through an address. C functions ignore arguments beyond their own.

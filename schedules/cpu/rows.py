@@ -13,18 +13,14 @@ from jtvm.ir.kernel import Apply, Fold, Kernel, Store, needed_by, sources_of_all
 from jtvm.ir.sizes import largest, typical
 from jtvm.schedules import scalar
 from jtvm.schedules.cpu.point import Point, vector_widths
-from jtvm.schedules.cpu.templates import VECTOR_BLOCK, Rows
+from jtvm.schedules.cpu.program import Frame, Program
+from jtvm.schedules.cpu.rows_template import VECTOR_BLOCK, Rows
+from jtvm.schedules.cpu.sized import default_config
+from jtvm.schedules.cpu.target import CpuTarget
 from jtvm.schedules.cpu.totals import Totals, total_type, widest_type
-from jtvm.schedules.loops import (
-    cost_per_point,
-    estimated_volume,
-    exact_volume,
-    in_parts,
-    inner_stores,
-)
-from jtvm.schedules.program import Frame, Program
-from jtvm.schedules.sized import default_config
-from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.estimates import cost_per_point, estimated_volume, exact_volume
+from jtvm.schedules.loops import in_parts, inner_stores
+from jtvm.schedules.template import Config
 from jtvm.schedules.tir import Integer, Span, TirBuffer, lesser, load, quotient
 
 # The fewest points that one task should have.

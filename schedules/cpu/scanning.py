@@ -12,11 +12,12 @@ from jtvm.schedules import scalar
 from jtvm.schedules.along import part_totals, prefix_of, row_loop
 from jtvm.schedules.cpu.along import SCANNED_COLUMNS
 from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.program import Frame, Program
 from jtvm.schedules.cpu.rows import emit_whole
+from jtvm.schedules.cpu.target import CpuTarget
 from jtvm.schedules.cpu.totals import Totals, total_type, widest_type
-from jtvm.schedules.loops import cost_per_point
-from jtvm.schedules.program import Frame, Program
-from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.estimates import cost_per_point
+from jtvm.schedules.template import Config
 from jtvm.schedules.tir import Integer, Span, TirBuffer, int64, lesser, tirx
 
 # Each total waits for the one before it.

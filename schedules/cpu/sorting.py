@@ -11,11 +11,12 @@ from jtvm.ir.kernel import Kernel, Operand
 from jtvm.ir.sizes import largest, smallest
 from jtvm.schedules.along import key_bits_of, key_type, order_of, row_loop
 from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.program import Frame, Program
 from jtvm.schedules.cpu.radix import PADDING, Sink, sort_by_comparing, sort_by_digits
-from jtvm.schedules.loops import cost_per_point
-from jtvm.schedules.program import Frame, Program
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.estimates import cost_per_point
 from jtvm.schedules.sort_keys import Items, Merge, Runs, key_of
-from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.template import Config
 from jtvm.schedules.tir import Integer, PrimExpr, cast, int64, lesser, load, quotient, tirx
 
 _CYCLES_PER_KEY_BYTE = 6

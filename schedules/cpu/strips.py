@@ -10,7 +10,7 @@ from jtvm.ir.kernel import Load
 from jtvm.schedules.cpu.depth import DepthBlock, DepthBlocks
 from jtvm.schedules.cpu.point import Point, vector_widths
 from jtvm.schedules.cpu.product import Product
-from jtvm.schedules.program import Frame
+from jtvm.schedules.cpu.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, int64, lesser, load, quotient, tirx
 
 # Runs a body at each step of a block, and hands it the step's number and each row's factor.

@@ -8,8 +8,9 @@ from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cpu.product import Product, cut_depth, is_read_across, lanes_of
+from jtvm.schedules.cpu.target import CpuTarget
 from jtvm.schedules.search_space import SearchSpace
-from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.template import Config
 
 _COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024)
 _DEPTHS = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2304, 4096)

@@ -11,12 +11,13 @@ from collections.abc import Callable
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Kernel, Load, Store, sources_of_all
 from jtvm.schedules import scalar
-from jtvm.schedules.cpu.crossing import LARGEST_SQUARE, crossing_of
 from jtvm.schedules.cpu.packing import transposed
 from jtvm.schedules.cpu.point import Point
-from jtvm.schedules.loops import cost_per_point, exact_volume
-from jtvm.schedules.program import Frame, Program
-from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.cpu.program import Frame, Program
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.cpu.transpose_template import LARGEST_SQUARE, crossing_of
+from jtvm.schedules.estimates import cost_per_point, exact_volume
+from jtvm.schedules.template import Config
 from jtvm.schedules.tir import (
     Integer,
     PrimExpr,

@@ -16,13 +16,15 @@ from jtvm.ir.integers import ceil_div, power_of_two_within
 from jtvm.ir.kernel import Apply, Kernel, Load, Position, Store, needed_by, sources_of_all
 from jtvm.schedules.cpu.next_tile import NextTile
 from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.program import Frame, Program
 from jtvm.schedules.cpu.rows import emit_whole
-from jtvm.schedules.cpu.sliding import Sliding, sliding_of
-from jtvm.schedules.loops import cost_per_point, exact_volume, in_parts
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.cpu.windows_template import Sliding, sliding_of
+from jtvm.schedules.estimates import cost_per_point, exact_volume
+from jtvm.schedules.loops import in_parts
 from jtvm.schedules.numbers import number
-from jtvm.schedules.program import Frame, Program
 from jtvm.schedules.scalar import memory_type
-from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.template import Config
 from jtvm.schedules.tir import Integer, PrimExpr, Span, int64, lesser, load, quotient, tirx
 from jtvm.schedules.unrolling import Unrolled, unrolled
 

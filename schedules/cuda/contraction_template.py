@@ -10,7 +10,8 @@ from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cuda.product import BATCH, DEPTH, SIDES, Product
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.template import CudaTemplate
-from jtvm.schedules.loops import collapsed, formula_of, inner_stores
+from jtvm.schedules.estimates import formula_of
+from jtvm.schedules.loops import collapsed, inner_stores
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config
 

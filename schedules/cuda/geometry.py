@@ -10,7 +10,8 @@ from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.integers import ceil_div, power_of_two_from
 from jtvm.ir.kernel import Kernel, Load, Store, count_passes
 from jtvm.schedules.cuda.target import SHARED_BYTES, WARP, CudaTarget
-from jtvm.schedules.loops import cost_per_point, inner_stores
+from jtvm.schedules.estimates import cost_per_point
+from jtvm.schedules.loops import inner_stores
 from jtvm.schedules.template import Config
 
 # A row of up to so many elements for each thread stays in registers from pass to pass.

@@ -10,10 +10,10 @@ from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cuda.spreading import LANES, widest_lanes
 from jtvm.schedules.cuda.target import WARP, CudaTarget
 from jtvm.schedules.cuda.template import THREADS, CudaTemplate
+from jtvm.schedules.estimates import formula_of
 from jtvm.schedules.loops import (
     LARGEST_EXTENT,
     collapsed,
-    formula_of,
     is_affine_map,
     keep_loops,
     memory_order,

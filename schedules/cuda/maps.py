@@ -11,7 +11,7 @@ from jtvm.schedules.cuda.point import Lanes, Point
 from jtvm.schedules.cuda.program import Program
 from jtvm.schedules.cuda.spreading import in_lanes, spread
 from jtvm.schedules.cuda.target import CudaTarget
-from jtvm.schedules.loops import exact_volume
+from jtvm.schedules.estimates import exact_volume
 from jtvm.schedules.template import Config
 from jtvm.schedules.tir import tirx
 

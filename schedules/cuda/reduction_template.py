@@ -12,7 +12,7 @@ from jtvm.schedules.cuda.geometry import Reduction
 from jtvm.schedules.cuda.spreading import LANES, widest_lanes
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.template import POWERS, THREADS, CudaTemplate
-from jtvm.schedules.loops import formula_of
+from jtvm.schedules.estimates import formula_of
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config
 

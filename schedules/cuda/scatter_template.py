@@ -12,7 +12,8 @@ from jtvm.schedules.cuda.map_template import MAP
 from jtvm.schedules.cuda.reduction_template import REDUCTIONS
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.template import CudaTemplate
-from jtvm.schedules.loops import collapsed, formula_of
+from jtvm.schedules.estimates import formula_of
+from jtvm.schedules.loops import collapsed
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config
 

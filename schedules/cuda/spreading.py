@@ -10,7 +10,7 @@ from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Kernel, Load, Store, Value, sources_of
 from jtvm.schedules.cuda.target import VECTOR_BYTES
-from jtvm.schedules.loops import cost_per_point
+from jtvm.schedules.estimates import cost_per_point
 
 # The loop over the neighbouring elements that one thread takes at once.
 LANE = 0

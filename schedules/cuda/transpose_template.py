@@ -11,7 +11,7 @@ from jtvm.schedules.cuda.map_template import MAP
 from jtvm.schedules.cuda.spreading import widest_lanes
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.cuda.template import CudaTemplate
-from jtvm.schedules.loops import formula_of
+from jtvm.schedules.estimates import formula_of
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config
 

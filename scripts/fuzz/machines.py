@@ -9,7 +9,7 @@ from typing import Any
 from jtvm.backends.cpu import launch
 from jtvm.backends.cpu.host import host_target
 from jtvm.runtime import executable
-from jtvm.schedules.cpu.templates import LOOP_NEST
+from jtvm.schedules.cpu.loop_nest_template import LOOP_NEST
 from jtvm.tuner import defaults
 from jtvm.tuner.selection import choose_schedules
 from jtvm.tuner.subject import Subject

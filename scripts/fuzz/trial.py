@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import jtvm as jt
 from jtvm.backends.cpu import kernel_cache
-from jtvm.schedules.cpu.templates import LOOP_NEST, TEMPLATES
+from jtvm.schedules.cpu.loop_nest_template import LOOP_NEST
+from jtvm.schedules.cpu.templates import TEMPLATES
 from scripts.fuzz import coverage, guards, machines, oracle, running
 from scripts.fuzz.comparing import Verdict, compare
 from scripts.fuzz.isolation import DiedError, isolated

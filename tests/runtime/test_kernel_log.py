@@ -6,7 +6,7 @@ import pytest
 
 import jtvm as jt
 from jtvm.runtime import kernel_log
-from jtvm.schedules.cpu.templates import Elementwise
+from jtvm.schedules.cpu.elementwise_template import Elementwise
 from jtvm.testing import find_log_with_re
 from jtvm.tuner.uses import MetKernels
 from tests.kernels import run, whole_numbers

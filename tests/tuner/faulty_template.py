@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from jtvm.schedules.cpu.templates import Elementwise
+from jtvm.schedules.cpu.elementwise_template import Elementwise
 from jtvm.schedules.search_space import SearchSpace
 
 SLOW, FAST, WRONG, CRASHES, HANGS, DOES_NOT_BUILD, OVERRUNS, AS_SLOW = BEHAVIOURS = range(8)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import sqlite3
 
-from jtvm.schedules.cpu.templates import LOOP_NEST
+from jtvm.schedules.cpu.loop_nest_template import LOOP_NEST
 from jtvm.tuner.database import Database
 from jtvm.tuner.keys import host_key
 from jtvm.tuner.records import Key, Recipe, Record, Trial

@@ -10,7 +10,7 @@ from jtvm.backends.binary import SYMBOL, Binary
 from jtvm.backends.cpu.host import features
 from jtvm.backends.cpu.loader import loads_objects
 from jtvm.disk.nameless import passing_file
-from jtvm.schedules.program import Program
+from jtvm.schedules.cpu.program import Program
 from jtvm.schedules.tir import Builder, Stmt, int64, tirx, tvm
 
 # A virtual machine may hide what its CPU's model name promises.

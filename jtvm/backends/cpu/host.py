@@ -12,7 +12,7 @@ import numpy as np
 
 from jtvm.backends.ranks.job import job, usable_cores
 from jtvm.errors import ArgumentError
-from jtvm.schedules.template import CpuTarget
+from jtvm.schedules.cpu.target import CpuTarget
 
 _DEFAULT_L2_BYTES = 1 << 20
 

@@ -13,7 +13,7 @@ from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.loader import Loaded, loads_objects
 from jtvm.backends.relay import Relayed
 from jtvm.errors import CompileError
-from jtvm.schedules.cpu.relay import Relay
+from jtvm.schedules.cpu.relay_template import Relay
 from jtvm.schedules.template import Schedule
 
 _loaded: dict[Schedule, Loaded] = {}

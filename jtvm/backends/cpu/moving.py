@@ -14,8 +14,8 @@ from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.launch import CallSequence
 from jtvm.backends.cpu.pool import Pool, capacity_for
 from jtvm.ir.layout import Layout
-from jtvm.schedules.cpu.crossing import Transpose
-from jtvm.schedules.cpu.templates import Rows
+from jtvm.schedules.cpu.rows_template import Rows
+from jtvm.schedules.cpu.transpose_template import Transpose
 from jtvm.schedules.loops import collapsed, for_every_size, moving_kernel
 from jtvm.schedules.template import Schedule
 

@@ -11,7 +11,7 @@ from jtvm.compiler.sweeps.cuts import Cut, digits_of, row_loops
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.ir.kernel import Load, needed_by
 from jtvm.ir.sizes import typical
-from jtvm.schedules.loops import estimated_volume
+from jtvm.schedules.estimates import estimated_volume
 
 # Less than this stays in the cache as it is.
 _SMALLEST_SCORE_BYTES = 256 << 10

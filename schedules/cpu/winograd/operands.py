@@ -10,12 +10,12 @@ from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cpu.depth import DepthBlock, DepthBlocks
 from jtvm.schedules.cpu.packing import Panels
 from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.program import Frame
 from jtvm.schedules.cpu.winograd import matrices
-from jtvm.schedules.cpu.winograd.blocking import Blocks, tile_counts
+from jtvm.schedules.cpu.winograd.template import Blocks, tile_counts
 from jtvm.schedules.cpu.winograd.transform import Transform
 from jtvm.schedules.cpu.winograd.windows import TAPS, Slide, Windows
 from jtvm.schedules.numbers import number
-from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import (
     Integer,
     PrimExpr,

@@ -14,9 +14,10 @@ from jtvm.ir.dtypes import register_type
 from jtvm.ir.kernel import Kernel, Operand, sources_of_all
 from jtvm.schedules.cpu import rows as row_template
 from jtvm.schedules.cpu.point import Point
+from jtvm.schedules.cpu.program import Frame, Program
 from jtvm.schedules.cpu.register_tile import RegisterTile
+from jtvm.schedules.cpu.target import CpuTarget
 from jtvm.schedules.cpu.winograd import matrices
-from jtvm.schedules.cpu.winograd.blocking import WINOGRAD_KNOB, Shape
 from jtvm.schedules.cpu.winograd.operands import (
     GAP,
     Geometry,
@@ -27,11 +28,12 @@ from jtvm.schedules.cpu.winograd.operands import (
     span_of,
     tap_index,
 )
+from jtvm.schedules.cpu.winograd.template import WINOGRAD_KNOB, Shape
 from jtvm.schedules.cpu.winograd.transform import Transform
 from jtvm.schedules.cpu.winograd.windows import TAPS, windows_of
-from jtvm.schedules.loops import in_parts, vectors_in_flight
-from jtvm.schedules.program import Frame, Program
-from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.estimates import vectors_in_flight
+from jtvm.schedules.loops import in_parts
+from jtvm.schedules.template import Config
 from jtvm.schedules.tir import Integer, PrimExpr, Span, int64, load, quotient, tirx
 
 _UNROLL = 4

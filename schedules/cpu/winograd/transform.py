@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from jtvm.schedules.cpu.program import Frame
 from jtvm.schedules.cpu.winograd.matrices import Matrix
 from jtvm.schedules.numbers import multiply_add, number
-from jtvm.schedules.program import Frame
 from jtvm.schedules.tir import Integer, PrimExpr, load, tirx
 
 # Both take a row and a column of the square, and the first element of a vector.

@@ -11,7 +11,7 @@ from jtvm import nn
 from jtvm.backends.cpu import codegen, driver, sweep_loop
 from jtvm.ir.evaluate import evaluate
 from jtvm.runtime import executable
-from jtvm.schedules.template import CpuTarget
+from jtvm.schedules.cpu.target import CpuTarget
 from tests.kernels import compiling_for
 
 pytestmark = pytest.mark.usefixtures("nothing_pending")

@@ -14,7 +14,7 @@ from jtvm import nn
 from jtvm.backends.cpu.host import host_target
 from jtvm.errors import ArgumentError
 from jtvm.ir.dtypes import NUMPY
-from jtvm.schedules.template import CpuTarget
+from jtvm.schedules.cpu.target import CpuTarget
 from tests.kernels import compiling_for, run, stored, watch, whole_numbers
 
 # Fresh data for every run, so that a right answer left in a reused buffer proves nothing.

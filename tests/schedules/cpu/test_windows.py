@@ -7,7 +7,7 @@ from torch.nn import functional
 
 import jtvm as jt
 from jtvm import nn
-from jtvm.schedules.template import CpuTarget
+from jtvm.schedules.cpu.target import CpuTarget
 from tests.kernels import compiling_for, run, stored, watch, whole_numbers
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cpu import rows
-from jtvm.schedules.cpu.stencils import jammed, tile_of, vector_axis
-from jtvm.schedules.program import Program
-from jtvm.schedules.template import Config, CpuTarget
+from jtvm.schedules.cpu.program import Program
+from jtvm.schedules.cpu.stencil_template import jammed, tile_of, vector_axis
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.template import Config
 
 
 def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) -> None:

@@ -11,9 +11,11 @@ from jtvm.ir.integers import ceil_div, power_of_two_within
 from jtvm.ir.kernel import Fold, Kernel, Load
 from jtvm.ir.sizes import typical
 from jtvm.schedules.cpu.lanes import LANES, native_lanes
-from jtvm.schedules.loops import collapsed, estimated_volume, inner_stores
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.estimates import estimated_volume
+from jtvm.schedules.loops import collapsed, inner_stores
 from jtvm.schedules.search_space import SearchSpace
-from jtvm.schedules.template import CpuTarget, Template
+from jtvm.schedules.template import Template
 
 MOST_TAPS = 64
 FEWEST_CHANNELS = 8

@@ -13,10 +13,12 @@ from jtvm.ir.expr import TRUE
 from jtvm.ir.integers import power_of_two_within
 from jtvm.ir.kernel import Fold, Kernel, Load, Renaming, Store, Value, loads_of
 from jtvm.schedules.cpu.lanes import LANES, native_lanes
-from jtvm.schedules.cpu.sliding import overlaps
-from jtvm.schedules.loops import collapsed, estimated_volume, formula_of, inner_stores
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.cpu.windows_template import overlaps
+from jtvm.schedules.estimates import estimated_volume, formula_of
+from jtvm.schedules.loops import collapsed, inner_stores
 from jtvm.schedules.search_space import SearchSpace
-from jtvm.schedules.template import Config, CpuTarget, Template
+from jtvm.schedules.template import Config, Template
 
 _TILES = range(1, 13)
 _SHORTEST_VECTOR_LOOP = 8
@@ -120,7 +122,7 @@ class Stencil(Template):
     """
 
     name = "stencil"
-    emitter = "jtvm.schedules.cpu.stencil_rows"
+    emitter = "jtvm.schedules.cpu.stencil"
 
     def takes(self, kernel: Kernel) -> bool:
         if kernel.is_scatter or len(kernel.folds) != 1 or inner_stores(kernel):

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jtvm.ir.kernel import Kernel
+from jtvm.schedules.cpu.target import CpuTarget
 from jtvm.schedules.patterns import match_of
 from jtvm.schedules.patterns.operations import Matmul
-from jtvm.schedules.template import CpuTarget, Template
+from jtvm.schedules.template import Template
 
 
 class Relay(Template):

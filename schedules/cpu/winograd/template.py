@@ -12,9 +12,10 @@ from typing import NamedTuple
 from jtvm.ir.integers import ceil_div
 from jtvm.ir.kernel import Kernel, Operand
 from jtvm.schedules.cpu.product import MOST_BLOCKS_IN_A_ROW, even_block
+from jtvm.schedules.cpu.target import CpuTarget
 from jtvm.schedules.cpu.winograd.windows import TAPS, Windows, windows_of
 from jtvm.schedules.search_space import SearchSpace
-from jtvm.schedules.template import Config, CpuTarget, Template
+from jtvm.schedules.template import Config, Template
 
 WINOGRAD_KNOB = "winograd"
 _SIZES = (8, 12, 16, 18, 24, 32, 36, 48, 64, 96, 128, 192, 256)

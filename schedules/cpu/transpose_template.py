@@ -8,8 +8,10 @@ from typing import NamedTuple
 from jtvm.ir.expr import TRUE
 from jtvm.ir.kernel import Kernel, Load, Store
 from jtvm.schedules.cpu.lanes import LANES, native_lanes
-from jtvm.schedules.loops import collapsed, estimated_volume, for_every_size, is_affine_map
-from jtvm.schedules.template import CpuTarget, Template
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.estimates import estimated_volume
+from jtvm.schedules.loops import collapsed, for_every_size, is_affine_map
+from jtvm.schedules.template import Template
 
 # The side of the largest square that is turned over in registers.
 LARGEST_SQUARE = 8

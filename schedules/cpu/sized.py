@@ -8,7 +8,8 @@ from typing import Any
 from jtvm.ir import sizes
 from jtvm.ir.kernel import Kernel
 from jtvm.ir.polynomials import Factor
-from jtvm.schedules.template import CpuTarget, Schedule, Template
+from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.template import Schedule, Template
 
 
 def default_config(template: Template, kernel: Kernel, target: CpuTarget) -> dict[str, int]:

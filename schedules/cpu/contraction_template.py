@@ -17,10 +17,11 @@ from jtvm.schedules.cpu.product import (
     is_read_across,
     lanes_of,
 )
+from jtvm.schedules.cpu.target import CpuTarget
 from jtvm.schedules.cpu.tile_search import TileSearch
 from jtvm.schedules.loops import collapsed, for_every_slice
 from jtvm.schedules.search_space import SearchSpace
-from jtvm.schedules.template import CpuTarget, Template
+from jtvm.schedules.template import Template
 
 # A copied strip must stay in the L1 cache beside the panels that stream through it. Very long
 # sums take blocks as short, whose float32 totals drift less.
