@@ -24,8 +24,8 @@ from jtvm.cli.model_steps import image_shape, model_name, model_step
 from jtvm.cli.output import counted, note, one_line, print_json
 from jtvm.cli.tune_bar import progress_bar
 from jtvm.cli.tune_tables import outcomes_json, print_outcomes
-from jtvm.errors import ArgumentError
 from jtvm.runtime.collecting import collect_from_script, collect_from_step
+from jtvm.runtime.scripts import check_script
 from jtvm.tuner.database import database_path
 from jtvm.tuner.tuning import Outcome, Tuning
 from jtvm.tuner.uses import Task
@@ -108,8 +108,7 @@ def _collector(options: Options) -> Callable[[], list[Task]]:
     if not options.script:
         options.parser.error("name a script, or a model with --model")
     script, arguments = script_of(options)
-    if not script.is_file():
-        raise ArgumentError(f"{script}: {'not a file' if script.exists() else 'no such script'}")
+    check_script(script)
     return lambda: collect_from_script(script, arguments)
 
 

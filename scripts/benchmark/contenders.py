@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, Protocol
 
-from scripts.benchmark.workloads import WORKLOADS, Array, Batch, Workload
+from scripts.benchmark.workloads import Array, Batch, Workload
 
 JTVM = "jtvm"
 JIT = "jtvm.jit"
@@ -100,9 +100,3 @@ def endless_steps(trainer: Trainer, workload: Workload) -> Callable[[], float]:
     count = min(max(TIMED_BATCH_BYTES // batch_bytes, 2), MAX_TIMED_BATCHES)
     batches = itertools.cycle([trainer.upload(workload.batch(number)) for number in range(count)])
     return lambda: trainer.step(*next(batches))
-
-
-def make_step(workload_name: str, framework: str = JTVM) -> Callable[[], float]:
-    """The timed step of one workload, in this process: for use under a profiler."""
-    workload = WORKLOADS[workload_name]
-    return endless_steps(Contender(framework).trainer(workload), workload)

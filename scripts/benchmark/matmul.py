@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from scripts.benchmark.agreement import largest_error
 from scripts.benchmark.machine import usual_environment
 from scripts.benchmark.process import serve, start_worker
 from scripts.benchmark.timing import Schedule, Timing, take_turns, time_round
@@ -43,8 +44,7 @@ class MatmulWorker:
             left, right = jt.array(a).sync(), jt.array(b).sync()
             self.multiply = lambda: (left @ right).sync()  # noqa: PLW0108 (a new product each time)
             product = self.multiply().numpy()
-        expected = a.astype(np.float64) @ b.astype(np.float64)
-        return float(np.abs(product - expected).max() / np.abs(expected).max())
+        return largest_error(product, a.astype(np.float64) @ b.astype(np.float64))
 
     def time_round(self, seconds: float) -> list[float]:
         return time_round(self.multiply, seconds)

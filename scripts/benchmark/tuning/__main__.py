@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from scripts.benchmark.process import WorkerError
+from scripts.benchmark.process import WorkerError, exit_status
 from scripts.benchmark.tuning.comparisons import Budgets, compare_kernels, compare_steps
 from scripts.benchmark.tuning.problems import PROBLEMS
 from scripts.benchmark.workloads import WORKLOADS
@@ -38,9 +38,7 @@ def main() -> int:
         sys.stdout.flush()
         if not agreed:
             failed.append(name)
-    if failed:
-        print(f"FAILED: {', '.join(failed)}")
-    return 1 if failed else 0
+    return exit_status(failed)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from scripts.benchmark.agreement import largest_error
 from scripts.benchmark.workloads import Array, noise
 
 TOLERANCE = 1e-5  # of the largest element, against a float64 result
@@ -45,9 +46,7 @@ class Problem(ABC):
 
     def error_of(self, result: Array) -> float:
         expected = self.in_numpy(*(operand.astype(np.float64) for operand in self.operands()))
-        if result.shape != expected.shape or not np.isfinite(result).all():
-            return math.inf
-        return float(np.abs(result - expected).max() / np.abs(expected).max())
+        return largest_error(result, expected)
 
 
 @dataclass(frozen=True)
