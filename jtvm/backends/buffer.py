@@ -150,6 +150,8 @@ class Buffer:
         """Move the elements to another layout. No view of them may exist."""
         if layout == self.layout:
             return
+        if layout and self.layout:
+            self.rearrange(None)
         assert self._pool is not None
         moved = Buffer(self._pool, self.size, self.dtype, layout)
         if self.gpu:

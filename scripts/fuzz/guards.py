@@ -15,12 +15,12 @@ import numpy as np
 
 from jtvm.backends import buffer
 from jtvm.backends.calls import ZERO_SLOT, Call, Word
-from jtvm.backends.cpu import launch
+from jtvm.backends.cpu import engine, launch
 from jtvm.backends.cpu.pool import Block, Pool
 from jtvm.backends.cpu.sweep import Idle, Swept
 from jtvm.compiler import memory
 from jtvm.ir.dtypes import ITEMSIZE
-from jtvm.runtime import calls, engines, executable
+from jtvm.runtime import calls, executable
 from jtvm.runtime.executable import Executable
 from scripts.fuzz.machines import replace
 
@@ -99,7 +99,7 @@ def guard(side: Side) -> None:
     replace(Pool, "give_back", lambda self, block: None)
     replace(Executable, "_word_for", word_for)
     replace(calls, "Swept", swept)
-    replace(engines, "CallSequence", sequence)
+    replace(engine, "CallSequence", sequence)
     # On one thread there is one scratch block, and a sweep's private buffers can be ordinary ones.
     replace(launch, "_SMALLEST_PARALLEL_WORK", float("inf"))
     replace(memory, "place_private", lambda steps, specs: ({}, 0))

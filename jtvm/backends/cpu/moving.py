@@ -27,12 +27,7 @@ _SOURCE_SLOT, _TARGET_SLOT = ZERO_SLOT + 1, ZERO_SLOT + 2
 def move(
     source: NDArray[Any], old: Layout | None, target: NDArray[Any], new: Layout | None, pool: Pool
 ) -> None:
-    """Between flat arrays of different layouts. As for a plan, the caller holds the lock."""
-    if old and new:
-        between = np.empty_like(source)
-        move(source, old, between, None, pool)
-        move(between, None, target, new, pool)
-        return
+    """Between flat arrays, just one of which is row-major. The caller holds the plans' lock."""
     layout = old or new
     assert layout is not None
     if source.size < _SMALLEST_COMPILED_MOVE:

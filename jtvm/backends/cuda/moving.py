@@ -18,12 +18,7 @@ _SOURCE_SLOT, _TARGET_SLOT = ZERO_SLOT + 1, ZERO_SLOT + 2
 
 
 def move(gpu: Gpu, source: Buffer, target: Buffer) -> None:
-    """Their layouts must differ."""
-    if source.layout and target.layout:
-        between = Buffer(gpu.pool, source.size, source.dtype)
-        move(gpu, source, between)
-        move(gpu, between, target)
-        return
+    """Just one of the two is row-major."""
     layout = source.layout or target.layout
     launches = _compiled(gpu, layout, ITEMSIZE[source.dtype], target.layout is None)
     launches.table[_SOURCE_SLOT], launches.table[_TARGET_SLOT] = source.address, target.address
