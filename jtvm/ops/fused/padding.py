@@ -1,11 +1,15 @@
-"""Padding, as one view of the input."""
+"""Padding with a number, or with elements of the input."""
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 from jtvm.errors import ArgumentError, DTypeError, ShapeError
-from jtvm.graph.indexing import IndexMap, index_map, reindex
+from jtvm.graph.autodiff import Gradients, composite
+from jtvm.graph.indexing import ASSIGN, IndexMap, index_map, reindex, scatter
+from jtvm.graph.node import Node
 from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.dtypes import Shape
@@ -39,11 +43,64 @@ def pad(
         raise DTypeError(f"pad: value must be a number, not {value!r}")
     node = as_node(x)
     margins = integers(pad if padding is None else padding, "pad: the sizes of the padding")
+    if mode != "constant" and min(margins, default=0) >= 0 and any(margins):
+        frame = _frame(node.shape, margins, mode)
+        return wrap(composite(partial(_framed, frame), partial(_gradient, frame), node))
     padded = reindex(node, _padded(node.shape, margins, mode), fitted(number, node.dtype))
     if mode != "constant":
         # A convolution that read through these indices would take three times as long.
         keep(padded)
     return wrap(padded)
+
+
+class _Frame(NamedTuple):
+    """A padding in parts. The middle is copied in vectors, and only the margins one by one."""
+
+    with_zeros: IndexMap
+    middle: IndexMap
+    # For each padded axis: where its margins lie in the result, and where they come from.
+    margins: tuple[tuple[IndexMap, IndexMap], ...]
+
+
+@lru_cache(OP_CACHE_SIZE)
+def _frame(shape: Shape, padding: tuple[int, ...], mode: str) -> _Frame:
+    whole = _padded(shape, padding, mode)
+    leading = (0,) * (len(shape) - len(padding) // 2) + padding[-2::-2]
+
+    def inside(axes: Sequence[Expr]) -> tuple[Expr, ...]:
+        return tuple(axis + before for axis, before in zip(axes, leading, strict=False))
+
+    margins = []
+    for n, extent in enumerate(shape):
+        if width := whole.domain[n] - extent:
+            # A corner belongs to the first of its axes.
+            domain = (*shape[:n], width, *whole.domain[n + 1 :])
+            axes = expr.axes_of(domain)
+            is_before = expr.less(axes[n], expr.const(leading[n]))
+            across = expr.select(is_before, axes[n], axes[n] + extent)
+            place = (*inside(axes[:n]), across, *axes[n + 1 :])
+            source = tuple(index.substitute(place) for index in whole.indices)
+            margins.append(
+                (index_map(domain, whole.domain, place), index_map(domain, shape, source))
+            )
+    middle = index_map(shape, whole.domain, inside(expr.axes_of(shape)))
+    return _Frame(_padded(shape, padding, "constant"), middle, tuple(margins))
+
+
+def _framed(frame: _Frame, x: Node) -> tuple[Node, tuple[Node, ...]]:
+    padded = reindex(x, frame.with_zeros, fitted(0, x.dtype))
+    for place, source in frame.margins:
+        padded = scatter(ASSIGN, padded, reindex(x, source), place)
+    return padded, ()
+
+
+def _gradient(
+    frame: _Frame, dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]
+) -> Gradients:
+    gradient = reindex(dout, frame.middle)
+    for place, source in frame.margins:
+        gradient = scatter("add", gradient, reindex(dout, place), source)
+    return (gradient,)
 
 
 def clamped(position: Expr, extent: int) -> Expr:

@@ -50,6 +50,7 @@ ROWS = [
             "pad",
             [_IMAGES, (3, 1, 0, 4), mode],
             [data(2, 2, 6), (-2, 3), mode],
+            [data(1, 2, 3, 2, 4), (3, 0, 1, 1, 0, 2), mode],
             [data(1, 2, 3, 2, 4), (1, -1, 1, 0, 2, 2), mode],
             [_NO_IMAGES, (1, 1, 1, 1), mode],
             kind=mode,
