@@ -17,7 +17,7 @@ from jtvm.ops.step import Updates, commit, run_effects
 from jtvm.optim import checkpoint
 from jtvm.optim.gradients import GradientKeeper
 from jtvm.optim.groups import Gradients, Group, Parameters
-from jtvm.optim.inheriting import adopt
+from jtvm.optim.inheriting import adopt, leave_settings
 from jtvm.var import Var, node_of
 from jtvm.var.handle import InParts
 
@@ -99,6 +99,12 @@ class Optimizer(GradientKeeper):
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         vars(self).update(state)
         adopt(self, state.get("param_groups", []))
+
+    def __del__(self) -> None:
+        try:  # noqa: SIM105
+            leave_settings(self)
+        except (AttributeError, TypeError):
+            pass  # The interpreter is taking its modules apart.
 
     def _step_if(self, condition: Var) -> None:
         self._condition = condition

@@ -83,3 +83,10 @@ def test_an_optimizer_is_freed_without_the_collector():
         assert reference() is None
     finally:
         gc.enable()
+
+
+def test_a_group_keeps_the_last_settings_of_an_optimizer_that_is_gone():
+    optimizer = two_groups()
+    groups, optimizer.lr = optimizer.param_groups, 2
+    del optimizer
+    assert [(group["lr"], group["momentum"]) for group in groups] == [(2, 0), (0.25, 0)]
