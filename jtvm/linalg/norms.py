@@ -9,7 +9,7 @@ from jtvm.errors import ArgumentError, ShapeError
 from jtvm.linalg.factors import svdvals
 from jtvm.linalg.lapack import floats
 from jtvm.var import Var
-from jtvm.var.arguments import Ints, as_axis, integers
+from jtvm.var.arguments import Ints, distinct_axes, integers
 from jtvm.var.operands import Operand
 from jtvm.var.promotion import working_float
 
@@ -17,12 +17,9 @@ _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
 
 def _axes(name: str, x: Var, dim: Ints | None) -> list[int]:
-    if dim is None:
-        return list(range(x.ndim))
-    axes = [as_axis(name, axis, tuple(x.shape)) for axis in integers(dim, f"{name}: dim")]
-    if len(set(axes)) < len(axes):
-        raise ArgumentError(f"{name}: dim names an axis twice: {dim}")
-    return axes
+    """None, like an empty list, means all."""
+    given = () if dim is None else integers(dim, f"{name}: dim")
+    return list(distinct_axes(name, given, tuple(x.shape)) or range(x.ndim))
 
 
 def _widened(x: Var) -> Var:
@@ -40,7 +37,9 @@ def _of_vectors(x: Var, order: float, axes: list[int]) -> Var:
     if order == -math.inf:
         return ops.min(ops.abs(x), axes, keepdims=True)
     if order < 0:
-        return 1 / ops.norm(1 / x, -order, axes, True)
+        is_zero = x == 0
+        of_inverses = _of_vectors(1 / ops.ternary(is_zero, 1, x), -order, axes)
+        return ops.ternary(is_zero.any(axes, keepdims=True), 0, 1 / of_inverses)
     if order != 2:
         return ops.norm(x, order, axes, True)
     # The norm of zeros is exactly zero, and so is its gradient.

@@ -146,3 +146,18 @@ def test_least_squares_has_pytorchs_four_results(a):
 def test_arguments_that_do_not_fit_are_named(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+@pytest.mark.parametrize("order", [-1, -2])
+def test_a_negative_order_of_zeros_and_of_large_elements(order):
+    rows = [[0.0, 2.0], [1e17, 3e17], [1.0, -2.0]]
+    x, tensor = jt.array(rows, "float64"), torch.tensor(rows, dtype=torch.float64).requires_grad_()
+    ours, theirs = linalg.vector_norm(x, order, 1), torch.linalg.vector_norm(tensor, order, 1)
+    np.testing.assert_allclose(ours.numpy(), theirs.detach())
+    np.testing.assert_allclose(
+        jt.grad(ours, x).numpy(), torch.autograd.grad(theirs.sum(), tensor)[0]
+    )
+
+
+def test_a_norm_over_an_empty_list_of_axes_is_over_all():
+    assert linalg.vector_norm(jt.ones(2, 2), 2, []).tolist() == [2]
