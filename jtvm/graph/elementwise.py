@@ -85,13 +85,13 @@ def power(x: Node, exponent: float) -> Node | None:
     """`x ** exponent` as products, or None if the exponent is no small whole number."""
     if exponent not in range(-4 if x.dtype in FLOATS else 1, 9) or exponent == 0:
         return None
-    count = abs(int(exponent))
-    result = x
-    for bit in f"{count:b}"[1:]:
+    # The gradient of an inverse that came last would overflow long before the true one does.
+    result = base = x if exponent > 0 else _inverse(x)
+    for bit in f"{abs(int(exponent)):b}"[1:]:
         result = mul(result, result)
         if bit == "1":
-            result = mul(result, x)
-    return result if exponent > 0 else _inverse(result)
+            result = mul(result, base)
+    return result
 
 
 def add(a: Node, b: Node) -> Node:

@@ -185,7 +185,7 @@ from jtvm.ops.fused.activations import gelu, relu, silu
 from jtvm.ops.fused.ctc import ctc_loss
 from jtvm.ops.fused.grids import affine_grid, grid_sample, grid_sampler
 from jtvm.ops.fused.linear import linear
-from jtvm.ops.fused.losses import cross_entropy_loss, mse_loss, nll_loss
+from jtvm.ops.fused.losses import cross_entropy_loss, nll_loss
 from jtvm.ops.fused.norms import batch_norm, group_norm, instance_norm, layer_norm, rms_norm
 from jtvm.ops.fused.padding import pad
 from jtvm.ops.fused.patches import fold, unfold
@@ -194,6 +194,7 @@ from jtvm.ops.fused.pointwise_losses import (
     binary_cross_entropy_with_logits,
     kl_div,
     l1_loss,
+    mse_loss,
     smooth_l1_loss,
 )
 from jtvm.ops.fused.rectifiers import (

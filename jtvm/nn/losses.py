@@ -7,7 +7,7 @@ from typing import Any
 from jtvm.nn.module import Module
 from jtvm.ops.fused import pointwise_losses as pointwise
 from jtvm.ops.fused.ctc import ctc_loss
-from jtvm.ops.fused.losses import check_reduction, cross_entropy_loss, mse_loss, nll_loss
+from jtvm.ops.fused.losses import check_reduction, cross_entropy_loss, nll_loss
 from jtvm.var import Var, as_var
 
 
@@ -57,7 +57,7 @@ class MSELoss(Module):
         self.reduction = reduction
 
     def execute(self, output: Var, target: Var) -> Var:
-        return mse_loss(output, target, self.reduction)
+        return pointwise.mse_loss(output, target, self.reduction)
 
 
 class NLLLoss(_WeightedLoss):

@@ -6,33 +6,43 @@ from typing import TYPE_CHECKING
 
 from jtvm.errors import ShapeError
 from jtvm.ops import arithmetic
+from jtvm.ops.creation import cast
 from jtvm.ops.selection import ternary
 from jtvm.var.arguments import broadcast_shapes
-from jtvm.var.operands import Operand, as_var
+from jtvm.var.handle import InParts
+from jtvm.var.operands import Operand, as_node, as_var, gather
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
 
 
-def _times(y: Operand, alpha: float | None) -> Operand:
+def _times(y: Operand, alpha: float | None, x: Operand) -> Operand:
+    """In the dtype of `x + y`, since the product may not fit that of `y`."""
     if alpha is None:
         return y
-    return y * alpha if isinstance(y, int | float) else arithmetic.multiply(y, alpha)
+    if isinstance(y, int | float):
+        return y * alpha
+    if not isinstance(y, InParts) and as_node(x).dtype != as_node(y).dtype:
+        y = cast(y, gather("add", x, y).dtype)
+    return arithmetic.multiply(y, alpha)
 
 
 def add(x: Operand, y: Operand, *, alpha: float | None = None) -> Var:
     """`x + y`, or `x + alpha * y`."""
-    return arithmetic.add(x, _times(y, alpha))
+    return arithmetic.add(x, _times(y, alpha, x))
 
 
 def subtract(x: Operand, y: Operand, *, alpha: float | None = None) -> Var:
     """`x - y`, or `x - alpha * y`."""
-    return arithmetic.subtract(x, _times(y, alpha))
+    return arithmetic.subtract(x, _times(y, alpha, x))
 
 
 def lerp(x: Operand, end: Operand, weight: Operand) -> Var:
     """`x + weight * (end - x)`, counted from the nearer end, so that both ends are exact."""
     gap = arithmetic.subtract(end, x)
+    if not gap.dtype.is_float():
+        # A difference of integers may wrap around.
+        gap = arithmetic.subtract(arithmetic.multiply(end, 1.0), x)
     if isinstance(weight, int | float):
         return gap * weight + x if weight < 0.5 else gap * (weight - 1) + end
     share = as_var(weight, gap)

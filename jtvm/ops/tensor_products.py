@@ -11,6 +11,7 @@ from jtvm.graph import indexing, shapes
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import HALVES
 from jtvm.ops.arithmetic import multiply
+from jtvm.ops.blending import add
 from jtvm.ops.contracting import contract
 from jtvm.ops.products import bmm
 from jtvm.var.arguments import (
@@ -101,7 +102,7 @@ def baddbmm(
         raise ShapeError(f"baddbmm: cannot add {list(addend.shape)} to a product of {list(shape)}")
     if alpha != 1:
         product = product * alpha
-    return product if beta == 0 else product + (addend if beta == 1 else addend * beta)
+    return product if beta == 0 else add(product, addend, alpha=None if beta == 1 else beta)
 
 
 def cross(input: Operand, other: Operand, dim: int = -1) -> Var:

@@ -154,3 +154,26 @@ def test_a_var_is_unequal_to_what_is_no_data():
     x = jt.zeros(2)
     assert operator.eq(x, None) is False
     assert operator.ne(x, "text") is True
+
+
+@pytest.mark.parametrize("exponent", [-2, -3, -4])
+def test_the_gradient_of_a_negative_power_overflows_no_sooner_than_pytorchs(exponent):
+    values = [0, 1e-10, 1e-7, -1e-5, 0.3]
+    x, tensor = jt.array(values), torch.tensor(values, requires_grad=True)
+    (expected,) = torch.autograd.grad((tensor**exponent).sum(), tensor)
+    np.testing.assert_allclose(jt.grad(x**exponent, x).numpy(), expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda lib, f, x, a, b: f.mse_loss(a, b),
+        lambda lib, f, x, a, b: lib.lerp(a, b, 0.25),
+        lambda lib, f, x, a, b: x.add(b, alpha=3).sub(a, alpha=-2),
+        lambda lib, f, x, a, b: lib.baddbmm(b, x[None, :, None], x[None, None], beta=3),
+    ],
+)
+def test_bytes_do_not_wrap_around_on_the_way_to_a_float(formula):
+    arrays = np.float32([1, 2]), np.uint8([1, 200]), np.uint8([2, 100])
+    expected = formula(torch, torch.nn.functional, *(torch.tensor(a).float() for a in arrays))
+    assert_close(formula(jt, jt.nn, *map(jt.array, arrays)), expected.numpy())

@@ -1,4 +1,4 @@
-"""Cross entropy, the negative log-likelihood and the mean squared error."""
+"""Cross entropy and the negative log-likelihood, and how any loss is reduced."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ from jtvm.graph.shapes import broadcast, reduce, reshape, without
 from jtvm.graph.sources import OP_CACHE_SIZE, index, literal, literal_like
 from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS, INTEGERS, ITEMSIZE, Shape
-from jtvm.ops.arithmetic import subtract
 from jtvm.ops.fused.pooled_mean import pooled_mean
 from jtvm.ops.fused.precision import float_operands
 from jtvm.ops.fused.softmax import row_peak, row_sum
@@ -33,25 +32,18 @@ def check_reduction(name: str, reduction: str) -> None:
         raise ArgumentError(f"{name}: reduction is 'mean', 'sum' or 'none', not {reduction!r}")
 
 
-def total_of(x: Node) -> Node:
+def _total_of(x: Node) -> Node:
     return reduce("add", x, tuple(range(len(x.shape))), (1,))
 
 
-def mse_loss(output: Var, target: Var, reduction: str = "mean") -> Var:
-    """`(output - target) ** 2`, averaged or summed unless `reduction` is "none"."""
-    check_reduction("mse_loss", reduction)
-    (error,), dtype = float_operands(subtract(output, target))
-    return wrap(ew.cast(_squared_error((error,), reduction), dtype), is_scalar=reduction != "none")
-
-
-@macro
-def _squared_error(reduction: str, error: Node) -> Node:
-    loss = ew.mul(error, error)
-    if reduction != "none":
-        loss = total_of(loss)
-    if reduction == "mean":
-        loss = ew.div(loss, literal(math.prod(error.shape), (1,), loss.dtype))
-    return loss
+def reduced(reduction: str, loss: Node) -> Node:
+    if reduction == "none":
+        return loss
+    total = _total_of(loss)
+    if reduction == "sum":
+        return total
+    count = loss.shape[0] if reduction == "batchmean" else math.prod(loss.shape)
+    return ew.div(total, literal_like(count, total))
 
 
 def cross_entropy_loss(
@@ -159,7 +151,7 @@ def _weight_of_labels(
     ignore: int, dtype: str, given: Node, labels: Node, weight: Node | None = None
 ) -> Node:
     weights = _label_weights(weight, labels, literal(1, labels.shape, dtype))
-    return total_of(ew.masked_out(_is_ignored(ignore, given), weights))
+    return _total_of(ew.masked_out(_is_ignored(ignore, given), weights))
 
 
 @macro
@@ -199,13 +191,7 @@ def _soft_cross_entropy(
     if smoothing:
         even = literal_like(smoothing / max(logits.shape[1], 1), chances)
         chances = ew.add(ew.scale(chances, 1 - smoothing), even)
-    loss = row_sum(ew.mul(chances, _surprises(logits, weight)), _CLASS_AXIS)
-    if reduction == "none":
-        return loss
-    total = total_of(loss)
-    return (
-        total if reduction == "sum" else ew.div(total, literal_like(math.prod(loss.shape), total))
-    )
+    return reduced(reduction, row_sum(ew.mul(chances, _surprises(logits, weight)), _CLASS_AXIS))
 
 
 def _surprises(logits: Node, weight: Node | None) -> Node:
@@ -223,8 +209,8 @@ def _over_used_labels(reduction: str, loss: Node, weights: Node, ignored: Node) 
     loss = ew.masked_out(ignored, loss)
     if reduction == "none":
         return loss
-    loss = total_of(loss)
-    return ew.div(loss, total_of(ew.masked_out(ignored, weights))) if reduction == "mean" else loss
+    loss = _total_of(loss)
+    return ew.div(loss, _total_of(ew.masked_out(ignored, weights))) if reduction == "mean" else loss
 
 
 def _one_label_per_row(name: str, labels: Node, logits: Shape) -> Node:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 from jtvm.errors import ArgumentError
@@ -11,7 +10,7 @@ from jtvm.graph.autodiff import Gradients, composite
 from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.sources import literal_like
-from jtvm.ops.fused.losses import check_reduction, total_of
+from jtvm.ops.fused.losses import check_reduction, reduced
 from jtvm.ops.fused.rectifiers import log_one_plus, log_one_plus_exp, setting
 from jtvm.ops.mixed_precision import autocast_dtype
 from jtvm.var import Operand, Var, wrap
@@ -52,14 +51,16 @@ def _loss(
     return wrap(ew.cast(loss, dtype), is_scalar=reduction != "none")
 
 
-def _reduced(reduction: str, loss: Node) -> Node:
-    if reduction == "none":
-        return loss
-    total = total_of(loss)
-    if reduction == "sum":
-        return total
-    count = loss.shape[0] if reduction == "batchmean" else math.prod(loss.shape)
-    return ew.div(total, literal_like(count, total))
+def mse_loss(output: Var, target: Var, reduction: str = "mean") -> Var:
+    """`(output - target) ** 2`, averaged or summed unless `reduction` is "none"."""
+    check_reduction("mse_loss", reduction)
+    return _loss("mse_loss", _squared_error, (output, target), reduction)
+
+
+@macro
+def _squared_error(reduction: str, output: Node, target: Node) -> Node:
+    error = ew.sub(output, target)
+    return reduced(reduction, ew.mul(error, error))
 
 
 def l1_loss(output: Var, target: Var, reduction: str = "mean") -> Var:
@@ -85,7 +86,7 @@ def _absolute_error(reduction: str, beta: float, output: Node, target: Node) -> 
         near = ew.masked(is_near, error)
         far = ew.sub(loss, literal_like(beta / 2, loss))
         loss = ew.select(is_near, ew.scale(ew.mul(near, near), 0.5 / beta), far)
-    return _reduced(reduction, loss)
+    return reduced(reduction, loss)
 
 
 def bce_loss(
@@ -106,7 +107,7 @@ def _binary_cross_entropy(
     reduction: str, chance: Node, target: Node, weight: Node | None = None
 ) -> Node:
     loss = composite(_surprise, _surprise_gradient, chance, target)
-    return _reduced(reduction, loss if weight is None else ew.mul(loss, weight))
+    return reduced(reduction, loss if weight is None else ew.mul(loss, weight))
 
 
 def _logs(chance: Node) -> tuple[Node, Node]:
@@ -151,7 +152,7 @@ def binary_cross_entropy_with_logits(
 def _logistic_loss(reduction: str, x: Node, target: Node, weight: Node, pos_weight: Node) -> Node:
     hit = ew.mul(ew.mul(pos_weight, target), log_one_plus_exp(ew.unary("negative", x)))
     miss = ew.mul(ew.one_minus(target), log_one_plus_exp(x))
-    return _reduced(reduction, ew.mul(weight, ew.add(hit, miss)))
+    return reduced(reduction, ew.mul(weight, ew.add(hit, miss)))
 
 
 def kl_div(input: Var, target: Var, reduction: str = "mean", log_target: bool = False) -> Var:
@@ -169,4 +170,4 @@ def _divergence(reduction: str, log_target: bool, x: Node, target: Node) -> Node
     is_zero = ew.compare("equal", chance, 0)
     if not log_target:
         target = ew.unary("log", ew.select(is_zero, literal_like(1, target), target))
-    return _reduced(reduction, ew.mul(chance, ew.masked_out(is_zero, ew.sub(target, x))))
+    return reduced(reduction, ew.mul(chance, ew.masked_out(is_zero, ew.sub(target, x))))
