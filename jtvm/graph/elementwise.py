@@ -86,7 +86,7 @@ def power(x: Node, exponent: float) -> Node | None:
     if exponent not in range(-4 if x.dtype in FLOATS else 1, 9) or exponent == 0:
         return None
     # The gradient of an inverse that came last would overflow long before the true one does.
-    result = base = x if exponent > 0 else _inverse(x)
+    result = base = x if exponent > 0 else reciprocal(x)
     for bit in f"{abs(int(exponent)):b}"[1:]:
         result = mul(result, result)
         if bit == "1":
@@ -114,6 +114,50 @@ def scale(x: Node, factor: float) -> Node:
     return mul(x, literal_like(factor, x))
 
 
+def plus(x: Node, number: float) -> Node:
+    return add(x, literal_like(number, x))
+
+
+def one_minus(x: Node) -> Node:
+    return sub(literal_like(1, x), x)
+
+
+def neg(x: Node) -> Node:
+    return unary("negative", x)
+
+
+def reciprocal(x: Node) -> Node:
+    return div(literal_like(1, x), x)
+
+
+def is_nan(x: Node) -> Node:
+    return binary("not_equal", x, x)
+
+
+def round_to_even(x: Node) -> Node:
+    """The operator "round" takes a tie away from zero."""
+    away = unary("round", x)
+    is_tie = compare("equal", unary("abs", sub(away, x)), 0.5)
+    return select(is_tie, scale(unary("round", scale(x, 0.5)), 2), away)
+
+
+def product_of_others(
+    x: Node, products: Callable[[Node], Node], sums: Callable[[Node], Node]
+) -> Node:
+    """For each factor of a product, the product of the others: its gradient.
+
+    `products` and `sums` give each element the total of its group. No zero is divided by, and a
+    lone zero among the others stays a factor, which makes the second derivative right too.
+    """
+    is_zero, one = compare("equal", x, 0), literal_like(1, x)
+    nonzero = select(is_zero, one, x)
+    counts, zeros = cast(is_zero, "int32"), masked(is_zero, x)
+    zeros_beside = sub(sums(counts), counts)
+    lone_zero = masked(compare("equal", zeros_beside, 1), sub(sums(zeros), zeros))
+    other_zeros = select(compare("equal", zeros_beside, 0), one, lone_zero)
+    return mul(div(products(nonzero), nonzero), other_zeros)
+
+
 def masked(condition: Node, x: Node) -> Node:
     """`x` where the condition holds, and zero elsewhere."""
     return select(condition, x, literal_like(0, x))
@@ -128,24 +172,8 @@ def compare(name: str, x: Node, number: float) -> Node:
     return binary(name, x, literal_like(number, x))
 
 
-def _neg(x: Node) -> Node:
-    return unary("negative", x)
-
-
 def _square(x: Node) -> Node:
     return mul(x, x)
-
-
-def _inverse(x: Node) -> Node:
-    return div(literal_like(1, x), x)
-
-
-def _plus(x: Node, number: float) -> Node:
-    return add(x, literal_like(number, x))
-
-
-def one_minus(x: Node) -> Node:
-    return sub(literal_like(1, x), x)
 
 
 def _sqrt(x: Node) -> Node:
@@ -161,7 +189,7 @@ def _none(*_: Node) -> None:
 
 
 def _abs_gradient(dout: Node, x: Node) -> Node:
-    return select(compare("less", x, 0), _neg(dout), masked(compare("greater", x, 0), dout))
+    return select(compare("less", x, 0), neg(dout), masked(compare("greater", x, 0), dout))
 
 
 def _sigmoid_gradient(dout: Node, x: Node) -> Node:
@@ -170,11 +198,11 @@ def _sigmoid_gradient(dout: Node, x: Node) -> Node:
 
 
 def _erf_gradient(dout: Node, x: Node) -> Node:
-    return mul(dout, scale(unary("exp", _neg(_square(x))), 2 / math.sqrt(math.pi)))
+    return mul(dout, scale(unary("exp", neg(_square(x))), 2 / math.sqrt(math.pi)))
 
 
 def _base_gradient(dout: Node, a: Node, b: Node) -> Node:
-    slope = mul(b, binary("pow", a, _plus(b, -1)))
+    slope = mul(b, binary("pow", a, plus(b, -1)))
     return masked_out(compare("equal", b, 0), mul(dout, slope))
 
 
@@ -202,16 +230,16 @@ _FLOAT_FUNCTIONS: dict[str, Rule] = {
     "sigmoid": _sigmoid_gradient,
     "erf": _erf_gradient,
     "sin": lambda dout, x: mul(dout, unary("cos", x)),
-    "cos": lambda dout, x: _neg(mul(dout, unary("sin", x))),
-    "tan": lambda dout, x: mul(dout, _plus(_square(unary("tan", x)), 1)),
+    "cos": lambda dout, x: neg(mul(dout, unary("sin", x))),
+    "tan": lambda dout, x: mul(dout, plus(_square(unary("tan", x)), 1)),
     "asin": lambda dout, x: div(dout, _sqrt(one_minus(_square(x)))),
-    "acos": lambda dout, x: _neg(div(dout, _sqrt(one_minus(_square(x))))),
-    "atan": lambda dout, x: div(dout, _plus(_square(x), 1)),
+    "acos": lambda dout, x: neg(div(dout, _sqrt(one_minus(_square(x))))),
+    "atan": lambda dout, x: div(dout, plus(_square(x), 1)),
     "sinh": lambda dout, x: mul(dout, unary("cosh", x)),
     "cosh": lambda dout, x: mul(dout, unary("sinh", x)),
     "tanh": lambda dout, x: mul(dout, one_minus(_square(unary("tanh", x)))),
-    "asinh": lambda dout, x: div(dout, _sqrt(_plus(_square(x), 1))),
-    "acosh": lambda dout, x: div(dout, _sqrt(_plus(_square(x), -1))),
+    "asinh": lambda dout, x: div(dout, _sqrt(plus(_square(x), 1))),
+    "acosh": lambda dout, x: div(dout, _sqrt(plus(_square(x), -1))),
     "atanh": lambda dout, x: div(dout, one_minus(_square(x))),
 }
 
@@ -234,7 +262,7 @@ UNARY = {
         *(Elementwise(name, FLOATS, (rule,)) for name, rule in _FLOAT_FUNCTIONS.items()),
         *(_flat(name, FLOATS, 1) for name in ("floor", "ceil", "round")),
         Elementwise("copy", DTYPES, (_same,), NO_INPUTS),
-        Elementwise("negative", _NUMBERS, (_neg,), NO_INPUTS),
+        Elementwise("negative", _NUMBERS, (neg,), NO_INPUTS),
         Elementwise("abs", _NUMBERS, (_abs_gradient,)),
         Elementwise("relu", _NUMBERS, (_relu_gradient,)),
         _flat("logical_not", _BOOL, 1),
@@ -246,17 +274,17 @@ BINARY = {
     op.name: op
     for op in (
         Elementwise("add", _NUMBERS, (_same, _same), NO_INPUTS),
-        Elementwise("subtract", _NUMBERS, (_same, _neg), NO_INPUTS),
+        Elementwise("subtract", _NUMBERS, (_same, neg), NO_INPUTS),
         Elementwise("multiply", _NUMBERS, (lambda d, _, b: mul(d, b), lambda d, a, _: mul(d, a))),
         Elementwise(
             "divide",
             FLOATS,
-            (lambda d, _, b: div(d, b), lambda d, a, b: _neg(mul(d, div(div(a, b), b)))),
+            (lambda d, _, b: div(d, b), lambda d, a, b: neg(mul(d, div(div(a, b), b)))),
         ),
         Elementwise(
             "mod",
             _NUMBERS,
-            (lambda d, *_: d, lambda d, a, b: _neg(mul(d, binary("floor_divide", a, b)))),
+            (lambda d, *_: d, lambda d, a, b: neg(mul(d, binary("floor_divide", a, b)))),
         ),
         Elementwise("pow", _NUMBERS, (_base_gradient, _exponent_gradient)),
         Elementwise("maximum", DTYPES, _winner_rules("less")),

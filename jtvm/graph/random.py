@@ -55,5 +55,5 @@ def normal(random_bits: Node, dtype: str) -> Node:
     count = min(_SIGNIFICAND_BITS[working], 32)
     low_half = ew.binary("left_shift", random_bits, literal_like(32, random_bits))
     first, second = (_fraction(half, count, working) for half in (random_bits, low_half))
-    radius = ew.unary("sqrt", ew.scale(ew.unary("log", ew.sub(literal_like(1, first), first)), -2))
+    radius = ew.unary("sqrt", ew.scale(ew.unary("log", ew.one_minus(first)), -2))
     return ew.cast(ew.mul(radius, ew.unary("cos", ew.scale(second, math.tau))), dtype)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from jtvm.errors import ArgumentError, DTypeError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.node import ALL_INPUTS, NO_INPUTS, Node, Op, Tape, apply
-from jtvm.graph.sources import OP_CACHE_SIZE, literal_like
+from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir.dtypes import HALVES, Shape
 
 COMBINERS = (
@@ -98,9 +98,10 @@ class Reduce(Op):
             return self._spread(dout)
         (x,) = tape.saved
         if self.combine == "multiply":
-            return ew.mul(self._spread(dout), self._product_of_others(x))
-        best = self._spread(self._fold(self.combine, x))
-        chosen = ew.binary("logical_or", ew.binary("equal", x, best), ew.binary("not_equal", x, x))
+            products, sums = partial(self._totals, "multiply"), partial(self._totals, "add")
+            return ew.mul(self._spread(dout), ew.product_of_others(x, products, sums))
+        best = self._totals(self.combine, x)
+        chosen = ew.binary("logical_or", ew.binary("equal", x, best), ew.is_nan(x))
         ties = self._fold("add", ew.cast(chosen, "float32" if x.dtype in HALVES else x.dtype))
         return ew.masked(
             chosen, self._spread(ew.cast(ew.div(ew.cast(dout, ties.dtype), ties), x.dtype))
@@ -112,22 +113,8 @@ class Reduce(Op):
     def _spread(self, x: Node) -> Node:
         return broadcast(x, self.source, self.axes)
 
-    def _product_of_others(self, x: Node) -> Node:
-        """Without dividing by a zero, and in a form whose own derivative is right at zeros."""
-        is_zero = ew.compare("equal", x, 0)
-        one = literal_like(1, x)
-        nonzero = ew.select(is_zero, one, x)
-        other_nonzeros = ew.div(self._spread(self._fold("multiply", nonzero)), nonzero)
-
-        def sum_of_others(terms: Node) -> Node:
-            return ew.sub(self._spread(self._fold("add", terms)), terms)
-
-        zeros_beside = sum_of_others(ew.cast(is_zero, "int32"))
-        lone_zero = ew.masked(
-            ew.compare("equal", zeros_beside, 1), sum_of_others(ew.masked(is_zero, x))
-        )
-        other_zeros = ew.select(ew.compare("equal", zeros_beside, 0), one, lone_zero)
-        return ew.mul(other_nonzeros, other_zeros)
+    def _totals(self, combine: str, x: Node) -> Node:
+        return self._spread(self._fold(combine, x))
 
 
 @lru_cache(OP_CACHE_SIZE)

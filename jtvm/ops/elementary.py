@@ -91,7 +91,7 @@ def _rad2deg(x: Term) -> Term:
     return x * (180 / math.pi)
 
 
-FORMULAS = {"log1p": _log1p, "log2": _log2, "hypot": _hypot, "atan2": _atan2}
+FORMULAS = {"log1p": _log1p, "log2": _log2, "log10": _log10, "hypot": _hypot, "atan2": _atan2}
 _built = cache(elementwise)
 
 

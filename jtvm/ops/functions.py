@@ -48,13 +48,11 @@ def _sqr(x: Node) -> Node:
 
 
 def _rsqrt(x: Node) -> Node:
-    root = _of_floats("sqrt", x)
-    return ew.div(literal_like(1, root), root)
+    return ew.reciprocal(_of_floats("sqrt", x))
 
 
 def _reciprocal(x: Node) -> Node:
-    divisor = ew.cast(x, float_for(x.dtype))
-    return ew.div(literal_like(1, divisor), divisor)
+    return ew.reciprocal(ew.cast(x, float_for(x.dtype)))
 
 
 def _truncated(x: Node) -> Node:
@@ -82,7 +80,7 @@ _BUILDERS: dict[str, Callable[[Node], Node]] = {
     **{name: partial(_rounded, name) for name in _ROUNDINGS},
     **{f"{name}_int": partial(_rounded_to_int, name) for name in _ROUNDINGS},
     **{name: partial(_keeping_bools, name) for name in ("abs", "relu")},
-    "negative": partial(ew.unary, "negative"),
+    "negative": ew.neg,
     "exp": _exp,
     "sqr": _sqr,
     "rsqrt": _rsqrt,
@@ -90,7 +88,7 @@ _BUILDERS: dict[str, Callable[[Node], Node]] = {
     "trunc": _truncated,
     "logical_not": _logical_not,
     "bitwise_not": _bitwise_not,
-    "isnan": lambda x: ew.binary("not_equal", x, x),
+    "isnan": ew.is_nan,
     "isinf": partial(_beside_infinity, "equal", False),
     "isfinite": partial(_beside_infinity, "less", True),
 }

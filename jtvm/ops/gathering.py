@@ -12,7 +12,7 @@ from jtvm.graph import indexing, shapes
 from jtvm.graph.autodiff import Gradients, alias, composite
 from jtvm.graph.indexing import ASSIGN, IndexMap, check_range, index_map
 from jtvm.graph.node import Node
-from jtvm.graph.sources import OP_CACHE_SIZE, literal_like
+from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS, Number, Shape
 from jtvm.var.arguments import as_axis
@@ -111,26 +111,16 @@ def _products(mapping: IndexMap, factors: Node, indices: Node) -> Node:
         return indexing.reindex_reduce("multiply", factors, mapping, (indices,)), (factors, indices)
 
     def backward(dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]) -> Gradients:
-        others = _product_of_the_others(mapping, *kept)
-        return ew.mul(indexing.reindex(dout, mapping, 0, kept[1:]), others), None
+        factors, indices = kept
+
+        def gathered(whole: Node) -> Node:
+            return indexing.reindex(whole, mapping, 0, (indices,))
+
+        others = ew.product_of_others(
+            factors,
+            lambda x: gathered(_products(mapping, x, indices)),
+            lambda x: gathered(indexing.reindex_reduce("add", x, mapping, (indices,))),
+        )
+        return ew.mul(gathered(dout), others), None
 
     return composite(forward, backward, factors, indices)
-
-
-def _product_of_the_others(mapping: IndexMap, factors: Node, indices: Node) -> Node:
-    """Zeros are kept out of the product and counted, so that nothing is divided by one."""
-
-    def at_own_element(whole: Node) -> Node:
-        return indexing.reindex(whole, mapping, 0, (indices,))
-
-    def sum_of_the_others(terms: Node) -> Node:
-        totals = indexing.reindex_reduce("add", terms, mapping, (indices,))
-        return ew.sub(at_own_element(totals), terms)
-
-    is_zero = ew.compare("equal", factors, 0)
-    divisors = ew.select(is_zero, literal_like(1, factors), factors)
-    quotient = ew.div(at_own_element(_products(mapping, divisors, indices)), divisors)
-    zeros = sum_of_the_others(ew.cast(is_zero, "int32"))
-    # A lone zero among the others stays a factor, for the second derivative.
-    lone = ew.masked(ew.compare("equal", zeros, 1), sum_of_the_others(ew.masked(is_zero, factors)))
-    return ew.select(ew.compare("equal", zeros, 0), quotient, ew.mul(quotient, lone))

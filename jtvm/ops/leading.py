@@ -75,6 +75,6 @@ def _first_values(x: Node, axis: int, descending: bool) -> Node:
 
     if descending or x.dtype not in FLOATS:
         return folded("maximum" if descending else "minimum", x)
-    is_nan = ew.binary("not_equal", x, x)
+    is_nan = ew.is_nan(x)
     least = folded("minimum", ew.select(is_nan, literal_like(math.inf, x), x))
     return ew.select(folded("logical_and", is_nan), literal_like(math.nan, least), least)

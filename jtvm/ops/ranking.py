@@ -92,7 +92,7 @@ def _middle(x: Node, axis: int) -> Node:
     if x.dtype in FLOATS:
         last = _at_rank(order, axis, length - 1)
         largest = picked(x, axis, last)
-        indices = ew.select(ew.binary("not_equal", largest, largest), last, indices)
+        indices = ew.select(ew.is_nan(largest), last, indices)
     return picked(x, axis, indices)
 
 

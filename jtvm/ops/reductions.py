@@ -237,7 +237,7 @@ def _first_best(name: str, combine: str, x: Node, dim: int | None, keep: bool) -
     best = shapes.reduce(combine, x, fold.axes, fold.shape)
     is_best = ew.binary("equal", x, shapes.broadcast(best, x.shape, fold.axes))
     if x.dtype in FLOATS:
-        is_best = ew.binary("logical_or", is_best, ew.binary("not_equal", x, x))
+        is_best = ew.binary("logical_or", is_best, ew.is_nan(x))
     positions = sources.index(_position(x.shape, fold.axes), x.shape, index_dtype(fold.length))
     candidates = ew.select(is_best, positions, literal_like(fold.length, positions))
     return wrap(shapes.reduce("minimum", candidates, fold.axes, fold.shape)), wrap(best)

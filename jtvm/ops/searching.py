@@ -106,7 +106,7 @@ def _is_at_most(a: Node, b: Node) -> Node:
     holds = ew.binary("less_equal", a, b)
     if a.dtype not in FLOATS:
         return holds
-    return ew.binary("logical_or", holds, ew.binary("not_equal", b, b))
+    return ew.binary("logical_or", holds, ew.is_nan(b))
 
 
 def _pairs(rows: Node, values: Node) -> tuple[Node, Node]:

@@ -103,7 +103,7 @@ def clamp(
     for beyond, bound, value in zip(given, bounds, values[1:], strict=True):
         is_replaced = ew.binary(beyond, result, bound)
         if dtype in FLOATS and (isinstance(value, Node) or math.isnan(value)):
-            is_replaced = ew.binary("logical_or", is_replaced, ew.binary("not_equal", bound, bound))
+            is_replaced = ew.binary("logical_or", is_replaced, ew.is_nan(bound))
         result = ew.select(is_replaced, bound, result)
     return wrap(result)
 

@@ -22,7 +22,7 @@ def number(value: Number, shape: Shape, dtype: str) -> Node:
     if value != value:
         return ew.div(literal(0.0, shape, dtype), literal(0.0, shape, dtype))
     if repr(value) == "-0.0":
-        return ew.unary("negative", literal(0.0, shape, dtype))
+        return ew.neg(literal(0.0, shape, dtype))
     return literal(value, shape, dtype)
 
 
@@ -53,11 +53,6 @@ def _power(a: Node, b: Node) -> Node:
     return (ew.power(a, exponent) if exponent else None) or ew.binary("pow", a, b)
 
 
-def _round_to_even(x: Term) -> Term:
-    away = x.of("round")
-    return away.unless(abs(away - x).equals(0.5), (x * 0.5).of("round") * 2)
-
-
 def _in_full_precision(formula: Formula, *nodes: Node) -> Node:
     dtype = nodes[0].dtype
     return ew.cast(formula(*(Term(ew.cast(x, working_float(dtype))) for x in nodes)).node, dtype)
@@ -66,10 +61,9 @@ def _in_full_precision(formula: Formula, *nodes: Node) -> Node:
 _FORMULAS: dict[str, Formula] = {
     **FORMULAS,
     "rsqrt": lambda x: 1 / x.of("sqrt"),
-    "log10": lambda x: (x.cast("float64").of("log") / math.log(10)).cast(x.node.dtype),
     "exp2": lambda x: 2**x,
     "exp10": lambda x: 10**x,
-    "round": _round_to_even,
+    "round": lambda x: Term(ew.round_to_even(x.node)),
     "trunc": lambda x: x.of("floor").unless(x < 0, x.of("ceil")),
     "copysign": lambda a, b: abs(a).unless(has_sign(b), -abs(a)),
     "fma": lambda a, b, c: a * b + c,
@@ -82,7 +76,7 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "divide": _divide,
     "fmod": _fmod,
     "pow": _power,
-    "isnan": lambda x: ew.binary("not_equal", x, x),
+    "isnan": ew.is_nan,
     "isinf": lambda x: ew.compare("equal", ew.unary("abs", x), math.inf),
     "isfinite": lambda x: ew.binary("less", ew.unary("abs", x), literal_like(math.inf, x)),
     "likely": lambda x: x,

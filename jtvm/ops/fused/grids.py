@@ -14,7 +14,7 @@ from jtvm.graph.shapes import broadcast, reduce
 from jtvm.graph.sources import index, literal_like
 from jtvm.ir import expr
 from jtvm.ops.fused.precision import float_operands
-from jtvm.ops.fused.taps import CUBIC, LINEAR, NEAREST, plus, tap_offset, tap_weights
+from jtvm.ops.fused.taps import CUBIC, LINEAR, NEAREST, tap_offset, tap_weights
 from jtvm.var import Var, wrap
 from jtvm.var.arguments import Ints, as_shape
 
@@ -88,12 +88,12 @@ def _grid_sample(taps: int, padding: str, aligned: bool, images: Node, grid: Nod
 def _neighbours(position: Node, extent: int, taps: int) -> list[tuple[Node, Node]]:
     """The one or two pixels that count along an axis, each with its weight."""
     if taps == NEAREST:
-        return [(_as_index(_rounded_to_even(position), extent), literal_like(1, position))]
+        return [(_as_index(ew.round_to_even(position), extent), literal_like(1, position))]
     first = ew.unary("floor", position)
     beyond = ew.sub(position, first)
     return [
         (_as_index(first, extent), ew.one_minus(beyond)),
-        (_as_index(plus(first, 1), extent), beyond),
+        (_as_index(ew.plus(first, 1), extent), beyond),
     ]
 
 
@@ -123,8 +123,8 @@ def _column(x: Node, number: int) -> Node:
 
 def _position(coordinate: Node, extent: int, aligned: bool) -> Node:
     if aligned:
-        return ew.scale(plus(coordinate, 1), (extent - 1) / 2)
-    return plus(ew.scale(plus(coordinate, 1), extent / 2), -0.5)
+        return ew.scale(ew.plus(coordinate, 1), (extent - 1) / 2)
+    return ew.plus(ew.scale(ew.plus(coordinate, 1), extent / 2), -0.5)
 
 
 def _padded(position: Node, extent: int, padding: str, aligned: bool) -> Node:
@@ -134,18 +134,12 @@ def _padded(position: Node, extent: int, padding: str, aligned: bool) -> Node:
     margin = 0 if aligned else 0.5
     if padding == "reflection" and (span := extent - 1 + 2 * margin):
         period = literal_like(2 * span, position)
-        phase = ew.binary("mod", ew.unary("abs", plus(position, margin)), period)
+        phase = ew.binary("mod", ew.unary("abs", ew.plus(position, margin)), period)
         mirrored = ew.select(ew.compare("less", phase, span), phase, ew.sub(period, phase))
-        position = plus(mirrored, -margin)
+        position = ew.plus(mirrored, -margin)
     is_past = ew.compare("greater_equal", position, extent - 1)
     inside = ew.select(is_past, literal_like(extent - 1, position), position)
     return ew.masked_out(ew.compare("less_equal", position, 0), inside)
-
-
-def _rounded_to_even(x: Node) -> Node:
-    nearest = ew.unary("round", x)
-    is_tie = ew.compare("equal", ew.unary("abs", ew.sub(nearest, x)), 0.5)
-    return ew.select(is_tie, ew.scale(ew.unary("round", ew.scale(x, 0.5)), 2), nearest)
 
 
 def _around(first: Node, taps: int) -> Node:

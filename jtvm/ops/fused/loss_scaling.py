@@ -31,7 +31,7 @@ def unscale(gradients: Sequence[Var], scale: Var) -> Var:
     Half floats are widened, since they would lose again what the scale has saved.
     """
     is_finite = ew.compare("less", node_of(total_norm(gradients, math.inf)), math.inf)
-    inverse = ew.div(literal_like(1, setting_node(scale)), node_of(scale))
+    inverse = ew.reciprocal(setting_node(scale))
     for gradient in gradients:
         rescale(gradient, inverse, working_float(node_of(gradient).dtype))
     return wrap(is_finite)
@@ -79,5 +79,5 @@ def _next_scale(
 
 @macro
 def _next_streak(interval: int, is_finite: Node, streak: Node) -> Node:
-    longer = ew.add(streak, literal_like(1, streak))
+    longer = ew.plus(streak, 1)
     return ew.masked(is_finite, ew.masked_out(_is_due(streak, interval), longer))

@@ -180,7 +180,7 @@ def _nll(
 ) -> Node:
     picked = row_sum(ew.masked(_is_label(labels, logs.shape), logs), _CLASS_AXIS)
     weights = _label_weights(weight, labels, picked)
-    loss = ew.mul(ew.unary("negative", picked), weights)
+    loss = ew.mul(ew.neg(picked), weights)
     return _over_used_labels(reduction, loss, weights, _is_ignored(ignore, given))
 
 

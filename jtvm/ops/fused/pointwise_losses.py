@@ -112,7 +112,7 @@ def _binary_cross_entropy(
 
 def _logs(chance: Node) -> tuple[Node, Node]:
     lowest = literal_like(_LOWEST_LOG, chance)
-    of_rest = log_one_plus(ew.unary("negative", chance))
+    of_rest = log_one_plus(ew.neg(chance))
     return (
         ew.binary("maximum", ew.unary("log", chance), lowest),
         ew.select(ew.compare("equal", chance, 1), lowest, of_rest),
@@ -122,7 +122,7 @@ def _logs(chance: Node) -> tuple[Node, Node]:
 def _surprise(chance: Node, target: Node) -> tuple[Node, tuple[Node, ...]]:
     hit, miss = _logs(chance)
     total = ew.add(ew.mul(target, hit), ew.mul(ew.one_minus(target), miss))
-    return ew.unary("negative", total), (chance, target)
+    return ew.neg(total), (chance, target)
 
 
 def _surprise_gradient(dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]) -> Gradients:
@@ -150,7 +150,7 @@ def binary_cross_entropy_with_logits(
 
 @macro
 def _logistic_loss(reduction: str, x: Node, target: Node, weight: Node, pos_weight: Node) -> Node:
-    hit = ew.mul(ew.mul(pos_weight, target), log_one_plus_exp(ew.unary("negative", x)))
+    hit = ew.mul(ew.mul(pos_weight, target), log_one_plus_exp(ew.neg(x)))
     miss = ew.mul(ew.one_minus(target), log_one_plus_exp(x))
     return reduced(reduction, ew.mul(weight, ew.add(hit, miss)))
 

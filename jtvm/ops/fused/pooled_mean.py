@@ -73,7 +73,7 @@ class _PooledMean(Op):
         slope = ew.div(dout, divisor)
         if not wanted[1]:
             return slope, None
-        return slope, ew.unary("negative", ew.mul(slope, ew.div(total, divisor)))
+        return slope, ew.neg(ew.mul(slope, ew.div(total, divisor)))
 
 
 def _of_all_ranks(own: Node, weight: float) -> Node:

@@ -102,7 +102,7 @@ def _position_in_window(domain: Shape) -> Expr:
 def _first_winner(windows: Node, best: Node, numbers: Expr, beyond: int) -> Node:
     """The least of `numbers` among the elements that equal the best, or are NaN."""
     ties = ew.binary("equal", windows, _spread(best, windows.shape))
-    wins = ew.binary("logical_or", ties, ew.binary("not_equal", windows, windows))
+    wins = ew.binary("logical_or", ties, ew.is_nan(windows))
     numbered = index(numbers, windows.shape, "int32")
     return _fold("minimum", ew.select(wins, numbered, literal_like(beyond, numbered)))
 

@@ -113,7 +113,7 @@ def _clamped(x: Node, low: float, high: float) -> Node:
 
 
 def _ramp(x: Node) -> Node:
-    return ew.div(_clamped(ew.add(x, literal_like(3, x)), 0, 6), literal_like(6, x))
+    return ew.div(_clamped(ew.plus(x, 3), 0, 6), literal_like(6, x))
 
 
 @macro
@@ -166,7 +166,7 @@ def _softplus(beta: float, threshold: float, x: Node) -> Node:
 
 @macro
 def _log_sigmoid(x: Node) -> Node:
-    return ew.unary("negative", log_one_plus_exp(ew.unary("negative", x)))
+    return ew.neg(log_one_plus_exp(ew.neg(x)))
 
 
 @macro
@@ -205,7 +205,7 @@ def log_one_plus_exp(x: Node) -> Node:
 
 
 def _softplus_value(x: Node) -> tuple[Node, tuple[Node, ...]]:
-    small = ew.unary("exp", ew.unary("negative", ew.unary("abs", x)))
+    small = ew.unary("exp", ew.neg(ew.unary("abs", x)))
     return ew.add(ew.unary("relu", x), log_one_plus(small)), (x,)
 
 

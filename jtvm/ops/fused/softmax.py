@@ -10,7 +10,6 @@ from jtvm.graph import elementwise as ew
 from jtvm.graph.autodiff import Gradients, alias, composite
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import broadcast, detach, reduce, without
-from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import Shape
 from jtvm.ops.creation import cast
 from jtvm.ops.fused.precision import float_operands
@@ -65,7 +64,7 @@ def _shifted(x: Node, axes: Axes) -> Node:
 def _softmax(axes: Axes, x: Node) -> tuple[Node, tuple[Node, ...]]:
     powers = ew.unary("exp", _shifted(x, axes))
     total = row_sum(powers, axes)
-    y = ew.mul(powers, broadcast(ew.div(literal_like(1, total), total), x.shape, axes))
+    y = ew.mul(powers, broadcast(ew.reciprocal(total), x.shape, axes))
     return y, (y,)
 
 

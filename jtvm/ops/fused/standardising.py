@@ -12,7 +12,7 @@ from jtvm.graph.autodiff import Gradients, composite
 from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import broadcast, reduce, without
-from jtvm.graph.sources import OP_CACHE_SIZE, literal_like
+from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir.dtypes import Shape
 
 
@@ -79,8 +79,7 @@ def moments(axes: Axes, x: Node) -> tuple[Node, Node]:
 
 
 def _inverse_deviation(variance: Node, eps: float) -> Node:
-    deviation = ew.unary("sqrt", ew.add(variance, literal_like(eps, variance)))
-    return ew.div(literal_like(1, variance), deviation)
+    return ew.reciprocal(ew.unary("sqrt", ew.plus(variance, eps)))
 
 
 def standardisers(mean: Node, variance: Node, eps: float, dtype: str) -> tuple[Node, Node]:

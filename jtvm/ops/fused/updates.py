@@ -74,8 +74,7 @@ def slope_of(numbers: HyperParameters, weight_decay: float, parameter: Var, grad
 
 
 def counted(steps: Var) -> Node:
-    count = setting_node(steps)
-    return ew.add(count, literal_like(1, count))
+    return ew.plus(setting_node(steps), 1)
 
 
 def descent_updates(
