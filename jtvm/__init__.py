@@ -420,10 +420,12 @@ else:
 
     def __getattr__(name: str) -> object:
         """Libraries are not loaded until they are asked for. `mkl_ops` is None without oneDNN."""
-        if name in ("has_cuda", "mkl_ops"):
+        if name in ("has_cuda", "in_mpi", "mkl_ops"):
             return getattr(compile_extern, name)
-        if name == "has_cuda":
-            return _cuda_flags.has_cuda()
+        if name in ("dataset", "models", "sharding", "transform"):
+            import importlib
+
+            return importlib.import_module(f"jtvm.{name}")
         if name == "__version__":
             from importlib import metadata
 
@@ -431,16 +433,6 @@ else:
                 return metadata.version("jtvm")
             except metadata.PackageNotFoundError:
                 return "(not installed)"
-        if name == "in_mpi":
-            return _job.world is not None
-        if name in ("dataset", "sharding", "transform"):
-            import importlib
-
-            return importlib.import_module(f"jtvm.{name}")
-        if name == "models":
-            import jtvm.models
-
-            return jtvm.models
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

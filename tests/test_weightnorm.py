@@ -7,7 +7,8 @@ import torch
 import jtvm as jt
 from jtvm import nn
 from jtvm.weightnorm import remove_weight_norm, weight_norm
-from tests.nn.twins import assert_twins, normal
+from tests.nn.twins import assert_twins
+from tests.ops.fused.oracle import normal
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

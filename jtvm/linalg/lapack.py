@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jtvm import ops
 from jtvm.errors import DTypeError, LinAlgError, ShapeError
 from jtvm.graph.host import Arrays
 from jtvm.ir.dtypes import FLOATS, Shape
@@ -33,14 +32,10 @@ class Routine(NamedTuple):
         dtypes = {str(x.dtype) for x in inputs}
         wide = "float64" if "float64" in dtypes else "float32"
         signature = [(shape or (1,), wide) for shape in shapes]
-        given = [_as(x, wide) for x in inputs]
+        given = [x.to(wide) for x in inputs]
         fill = partial(_fill, self)
         outputs = on_host(f"linalg.{self.name}", fill, signature, given, self.derivative)
-        return [_as(y, next(iter(dtypes))) for y in outputs] if len(dtypes) == 1 else outputs
-
-
-def _as(x: Var, dtype: str) -> Var:
-    return x if str(x.dtype) == dtype else ops.cast(x, dtype)
+        return [y.to(*dtypes) for y in outputs] if len(dtypes) == 1 else outputs
 
 
 def _fill(routine: Routine, inputs: Arrays, outputs: Arrays) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from jtvm.errors import ArgumentError, DTypeError, ShapeError
+from jtvm.errors import ArgumentError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph import indexing, shapes
 from jtvm.graph.autodiff import Gradients, alias, composite
@@ -15,8 +15,9 @@ from jtvm.graph.node import Node
 from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS, Number, Shape
+from jtvm.ops.in_place import changeable
 from jtvm.var.arguments import as_axis
-from jtvm.var.handle import Handle, wrap
+from jtvm.var.handle import wrap
 from jtvm.var.operands import Operand, as_node, as_value, conform
 
 if TYPE_CHECKING:
@@ -58,13 +59,6 @@ def scatter(x: Operand, dim: int, index: Operand, src: Operand, reduce: str = "v
 def scatter_(x: Var, dim: int, index: Operand, src: Operand, reduce: str = "void") -> Var:
     """Assign the result of `scatter` to `x`, and return `x`."""
     return changeable("scatter", x).assign(scatter(x, dim, index, src, reduce))
-
-
-def changeable(name: str, x: Var) -> Var:
-    """`x`, which the in-place form of the function `name` needs to be a Var."""
-    if not isinstance(x, Handle):
-        raise DTypeError(f"{name}_ changes a Var, not {type(x).__name__}; use {name}")
-    return x
 
 
 def _along(name: str, shape: Shape, dim: int, indices: Node) -> tuple[IndexMap, Node]:

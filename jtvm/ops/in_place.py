@@ -12,11 +12,16 @@ if TYPE_CHECKING:
     from jtvm.var.variable import Var
 
 
+def changeable(name: str, x: Var) -> Var:
+    """`x`, which the in-place form of the function `name` needs to be a Var."""
+    if not isinstance(x, Handle):
+        raise DTypeError(f"{name}_ changes a Var, not {type(x).__name__}; use {name}")
+    return x
+
+
 def _assigning(method: str) -> Callable[..., Var]:
     def assigning(x: Var, /, *args: Any, **kwargs: Any) -> Var:
-        if not isinstance(x, Handle):
-            raise DTypeError(f"{method}_ changes a Var, not {type(x).__name__}; use {method}")
-        result = getattr(x, method)(*args, **kwargs)
+        result = getattr(changeable(method, x), method)(*args, **kwargs)
         if not isinstance(result, Handle):
             raise ArgumentError(f"{method}_ cannot assign several results; use {method}")
         return x if result is x else x.assign(result)

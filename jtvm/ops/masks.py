@@ -12,7 +12,7 @@ from jtvm.graph.indexing import required
 from jtvm.graph.node import Node
 from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import FLOATS
-from jtvm.ops.gathering import changeable
+from jtvm.ops.in_place import changeable
 from jtvm.ops.meta import index
 from jtvm.ops.ordering import picked
 from jtvm.ops.subscripts import getitem

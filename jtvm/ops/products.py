@@ -69,8 +69,10 @@ def _stretched(own: Shape, batch: Shape) -> tuple[int, ...]:
     return tuple(n for n, extent in enumerate(batch) if padded[n] != extent)
 
 
-def product_node(name: str, a: Node, b: Node, transposed: bool) -> Node:
+def _multiplied(name: str, a: Node, b: Node, transposed: bool) -> Var:
     """`a @ b`, with the last two axes of `b` swapped if `transposed`."""
+    if flags.amp_reg:
+        a, b = lowered(a, b)
     space, left_repeats, right_repeats, summed, shape = _product_of(
         name, a.shape, b.shape, transposed
     )
@@ -78,13 +80,7 @@ def product_node(name: str, a: Node, b: Node, transposed: bool) -> Node:
     working = WORKING_DTYPES.get(dtype, dtype)
     left = broadcast(ew.cast(a, working), space, left_repeats)
     right = broadcast(ew.cast(b, working), space, right_repeats)
-    return ew.cast(reduce("add", ew.mul(left, right), summed, shape), dtype)
-
-
-def _multiplied(name: str, a: Node, b: Node, transposed: bool) -> Var:
-    if flags.amp_reg:
-        a, b = lowered(a, b)
-    return wrap(product_node(name, a, b, transposed))
+    return wrap(ew.cast(reduce("add", ew.mul(left, right), summed, shape), dtype))
 
 
 def matmul(a: Operand, b: Operand) -> Var:

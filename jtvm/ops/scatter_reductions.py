@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from jtvm.errors import ArgumentError, DTypeError
 from jtvm.ir.dtypes import FLOATS, identity_of
 from jtvm.ops.creation import ones_like
-from jtvm.ops.gathering import changeable, scatter
+from jtvm.ops.gathering import scatter
+from jtvm.ops.in_place import changeable
 from jtvm.var.operands import Operand, as_var
 from jtvm.var.promotion import total_dtype, working_float
 

@@ -11,7 +11,7 @@ from jtvm.graph import indexing, shapes
 from jtvm.graph.node import Node
 from jtvm.graph.sources import literal
 from jtvm.ir.dtypes import INTEGERS, Number
-from jtvm.ops.gathering import changeable
+from jtvm.ops.in_place import changeable
 from jtvm.ops.subscript_map import parse_subscript
 from jtvm.var.arguments import as_axis
 from jtvm.var.handle import wrap

@@ -74,9 +74,6 @@ class Placed(InParts):
         """Fit for an operator that is not linear."""
         return self.to(broadcast) if self.placement == partial_sum else self
 
-    def _whole_along(self, *axes: int) -> Self:
-        return self.to(broadcast) if self.placement.splits(*axes) else self._summed()
-
     def _as_parameter(self) -> Var:
         if self.placement == partial_sum:
             raise ArgumentError("a parameter is split or broadcast, and cannot be a partial_sum")

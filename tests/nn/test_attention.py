@@ -9,7 +9,8 @@ from jtvm import nn
 from jtvm.attention import MultiheadAttention
 from jtvm.backends.cpu.host import host_target
 from tests.kernels import compiling_for, stored, watch
-from tests.nn.twins import assert_twins, normal
+from tests.nn.twins import assert_twins
+from tests.ops.fused.oracle import normal
 
 LONG = 331
 FUTURE = np.triu(np.ones((3, 3), bool), 1)

@@ -4,7 +4,8 @@ import torch
 
 import jtvm as jt
 from jtvm import nn
-from tests.nn.twins import assert_twins, normal
+from tests.nn.twins import assert_twins
+from tests.ops.fused.oracle import normal
 
 
 def with_state(layer, x, *state):

@@ -33,8 +33,3 @@ def assert_twins(ours, theirs, inputs, call=lambda layer, *inputs: layer(*inputs
     for got, want in zip(jt.fetch_sync(results), expected, strict=True):
         assert got.shape == want.shape
         np.testing.assert_allclose(got, want.detach(), rtol=1e-4, atol=2e-5)
-
-
-def normal(*shapes):
-    rng = np.random.default_rng(0)
-    return [rng.normal(size=shape) for shape in shapes]
