@@ -7,8 +7,8 @@ import math
 from jtvm import ops
 from jtvm.errors import DTypeError, ShapeError
 from jtvm.nn.dropout_layer import dropout
+from jtvm.ops.alike import zeros_beside
 from jtvm.ops.fused.softmax import softmax
-from jtvm.ops.fused.state import zeros_beside
 from jtvm.ops.mixed_precision import autocast_dtype
 from jtvm.var import Var, as_var
 

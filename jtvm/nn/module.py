@@ -12,7 +12,8 @@ from jtvm.errors import ArgumentError, DTypeError
 from jtvm.nn.hooks import Hookable, call_with_hooks
 from jtvm.nn.loading import load_into
 from jtvm.ops.fused.averaging import equalise
-from jtvm.ops.fused.state import mark_constant, move, store, unmark_constant
+from jtvm.ops.fused.constant_weights import mark_constant, unmark_constant
+from jtvm.ops.fused.state import move, store
 from jtvm.ops.mixed_precision import autocast_dtype
 from jtvm.ops.moving import destination, gpu_named
 from jtvm.var import Var

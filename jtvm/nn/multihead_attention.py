@@ -11,8 +11,8 @@ from jtvm.nn.dense import Linear
 from jtvm.nn.dot_product_attention import additive, attention_weights, is_in_future, only_where
 from jtvm.nn.dropout_layer import check_probability
 from jtvm.nn.module import Module
+from jtvm.ops.alike import zeros_beside
 from jtvm.ops.fused.linear import linear
-from jtvm.ops.fused.state import zeros_beside
 from jtvm.var import Var, as_var
 
 

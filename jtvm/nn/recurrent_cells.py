@@ -10,10 +10,10 @@ from jtvm import init, ops
 from jtvm.errors import ArgumentError, DTypeError, ShapeError
 from jtvm.nn.arguments import count
 from jtvm.nn.module import Module
+from jtvm.ops.alike import zeros_beside
 from jtvm.ops.fused.activations import relu
 from jtvm.ops.fused.linear import linear
 from jtvm.ops.fused.recurrence import gru_update, lstm_update
-from jtvm.ops.fused.state import zeros_beside
 from jtvm.var import Var, as_var
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}

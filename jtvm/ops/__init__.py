@@ -47,6 +47,7 @@ from jtvm.ops.creation import (
     zeros,
     zeros_like,
 )
+from jtvm.ops.cumulative import cumprod, cumsum
 from jtvm.ops.custom_code import code, compile_custom_op, compile_custom_ops, numpy_code
 from jtvm.ops.custom_function import Function
 from jtvm.ops.diagonals import diag, diagonal, tril, triu
@@ -119,7 +120,7 @@ from jtvm.ops.mixed_precision import autocast, float_auto
 from jtvm.ops.moving import cpu, cuda, to
 from jtvm.ops.neighbours import knn
 from jtvm.ops.normalizing import logsumexp, normalize
-from jtvm.ops.ordering import argsort, cumsum
+from jtvm.ops.ordering import argsort
 from jtvm.ops.products import bmm, bmm_transpose, matmul, matmul_transpose
 from jtvm.ops.ranking import kthvalue, median, sort, topk
 from jtvm.ops.rearranging import flip, meshgrid, repeat, repeat_interleave, roll, unbind
@@ -145,8 +146,6 @@ from jtvm.ops.reductions import (
     var,
 )
 from jtvm.ops.reshaping import expand, flatten, permute, reshape, squeeze, t, transpose, unsqueeze
-from jtvm.ops.running import fetch, fetch_sync, sync, sync_all
-from jtvm.ops.running_products import cumprod
 from jtvm.ops.sampling import (
     get_seed,
     normal,
@@ -167,6 +166,7 @@ from jtvm.ops.slices import index_add, index_add_, index_fill, index_fill_, inde
 from jtvm.ops.step import step_scope, sync_step
 from jtvm.ops.subscripts import getitem, setitem
 from jtvm.ops.suppression import candidate, nms
+from jtvm.ops.syncing import fetch, fetch_sync, sync, sync_all
 from jtvm.ops.tensor_products import baddbmm, cross, dot, kron, outer, tensordot
 
 # Other spellings of the same functions.

@@ -5,17 +5,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from jtvm.errors import ArgumentError
+from jtvm.graph.sources import literal
 from jtvm.ops.creation import array, cast, empty, full, ones, placement_like, zeros
 from jtvm.ops.meta import broadcast
 from jtvm.ops.reshaping import reshape
 from jtvm.runtime.devices import DeviceLike
 from jtvm.var.arguments import Ints
+from jtvm.var.handle import wrap_on
 from jtvm.var.nano_vector import NanoVector
 from jtvm.var.operands import Operand, as_node, as_number, as_var
 from jtvm.var.promotion import DTypeLike
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     from jtvm.var.variable import Var
 
@@ -33,6 +35,12 @@ def expand_as(x: Operand, y: Operand) -> Var:
 def type_as(a: Operand, b: Operand) -> Var:
     """`a` cast to the dtype of `b`."""
     return cast(a, as_node(b).dtype)
+
+
+def zeros_beside(like: Var, shape: Sequence[int]) -> Var:
+    """Zeros with the dtype and the device of another Var, which get no gradient."""
+    node = literal(0, tuple(shape), like._node.dtype)
+    return wrap_on(like._node.device, node).stop_grad()
 
 
 def _dtype_like(x: Operand, dtype: DTypeLike) -> DTypeLike:

@@ -14,7 +14,7 @@ from jtvm.graph.sources import constant
 from jtvm.ir.dtypes import FLOATS, HALVES, INTEGERS, ITEMSIZE, Number
 from jtvm.var.arguments import broadcast_shapes
 from jtvm.var.handle import Handle, part_by_part, wrap
-from jtvm.var.operands import Operand, Operands, conform, fits, fitted, gather
+from jtvm.var.operands import Operand, Operands, conform, fits, fitted, operands_of
 from jtvm.var.promotion import common_dtype, float_for, working_float
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def binary_node(name: str, a: Operand, b: Operand) -> Node:
         if dtype in FLOATS and dtype in _DIRECT[name]:
             x = constant(fitted(a, dtype), y.shape, dtype)
             return apply(op, (x, y), y.shape, op.dtype or dtype)
-    return _promoted(name, gather(name, a, b))
+    return _promoted(name, operands_of(name, a, b))
 
 
 def _promoted(name: str, operands: Operands) -> Node:

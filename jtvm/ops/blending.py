@@ -10,7 +10,7 @@ from jtvm.ops.creation import cast
 from jtvm.ops.selection import ternary
 from jtvm.var.arguments import broadcast_shapes
 from jtvm.var.handle import InParts
-from jtvm.var.operands import Operand, as_node, as_var, gather
+from jtvm.var.operands import Operand, as_node, as_var, operands_of
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
@@ -23,7 +23,7 @@ def _times(y: Operand, alpha: float | None, x: Operand) -> Operand:
     if isinstance(y, int | float):
         return y * alpha
     if not isinstance(y, InParts) and as_node(x).dtype != as_node(y).dtype:
-        y = cast(y, gather("add", x, y).dtype)
+        y = cast(y, operands_of("add", x, y).dtype)
     return arithmetic.multiply(y, alpha)
 
 

@@ -10,8 +10,8 @@ from jtvm.graph.indexing import required
 from jtvm.ir.dtypes import FLOATS, INTEGERS
 from jtvm.ops.creation import full_like, ones_like, zeros
 from jtvm.ops.meta import index
-from jtvm.ops.running import sync
 from jtvm.ops.selection import ternary, value_now, where
+from jtvm.ops.syncing import sync
 from jtvm.var.arguments import as_axis, integer
 from jtvm.var.handle import Handle, wrap
 from jtvm.var.operands import Operand, as_number, as_var, placement_of

@@ -1,4 +1,4 @@
-"""`argsort` and `cumsum`: the operators that go along one axis in order."""
+"""`argsort`, and reading the elements that its indices name."""
 
 from __future__ import annotations
 
@@ -9,17 +9,15 @@ import numpy as np
 
 from jtvm.errors import ArgumentError, DTypeError
 from jtvm.graph import along, indexing
-from jtvm.graph import elementwise as ew
 from jtvm.graph.indexing import IndexMap, index_map
 from jtvm.graph.node import Node
 from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.dtypes import INTEGERS, Shape, value_range
-from jtvm.ops.creation import cast
 from jtvm.var.arguments import as_axis
 from jtvm.var.handle import wrap
 from jtvm.var.operands import Operand, as_node
-from jtvm.var.promotion import DTypeLike, dtype_name, index_dtype, total_dtype
+from jtvm.var.promotion import DTypeLike, dtype_name, index_dtype
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
@@ -63,12 +61,3 @@ def picked(x: Node, axis: int, indices: Node) -> Node:
 def _picking(domain: Shape, shape: Shape, axis: int) -> IndexMap:
     axes = expr.axes_of(domain)
     return index_map(domain, shape, (*axes[:axis], expr.lookup(0, axes), *axes[axis + 1 :]))
-
-
-def cumsum(x: Operand, dim: int | None = None, *, dtype: DTypeLike = None) -> Var:
-    """The running sums along `dim`, or else along the last axis, in the dtype of `sum`."""
-    if dtype is not None:
-        return cumsum(cast(x, dtype), dim).cast(dtype)
-    node = as_node(x)
-    axis = as_axis("cumsum", -1 if dim is None else dim, node.shape)
-    return wrap(along.scan("add", ew.cast(node, total_dtype(node.dtype)), axis))

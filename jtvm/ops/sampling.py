@@ -21,7 +21,7 @@ from jtvm.runtime.devices import DeviceLike
 from jtvm.runtime.random_state import random_state
 from jtvm.var.arguments import Ints, as_shape, broadcast_shapes, integer
 from jtvm.var.handle import wrap, wrap_on
-from jtvm.var.operands import Operand, conform, fits, gather
+from jtvm.var.operands import Operand, conform, fits, operands_of
 from jtvm.var.promotion import DTypeLike, dtype_name, float_for
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ def normal(
     device: DeviceLike = None,
 ) -> Var:
     """Normal with that mean and deviation, which give the shape if `size` does not."""
-    (center, spread), own, _ = gather("normal", mean, std)
+    (center, spread), own, _ = operands_of("normal", mean, std)
     shape, name = own if size is None else as_shape("normal", size), dtype_name(dtype)
     if broadcast_shapes("normal", own, shape) != shape:
         raise ShapeError(f"normal: mean and std of shape {list(own)} exceed size {list(shape)}")

@@ -16,7 +16,7 @@ from jtvm.runtime import memory
 from jtvm.runtime.sync import sync
 from jtvm.var.arguments import broadcast_shapes
 from jtvm.var.handle import Handle, wrap
-from jtvm.var.operands import Operand, as_node, as_value, conform, gather, placement_of
+from jtvm.var.operands import Operand, as_node, as_value, conform, operands_of, placement_of
 from jtvm.var.promotion import DTypeLike, dtype_name, index_dtype
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def value_now(node: Node) -> NDArray[Any]:
 def ternary(cond: Operand, x: Operand, y: Operand) -> Var:
     """`x` where `cond` is not zero, and `y` elsewhere. All three broadcast."""
     condition = as_node(cond)
-    values, _, dtype = gather("ternary", x, y)
+    values, _, dtype = operands_of("ternary", x, y)
     shapes = [node.shape for node in (condition, *values) if isinstance(node, Node)]
     shape = broadcast_shapes("ternary", *shapes)
     a, b = (conform(value, shape, dtype) for value in values)
@@ -98,7 +98,7 @@ def clamp(
     """`x` kept within the bounds. At a bound the gradient goes to `x`. NaN propagates."""
     limits = {"less": min if min_v is None else min_v, "greater": max if max_v is None else max_v}
     given = {beyond: bound for beyond, bound in limits.items() if bound is not None}
-    values, shape, dtype = gather("clamp", x, *given.values())
+    values, shape, dtype = operands_of("clamp", x, *given.values())
     result, *bounds = (conform(value, shape, dtype) for value in values)
     for beyond, bound, value in zip(given, bounds, values[1:], strict=True):
         is_replaced = ew.binary(beyond, result, bound)

@@ -10,7 +10,7 @@ from jtvm.graph.autodiff import Gradients, composite
 from jtvm.graph.macros import macro
 from jtvm.graph.node import Node
 from jtvm.graph.sources import literal_like
-from jtvm.var.operands import Operand, conform, gather
+from jtvm.var.operands import Operand, conform, operands_of
 from jtvm.var.promotion import float_for, working_float
 
 
@@ -111,7 +111,7 @@ def as_macro(formula: Formula) -> Callable[[Sequence[Node]], Node]:
 
 def working_operands(name: str, *operands: Operand) -> tuple[list[Node], str]:
     """The operands broadcast and in full precision, and the float dtype of their result."""
-    values, shape, dtype = gather(name, *operands)
+    values, shape, dtype = operands_of(name, *operands)
     return [conform(value, shape, working_float(dtype)) for value in values], float_for(dtype)
 
 

@@ -9,14 +9,9 @@ from jtvm import ops
 from jtvm.errors import DTypeError, GradientError, JtvmError
 from jtvm.log import log
 from jtvm.ops.fused.averaging import averaged_gradients, equalise, job
+from jtvm.ops.fused.backward import reached_gradients
 from jtvm.ops.fused.clipping import clip_to_norm
-from jtvm.ops.fused.state import (
-    follow,
-    is_stored,
-    reached_gradients,
-    skip_failed_batches,
-    zeros_view,
-)
+from jtvm.ops.fused.state import follow, is_stored, skip_failed_batches, zeros_view
 from jtvm.ops.step import Updates
 from jtvm.optim.arguments import number_in
 from jtvm.optim.groups import Gradients, Group, GroupKeeper, Parameters, described

@@ -146,7 +146,7 @@ class Operands(NamedTuple):
     dtype: str
 
 
-def gather(name: str, *operands: Operand) -> Operands:
+def operands_of(name: str, *operands: Operand) -> Operands:
     values: list[Node | Number] = []
     weighted = []
     shapes: list[Shape] = [(1,)]

@@ -21,6 +21,7 @@ from jtvm.ops import (
     converting,
     counting,
     creation,
+    cumulative,
     diagonals,
     dlpack,
     drawing,
@@ -43,13 +44,12 @@ from jtvm.ops import (
     rearranging,
     reductions,
     reshaping,
-    running,
-    running_products,
     scatter_reductions,
     selection,
     slices,
     subscripts,
     suppression,
+    syncing,
     tensor_products,
 )
 from jtvm.ops.fused import activations, rectifiers
@@ -344,7 +344,7 @@ class Var(Readable, InPlaceMethods):
     topk = ranking.topk
     kthvalue = ranking.kthvalue
     median = ranking.median
-    cumprod = running_products.cumprod
+    cumprod = cumulative.cumprod
     index_select = slices.index_select
     index_add = slices.index_add
     index_add_ = slices.index_add_
@@ -387,7 +387,7 @@ class Var(Readable, InPlaceMethods):
     logsumexp = normalizing.logsumexp
     normalize = normalizing.normalize
     argsort = ordering.argsort
-    cumsum = ordering.cumsum
+    cumsum = cumulative.cumsum
     softmax = softmaxes.softmax
     log_softmax = softmaxes.log_softmax
     log_sigmoid = rectifiers.log_sigmoid
@@ -449,7 +449,7 @@ class Var(Readable, InPlaceMethods):
     float_auto_ = mixed_precision.float_auto_
 
     register_hook = gradient_hooks.register_hook
-    fetch = running.fetch
+    fetch = syncing.fetch
     to = moving.to
     cuda = moving.cuda
     npu = moving.npu

@@ -12,8 +12,9 @@ from jtvm.graph.node import Node
 from jtvm.graph.shapes import detach
 from jtvm.graph.sources import constant, literal_like
 from jtvm.ops.collectives import checked_rank, mpi_broadcast, summable
+from jtvm.ops.fused.backward import checked_loss, reached_gradients
 from jtvm.ops.fused.pooled_mean import AveragedLoss, averaged_loss
-from jtvm.ops.fused.state import checked_loss, reached_gradients, store
+from jtvm.ops.fused.state import store
 from jtvm.runtime.collectives import gather_values
 from jtvm.runtime.shares import share_behind, weight_of
 from jtvm.runtime.summing import sum_over_ranks

@@ -14,7 +14,7 @@ from jtvm.ops.fused.losses import check_reduction, reduced
 from jtvm.ops.fused.rectifiers import log_one_plus, log_one_plus_exp, setting
 from jtvm.ops.mixed_precision import autocast_dtype
 from jtvm.var import Operand, Var, wrap
-from jtvm.var.operands import conform, gather
+from jtvm.var.operands import conform, operands_of
 from jtvm.var.promotion import float_for, working_float
 
 # PyTorch's guards, which keep the loss of a probability of 0 or 1 and its gradient finite.
@@ -44,7 +44,7 @@ def _loss(
     reduction: str,
     *settings: float,
 ) -> Var:
-    values, shape, common = gather(name, *operands)
+    values, shape, common = operands_of(name, *operands)
     dtype = working_float(float_for(common)) if autocast_dtype() else float_for(common)
     nodes = [conform(value, shape, working_float(dtype)) for value in values]
     loss = formula(nodes, reduction, *settings)

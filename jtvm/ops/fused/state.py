@@ -2,54 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 from jtvm import ops
-from jtvm.compiler.translate import owner_of
-from jtvm.errors import DTypeError, JtvmError
-from jtvm.graph import autodiff
+from jtvm.errors import JtvmError
 from jtvm.graph.elementwise import cast
-from jtvm.graph.folding import folded
 from jtvm.graph.node import Node
 from jtvm.graph.placement import Placement
 from jtvm.graph.shapes import broadcast, detach
 from jtvm.graph.sources import literal
-from jtvm.ir.dtypes import FLOATS
 from jtvm.ops.fused.norms import statistic_before
-from jtvm.ops.gradient_hooks import registrations, through_hooks
-from jtvm.ops.gradients import own_node
 from jtvm.ops.moving import moved_node
-from jtvm.runtime.recorder import recorders
 from jtvm.var import Var, node_of, wrap
-from jtvm.var.handle import rebind, wrap_on
+from jtvm.var.handle import rebind
 from jtvm.var.operands import array_node, placement_of
 from jtvm.var.promotion import working_float
-
-
-def checked_loss(loss: Var) -> Node:
-    if not isinstance(loss, Var) or node_of(loss).dtype not in FLOATS:
-        given = loss.peek() if isinstance(loss, Var) else type(loss).__name__
-        raise DTypeError(f"the loss must be a float Var, not {given}")
-    return node_of(loss)
-
-
-def reached_gradients(loss: Var, parameters: Sequence[Var], retain_graph: bool) -> list[Var | None]:
-    """As `grad` under `no_grad`, but silently None for a parameter that the loss does not reach."""
-    checked_loss(loss)
-    # A recording for `jit` looks at every node that a plan computes.
-    is_hooked = registrations[0] and any(var._gradient_hooks for var in parameters)
-    propagate = autodiff.propagated if recorders or is_hooked else folded
-    targets = list(map(node_of, parameters))
-    found = autodiff.gradients(node_of(loss), targets, retain_graph, propagate=propagate)
-    if is_hooked:
-        pairs = zip(parameters, found, strict=True)
-        found = [g and through_hooks(var._gradient_hooks, g) for var, g in pairs]
-    return [
-        None if gradient is None else wrap_on(target.device, own_node(gradient))
-        for target, gradient in zip(targets, found, strict=True)
-    ]
 
 
 def zeros_view(like: Var, working: bool = False) -> Var:
@@ -58,12 +26,6 @@ def zeros_view(like: Var, working: bool = False) -> Var:
     zero = literal(0, (1,), working_float(node.dtype) if working else node.dtype)
     zero.device = node.device
     return wrap(broadcast(zero, node.shape, tuple(range(len(node.shape))))).stop_grad()
-
-
-def zeros_beside(like: Var, shape: Sequence[int]) -> Var:
-    """Zeros with the dtype and the device of another Var."""
-    node = literal(0, tuple(shape), node_of(like).dtype)
-    return wrap_on(node_of(like).device, node).stop_grad()
 
 
 def copied(value: Any, dtype: str, beside: Var) -> Var:
@@ -112,27 +74,6 @@ def store(state: Sequence[Var]) -> None:
     """Compute what is still pending, so that the first step has the graph of all the others."""
     if pending := [var for var in state if node_of(var).buffer is None]:
         ops.sync(pending, weak_sync=False)
-
-
-def mark_constant(weights: Sequence[Var]) -> None:
-    """Let plans move the weights, once, to the layouts that they read fastest."""
-    movable = [var for var in weights if var.ndim > 1]
-    # A weight that cannot be computed raises its error when it is read, and not here.
-    with contextlib.suppress(JtvmError):
-        store([var for var in movable if not _is_view(var)])
-    for var in filter(is_stored, movable):
-        node_of(var).buffer.set_constant(True)
-
-
-def _is_view(var: Var) -> bool:
-    op = owner_of(node_of(var)).op
-    return op is not None and op.is_view
-
-
-def unmark_constant(weights: Sequence[Var]) -> None:
-    for var in filter(is_stored, weights):
-        if node_of(var).buffer.is_constant:
-            node_of(var).buffer.set_constant(False)
 
 
 def skip_failed_batches(state: Sequence[Var]) -> None:

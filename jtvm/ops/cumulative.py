@@ -1,4 +1,4 @@
-"""`cumprod`, whose gradient never divides by a zero."""
+"""`cumsum`, and `cumprod`, whose gradient never divides by a zero."""
 
 from __future__ import annotations
 
@@ -21,6 +21,15 @@ from jtvm.var.promotion import DTypeLike, index_dtype, total_dtype, working_floa
 
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
+
+
+def cumsum(x: Operand, dim: int | None = None, *, dtype: DTypeLike = None) -> Var:
+    """The running sums along `dim`, or else along the last axis, in the dtype of `sum`."""
+    if dtype is not None:
+        return cumsum(cast(x, dtype), dim).cast(dtype)
+    node = as_node(x)
+    axis = as_axis("cumsum", -1 if dim is None else dim, node.shape)
+    return wrap(along.scan("add", ew.cast(node, total_dtype(node.dtype)), axis))
 
 
 def cumprod(x: Operand, dim: int | None = None, *, dtype: DTypeLike = None) -> Var:
