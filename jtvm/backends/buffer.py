@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from jtvm.backends.cpu.moving import move
 from jtvm.backends.cpu.pool import COUNT_TENSORS, Pool, capacity_for, host_memory
+from jtvm.interrupts import uninterrupted
 from jtvm.ir.dtypes import DTYPES, ITEMSIZE, NUMPY, Number, Shape
 from jtvm.ir.layout import Layout
 from jtvm.settings import allocator_counters
@@ -163,6 +164,7 @@ class Buffer:
             move(self.elements(), self.layout, moved.elements(), layout, self._pool)
         self._swap(moved)
 
+    @uninterrupted
     def _swap(self, other: Buffer) -> None:
         """Take the other's memory, and leave it this one's to free."""
         self._block, other._block = other._block, self._block

@@ -12,12 +12,11 @@ class Ledger:
 
     def __init__(self, flag: str) -> None:
         self._flag = flag
-        self._sizes: dict[int, int] = {}
+        self._sizes: dict[weakref.ref[object], int] = {}
 
     def note(self, owner: object, nbytes: int) -> None:
         """The bytes count for as long as `owner` lives."""
-        self._sizes[id(owner)] = nbytes
-        weakref.finalize(owner, self._sizes.pop, id(owner)).atexit = False
+        self._sizes[weakref.ref(owner, self._sizes.pop)] = nbytes
 
     @property
     def taken(self) -> int:

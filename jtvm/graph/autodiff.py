@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,8 +19,15 @@ Gradients = Sequence[Node | None]
 
 # Each is told the loss and the targets whenever the program differentiates.
 gradient_watchers: list[Callable[[Node, Sequence[Node]], None]] = []
-# The forward values that checkpoints have made again, which last as long as the backward pass.
-recomputed: dict[object, list[Node]] = {}
+
+
+class _BackwardPass(threading.local):
+    def __init__(self) -> None:
+        # The forward values that checkpoints have made again, which last as long as the pass.
+        self.recomputed: dict[object, list[Node]] = {}
+
+
+backward_pass = _BackwardPass()
 
 
 @dataclass(slots=True)
@@ -66,7 +74,7 @@ def gradients(
     `seed` weights the sum. Without `retain`, the crossed tapes let go of the values they saved.
     """
     if seed is None:
-        for watcher in gradient_watchers:
+        for watcher in gradient_watchers.copy():
             watcher(loss, targets)
     wanted = {node.tape for node in targets if node.tape and not node.tape.stopped}
     history = history_of(loss.tape)
@@ -81,7 +89,7 @@ def gradients(
         found = propagated(path, seed) if seed else propagate(path)
     finally:
         if seed is None:
-            recomputed.clear()
+            backward_pass.recomputed.clear()
     if not retain:
         liveness.spend(crossed, history)
     return found

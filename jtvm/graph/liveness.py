@@ -14,6 +14,7 @@ from sys import getrefcount
 
 from jtvm.errors import GradientError
 from jtvm.graph.node import Node, Op, Tape, by_age
+from jtvm.interrupts import uninterrupted
 
 # The nodes of all Vars, by id. No two Vars hold the same node.
 held: dict[int, Node] = {}
@@ -43,9 +44,16 @@ SPENT = Spent()
 
 
 def hold(node: Node) -> None:
-    held[node.id] = node
     if node.buffer is None:
+        node.thread = threading.get_ident()
         unswept[node.id] = node
+    held[node.id] = node
+
+
+def own_unswept() -> list[Node]:
+    """Those of this thread. Another's may be half of a step that it is still building."""
+    thread = threading.get_ident()
+    return [node for node in list(unswept.values()) if node.thread == thread]
 
 
 def release(node: Node) -> None:
@@ -62,6 +70,7 @@ def stop(node: Node) -> None:
     stop_tape(node.tape)
 
 
+@uninterrupted
 def stop_tape(tape: Tape | None) -> None:
     if tape is not None and not tape.stopped:
         tape.stopped = True
@@ -92,6 +101,7 @@ def _is_live(tape: Tape) -> bool:
     return not tape.stopped and (tape.id in held or tape.live_parents > 0)
 
 
+@uninterrupted
 def settle(tapes: Iterable[Tape]) -> None:
     """Link the tapes and their ancestors, and cut those that have nothing held upstream."""
     if _dead:

@@ -106,7 +106,11 @@ class Node:
         "op",
         "shape",
         "tape",
+        "thread",
     )
+
+    # The thread whose Var took it while it was pending. Other nodes have none.
+    thread: int
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from jtvm.graph import elementwise as ew
 from jtvm.graph.along import AlongAxis
-from jtvm.graph.autodiff import Gradients, recomputed
+from jtvm.graph.autodiff import Gradients, backward_pass
 from jtvm.graph.indexing import Concat, Reindex, Scatter, index_map, reindex
 from jtvm.graph.macros import Macro
 from jtvm.graph.node import Hints, Node, Op, Tape, by_age
@@ -104,6 +104,7 @@ class _Recomputing(Op):
         return self._op.label
 
     def gradients(self, tape: Tape, dout: Node, wanted: Sequence[bool]) -> Gradients:
+        recomputed = backward_pass.recomputed
         nodes = recomputed.get(self._recipe)
         if nodes is None:
             nodes = recomputed[self._recipe] = self._recipe.nodes(tape.saved, dout)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from jtvm.graph.elementwise import PHILOX, Elementwise
 from jtvm.graph.node import Node, by_age
+from jtvm.interrupts import interruptible
 from jtvm.ir.sizes import typical
 
 _DEEPEST_PRODUCT = 24
@@ -27,6 +28,7 @@ class Walk:
     marked: tuple[int | None, ...]
 
 
+@interruptible
 def walk(roots: Iterable[Node], marked: Iterable[Node]) -> Walk:
     """Walk what the pending `roots` need, and report the places of the `marked` nodes."""
     places = dict.fromkeys(roots, 0)

@@ -9,6 +9,7 @@ from jtvm.errors import DTypeError
 from jtvm.graph.liveness import hold, release
 from jtvm.graph.node import Node, Tape
 from jtvm.graph.shapes import detach
+from jtvm.interrupts import handle_interrupts, uninterrupted
 from jtvm.ir.dtypes import FLOATS
 from jtvm.runtime import sync as runtime
 from jtvm.runtime.backlog import backlog
@@ -31,6 +32,7 @@ class step_scope:
     __slots__ = ("_has_paused", "_outer")
 
     def __enter__(self) -> None:
+        handle_interrupts()
         self._outer = flags.no_grad
         flags.__dict__["no_grad"] = 1
         backlog.__enter__()
@@ -58,6 +60,7 @@ def sync_step(updates: Sequence[tuple[Var, Var]], outputs: Sequence[Var] = ()) -
     run_effects()
 
 
+@uninterrupted
 def commit(updates: Updates, results: Sequence[Node]) -> None:
     """`sync_step` for new nodes that nothing else holds, and that have no history.
 

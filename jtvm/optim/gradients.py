@@ -7,6 +7,7 @@ from typing import Any
 
 from jtvm import ops
 from jtvm.errors import DTypeError, GradientError, JtvmError
+from jtvm.interrupts import interruptible
 from jtvm.log import log
 from jtvm.ops.fused.averaging import averaged_gradients, equalise, job
 from jtvm.ops.fused.backward import reached_gradients
@@ -77,6 +78,7 @@ class GradientKeeper(GroupKeeper):
                 gradient._is_sharded = True
         return [gradient for parameter, gradient in pairs if not parameter.is_stop_grad()]
 
+    @interruptible
     def _differentiate(
         self, loss: Var | None, trainable: list[list[int]], retain_graph: bool
     ) -> list[dict[int, Var | None]]:

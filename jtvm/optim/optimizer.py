@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from jtvm import ops
 from jtvm.errors import DTypeError, GradientError, JtvmError
+from jtvm.interrupts import uninterrupted
 from jtvm.ops.fused.loss_scaling import only_if
 from jtvm.ops.fused.state import store
 from jtvm.ops.fused.updates import HyperParameters, descent_updates
@@ -43,12 +44,14 @@ class Optimizer(GradientKeeper):
         self._condition = None
         super().__init__(params)
 
+    @uninterrupted
     def step(self, loss: Var | InParts | None = None, retain_graph: bool = False) -> None:
         """Apply the gradient of `loss` and those that `backward` gathered, all in one plan."""
         if self._run(loss, retain_graph, apply=True):
             self.n_step += 1
         run_effects()
 
+    @uninterrupted
     def backward(self, loss: Var | InParts, retain_graph: bool = False) -> None:
         """Add the gradient of `loss` to those that the next `step` applies."""
         self._run(loss, retain_graph, apply=False)

@@ -6,6 +6,7 @@ import pickle
 import random
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from threading import get_ident
 from typing import Any, NamedTuple
 
 from jtvm.graph import autodiff
@@ -13,17 +14,21 @@ from jtvm.graph.liveness import held
 from jtvm.graph.node import Node, Tape
 from jtvm.graph.placement import Placement
 from jtvm.graph.walk import in_order
+from jtvm.interrupts import interruptible, uninterrupted
 from jtvm.ir.dtypes import Shape
 from jtvm.ir.layout import Layout
 from jtvm.replay.recording import Leaf, Recording, Value, node_of
 from jtvm.replay.survey import Survey
 from jtvm.replay.trees import branch_of, is_plain, outline, plain_token
 from jtvm.runtime.random_state import random_state
-from jtvm.runtime.recorder import Recorder, recording
+from jtvm.runtime.recorder import Recorder, current_recorder, recording
 from jtvm.runtime.sync import run_effects, sweep
 from jtvm.var import Var
 
 STOPPED, LEAF, HAS_HISTORY = range(3)
+
+# Places of the survey, each with its old value and its new one.
+Changes = Sequence[tuple[int, Any, Any]]
 
 
 class Kind(NamedTuple):
@@ -112,14 +117,7 @@ class Capture:
             list(map(node_of, inputs)), lazy, random_state.stream.buffer
         )
         generators, seedings = _generator_states(survey), random_state.seedings
-        autodiff.gradient_watchers.append(self._note_targets)
-        try:
-            with recording(recorder):
-                result = call()
-                changes = survey.changes() if survey.has_its_shape() else None
-                self._store(result, changes or [])
-        finally:
-            autodiff.gradient_watchers.remove(self._note_targets)
+        result, changes = self._record(call)
         if changes is None:
             recorder.fault = "it changes the length of a container, or the values of an array"
         elif generators != _generator_states(survey):
@@ -131,11 +129,29 @@ class Capture:
             self.recording = None if recorder.fault else finished
         return result
 
+    @uninterrupted
+    def _record(self, call: Callable[[], Any]) -> tuple[Any, Changes | None]:
+        autodiff.gradient_watchers.append(self._note_targets)
+        try:
+            with recording(self._recorder):
+                return self._call_and_store(call)
+        finally:
+            autodiff.gradient_watchers.remove(self._note_targets)
+
+    @interruptible
+    def _call_and_store(self, call: Callable[[], Any]) -> tuple[Any, Changes | None]:
+        result = call()
+        changes = self._survey.changes() if self._survey.has_its_shape() else None
+        self._store(result, changes or [])
+        return result, changes
+
     @property
     def fault(self) -> str | None:
         return self._recorder.fault
 
     def _note_targets(self, loss: Node, targets: Sequence[Node]) -> None:
+        if current_recorder() is not self._recorder:
+            return
         ids = {node.id for node in targets}
         found = [n for n, var in enumerate(self._inputs) if var._node.id in ids]
         self._targets |= dict.fromkeys(found)
@@ -144,14 +160,14 @@ class Capture:
         if _descend_from(reached, {self._inputs[n]._node.tape for n in found}):
             self._recorder.fault = "a gradient flows through an input's earlier history"
 
-    def _store(self, result: Any, changes: Sequence[tuple[int, Any, Any]]) -> None:
+    def _store(self, result: Any, changes: Changes) -> None:
         """All that outlives the call is computed now, so that it belongs to the recording."""
         values = [result, *(new for _, _, new in changes)]
         lasting = [var for value in values for var in _vars_in(value, self._survey)]
         lasting += (v for v, n in zip(self._inputs, self._ids, strict=True) if v._node.id != n)
         sweep([var._node for var in lasting])
 
-    def _finish(self, result: Any, changes: Sequence[tuple[int, Any, Any]]) -> Recording:
+    def _finish(self, result: Any, changes: Changes) -> Recording:
         recorder, inputs = self._recorder, self._inputs
         self._tapes = {var._node.tape: n for n, var in enumerate(inputs) if var._node.tape}
         changes = [change for change in changes if not _is_equal(*change[1:])]
@@ -206,9 +222,7 @@ class Capture:
             return False
         return bool(new == (*old[:-1], LEAF) and Kind(*old).gradient == HAS_HISTORY)
 
-    def _renewed(
-        self, result: Any, changes: Sequence[tuple[int, Any, Any]]
-    ) -> dict[int, tuple[int, Var]]:
+    def _renewed(self, result: Any, changes: Changes) -> dict[int, tuple[int, Var]]:
         """Inputs whose only place now has a new Var of the same kind, with that place and Var."""
         survey = self._survey
         assigned = [id(var) for _, _, new in changes for var in _vars_in(new, survey)]
@@ -270,6 +284,6 @@ class Capture:
         recorder, ids = self._recorder, {var._node.id for var in known}
         # Listing the items allocates, and a garbage collection then would release some of them.
         for number, node in held.copy().items():
-            is_ours = node.buffer is None or recorder.owns(node.buffer)
+            is_ours = recorder.owns(node.buffer) if node.buffer else node.thread == get_ident()
             if number > recorder.first_id and number not in ids and is_ours:
                 recorder.fault = "it keeps or changes a Var that is out of its sight"

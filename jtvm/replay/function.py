@@ -18,6 +18,7 @@ from jtvm.errors import DTypeError
 from jtvm.graph.liveness import lock, unswept
 from jtvm.graph.shapes import Broadcast
 from jtvm.graph.walk import in_order
+from jtvm.interrupts import handle_interrupts
 from jtvm.log import log
 from jtvm.replay.capture import HAS_HISTORY, Capture, Kind, kinds_of, leads_back
 from jtvm.replay.enclosed import Enclosed, are_in_place, enclosed_by
@@ -147,6 +148,7 @@ class Jitted:
         # The profiler shows the user's lines, which only the plain function has.
         if observers or (recorders and current_recorder()):
             return self._function(*args, **kwargs)
+        handle_interrupts()
         if deliveries:
             deliver(wait=False)
         given: Any = args

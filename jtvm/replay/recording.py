@@ -23,13 +23,15 @@ from jtvm.graph import liveness
 from jtvm.graph.liveness import ALONE
 from jtvm.graph.node import Node, Op, Tape
 from jtvm.graph.placement import Placement
+from jtvm.interrupts import allow_interrupt, uninterrupted
 from jtvm.ir.dtypes import NUMPY, Shape
 from jtvm.replay.survey import Survey
 from jtvm.replay.trees import rebuilt
+from jtvm.runtime import stopping
 from jtvm.runtime.devices import gpus
 from jtvm.runtime.memory import buffer_with
 from jtvm.runtime.random_state import random_state
-from jtvm.runtime.recorder import Given, Launch
+from jtvm.runtime.recorder import Action, Given, Launch
 from jtvm.runtime.transfers import copied_to, within_reach
 from jtvm.var import Var
 from jtvm.var.handle import Origin, adopt, copy_marks, exchange
@@ -119,6 +121,26 @@ class Recording:
         return Replay(self)
 
 
+def _overwritten_by(launches: Sequence[Launch]) -> set[int]:
+    return {
+        launch.registers[old]
+        for launch in launches
+        if launch.executable
+        for old in launch.executable.overwritten
+    }
+
+
+def _stoppable_count(launches: Sequence[Launch]) -> int:
+    """How many launches there are before a short rest, which calls none of the user's Python."""
+    cycles = 0
+    for count in range(len(launches), 0, -1):
+        work = launches[count - 1].executable
+        cycles += work.cycles if work else 0
+        if cycles > stopping.LONG_CYCLES or (isinstance(work, Action) and work.functions):
+            return count
+    return 0
+
+
 class Replay:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
@@ -133,18 +155,19 @@ class Replay:
         values = [*recording.made, *(value for _, value in recording.rebound)]
         leaving = {value.register for value in values} | {new for _, new in recording.updates}
         read = {n for launch in recording.launches for n in launch.registers}
-        written = {
-            launch.registers[old]
-            for launch in recording.launches
-            if launch.executable
-            for old in launch.executable.overwritten
-        }
+        written = _overwritten_by(recording.launches)
+        stoppable = _stoppable_count(recording.launches)
+        # A replay that is stopped must have changed nothing, so these are worked on as copies.
+        at_risk = _overwritten_by(recording.launches[: max(stoppable - 1, 0)])
+        at_risk &= set(self._updated)
         # A new value goes into the old one's buffer if nothing reads that, as a gradient's does.
         spare = {new: old for old, new in recording.updates if old not in read | leaving}
+        spare = {} if stoppable else spare
         self._template: list[Any] = [None] * recording.registers
         self._copied = [g.register for g in recording.given if g.register in leaving | written]
         # Such an input is not made private, as one that keeps its node is.
         self._copied += [n for n, _ in recording.rebound if n in written]
+        self._copied += at_risk
         for register, dtype, data, home in recording.given:
             self._template[register] = buffer_with(np.frombuffer(data, NUMPY[dtype]), dtype, home)
         self._streams = [(n, ahead) for n, ahead in recording.streams if n in read]
@@ -160,6 +183,7 @@ class Replay:
             later = {n for each in recording.launches[number + 1 :] for n in each.registers}
             self._launches.append(
                 (
+                    number < stoppable,
                     executable,
                     device,
                     [(n, spec) for n, spec in fresh.items() if n not in moved],
@@ -171,8 +195,9 @@ class Replay:
             )
         self._moved = moved
         self._swaps = [(n, moved.get(new, new)) for n, new in recording.updates]
-        self._swaps = [(n, new) for n, new in self._swaps if new != n]
+        self._swaps = [(n, new) for n, new in self._swaps if new != n or n in at_risk]
 
+    @uninterrupted
     def run(self, survey: Survey, variables: list[Var], nodes: list[Node]) -> Any:
         """`variables` and `nodes` must be the caller's only references to what they hold."""
         recording = self._recording
@@ -193,7 +218,9 @@ class Replay:
             buffers[register] = random_state.ahead(ahead)
         random_state.draws += recording.draws
 
-        for executable, device, fresh, pick, arguments, lines, dead in self._launches:
+        for may_stop, executable, device, fresh, pick, arguments, lines, dead in self._launches:
+            if may_stop:
+                allow_interrupt()
             pool = device.pool
             for register, spec in fresh:
                 buffers[register] = Buffer(pool, *spec)

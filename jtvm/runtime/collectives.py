@@ -16,6 +16,7 @@ from jtvm.backends.ranks.transport import Collective, Transport, transport_for
 from jtvm.errors import CollectiveError, JitError
 from jtvm.graph.liveness import lock
 from jtvm.graph.node import Node
+from jtvm.interrupts import interruptible
 from jtvm.log import is_verbose
 from jtvm.runtime.default_device import device_of_node, get_default_device
 from jtvm.runtime.devices import Device
@@ -65,6 +66,7 @@ class _Exchange(Action):
     def _meaning(self) -> tuple[object, ...]:
         return self._what, self._collective, self.fresh
 
+    @interruptible
     def launch(self, buffers: Sequence[Buffer], *_: object) -> None:
         source, target = buffers
         if source.layout is not None or source.gpu is not target.gpu:
@@ -108,6 +110,7 @@ class _Telling(Action):
     def _meaning(self) -> tuple[object, ...]:
         return self._what, self.heard
 
+    @interruptible
     def launch(self, *_: object) -> None:
         heard = _gathered(self._what, self._value)
         if self.heard not in (None, heard):

@@ -13,6 +13,7 @@ import numpy as np
 
 from jtvm.backends.buffer import Buffer
 from jtvm.backends.calls import ZERO_SLOT, LoadedKernel, Word
+from jtvm.backends.cpu.launch import CallSequence
 from jtvm.backends.cpu.pool import Pool, host_memory
 from jtvm.backends.cpu.sweep import ROW_SLOT, SLICE_SLOT
 from jtvm.compiler.plan import (
@@ -26,10 +27,12 @@ from jtvm.compiler.plan import (
 )
 from jtvm.graph.lines import line_of, marks_of
 from jtvm.graph.node import Node
+from jtvm.interrupts import uninterrupted
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.log import is_verbose
+from jtvm.runtime import stopping
 from jtvm.runtime.calls import calls_for, word
-from jtvm.runtime.engines import engine_for
+from jtvm.runtime.engines import Calls, engine_for
 from jtvm.runtime.kernel_log import KernelLog
 from jtvm.runtime.observing import Run, observers
 from jtvm.runtime.recorder import Action, current_recorder, recorders
@@ -91,7 +94,32 @@ class Executable:
         self.layouts = request.layouts
         self.is_plain = request.plain
         self.skipped = sorted(request.held - set(plan.results))
-        leaf_count, pending = len(request.leaves), request.pending
+        kernels = self._load_kernels(request)
+        self.schedules = [choice.schedule for choice in self.choices]
+        self._bind(request, kernels)
+        # A guess at how long the host takes for it, and how many steps Ctrl-C may cut short.
+        self.cycles = self._stoppable_steps = 0
+        if isinstance(self.calls, CallSequence):
+            self.cycles = sum(self.calls.cycles)
+            if self.cycles > stopping.LONG_CYCLES:
+                self.plan = stopping.with_late_overwrites(plan, self.calls.cycles)
+                self._stoppable_steps = stopping.steps_before_overwriting(self.plan)
+                self._bind(request, kernels)
+        self.runs = 0
+        # Only for a plan with general kernels: who counts its runs, and whether it has run so
+        # often that its sizes deserve kernels of their own.
+        self.on_run: Callable[[Executable], None] | None = None
+        self.is_outgrown = False
+        self._has_run = self._is_committed = False
+        self._scratch_offset = plan.arena_bytes + self.calls.workspace_bytes
+        self.work_space_bytes = self._scratch_offset + self.calls.scratch_bytes
+        self.temporary_sizes = [
+            plan.buffers[n].size * ITEMSIZE[plan.buffers[n].dtype] for n in plan.temporaries
+        ]
+
+    def _bind(self, request: Request, kernels: Sequence[LoadedKernel]) -> None:
+        """Give each buffer and argument its slot of the table, and make the calls that read it."""
+        plan, leaf_count, pending = self.plan, len(request.leaves), request.pending
         fresh = sorted(set(plan.results.values()) - set(range(leaf_count)) - set(plan.in_place))
         self.fresh = [
             (spec.size, spec.dtype, spec.layout) for spec in (plan.buffers[n] for n in fresh)
@@ -117,26 +145,13 @@ class Executable:
         )
         self._table_format = struct.Struct(f"={first_given}q{''.join(codes)}")
 
-        kernels = self._load_kernels(request)
-        self.schedules = [choice.schedule for choice in self.choices]
         workspace = word(_ARENA_SLOT, plan.arena_bytes)
         calls = list(
             calls_for(
                 plan, kernels, self.choices, self._word_for, workspace, arguments, self._evaluated
             )
         )
-        self.calls = self._engine.sequence(calls, first_given + len(given), self.schedules)
-        self.runs = 0
-        # Only for a plan with general kernels: who counts its runs, and whether it has run so
-        # often that its sizes deserve kernels of their own.
-        self.on_run: Callable[[Executable], None] | None = None
-        self.is_outgrown = False
-        self._has_run = self._is_committed = False
-        self._scratch_offset = plan.arena_bytes + self.calls.workspace_bytes
-        self.work_space_bytes = self._scratch_offset + self.calls.scratch_bytes
-        self.temporary_sizes = [
-            plan.buffers[n].size * ITEMSIZE[plan.buffers[n].dtype] for n in plan.temporaries
-        ]
+        self.calls: Calls = self._engine.sequence(calls, first_given + len(given), self.schedules)
 
     def _evaluated(self, size: Any) -> Any:
         return size
@@ -160,6 +175,7 @@ class Executable:
         self._logs = list(map(KernelLog, self.uses, schedules, (k.handle for k in kernels)))
         return kernels
 
+    @uninterrupted
     def run(
         self,
         pending: Sequence[Node],
@@ -195,7 +211,7 @@ class Executable:
         try:
             self.launch(buffers, arguments, self.check_lines(pending) if self.plan.checks else ())
         finally:
-            # Ctrl-C arrives once the native call is back, and by then state has been overwritten.
+            # Another signal's handler may raise once the native call has overwritten state.
             if self._is_committed and self.calls.has_finished:
                 self._store(pending, buffers)
 
@@ -229,11 +245,11 @@ class Executable:
         Once those have passed, `in_parts` gets the range of the other steps, to run as it likes.
         """
         plan, calls, scratch = self.plan, self.calls, self._fill_table(buffers, arguments)
-        is_announced = not self._has_run or is_verbose()
+        is_announced, first = not self._has_run or is_verbose(), plan.checked_steps
         if lines:
             if is_announced:
                 self._announce(0, plan.checked_steps)
-            calls.run(scratch, 0, plan.checked_steps)
+            (self._run_stoppably if self._stoppable_steps else calls.run)(scratch, 0, first)
             self._verify(lines)
         if in_parts:
             in_parts(partial(self._run_part, scratch), plan.checked_steps, len(plan.steps))
@@ -242,9 +258,16 @@ class Executable:
         if is_announced:
             self._announce(plan.checked_steps, len(plan.steps))
             self._has_run = True
+        if self._stoppable_steps > first:
+            self._run_stoppably(scratch, first, self._stoppable_steps)
+            first = self._stoppable_steps
         calls.forget_progress()
         self._is_committed = True
-        calls.run(scratch, plan.checked_steps, len(plan.steps))
+        calls.run(scratch, first, len(plan.steps))
+
+    def _run_stoppably(self, scratch: int, first: int, stop: int) -> None:
+        assert isinstance(self.calls, CallSequence)
+        self.calls.run_stoppably(scratch, first, stop)
 
     def _run_part(self, scratch: int, first: int, stop: int) -> None:
         if not self._has_run or is_verbose():

@@ -21,6 +21,7 @@ from jtvm.graph.placement import Placement
 from jtvm.graph.shapes import Reshape
 from jtvm.graph.transfer import waves_of
 from jtvm.graph.walk import Walk, walk
+from jtvm.interrupts import handle_interrupts, interruptible
 from jtvm.ir.layout import Layout
 from jtvm.log import is_verbose, log
 from jtvm.runtime import families, transfers
@@ -94,6 +95,7 @@ def _run_plan(
     device: Device, roots: list[Node], state: State | None, overlap: Overlap | None
 ) -> bool:
     """False if all that it did was to move values or call the host, which changed the graph."""
+    handle_interrupts()
     if loans.endings:
         loans.settle()
     graph, references = _counted_walk(roots, state)
@@ -205,6 +207,7 @@ def _remember(plans: dict[Hashable, T], key: Hashable, plan: T) -> None:
     plans[key] = plan
 
 
+@interruptible
 def _executable_for(graph: Walk, request: Request, device: Device) -> Executable:
     """It may move leaves to the layouts that the executable was made for."""
     demanded = (request.roots, request.escaping, request.held, request.state, request.spare)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 
 from jtvm.compiler.general.fitting import Pattern
@@ -110,12 +111,13 @@ def executable_for(
     """For a request that is new: an instance of a general plan, or else what `specialise` gives."""
     if not _may_be_general(request):
         return specialise(Executable)
-    has_paused = collector.pause()
+    is_collecting = gc.isenabled()
     try:
+        collector.pause()
         family, numbers = _family_of(request)
         instance = family.instance(request, numbers)
     finally:
-        if has_paused:
+        if is_collecting:
             collector.resume()
     instance = instance or family.generalised(request, numbers)
     kind = Executable if family.is_promising or parts.current else Relative

@@ -11,6 +11,7 @@ from jtvm.backends.buffer import Buffer
 from jtvm.errors import CustomOpError, LinAlgError
 from jtvm.graph.host import HostCall
 from jtvm.graph.node import Node
+from jtvm.interrupts import interruptible
 from jtvm.ir.dtypes import NUMPY, Shape
 from jtvm.runtime.closures import identity
 from jtvm.runtime.default_device import device_of_node
@@ -27,6 +28,7 @@ class _HostAction(Action):
     def _meaning(self) -> tuple[object, ...]:
         return self._label, self._line, self._shapes, self._signature, identity(self._fill)
 
+    @interruptible
     def launch(self, buffers: Sequence[Buffer], *_: object) -> None:
         count = len(self._shapes)
         inputs = list(map(Buffer.to_numpy, buffers[:count], self._shapes))

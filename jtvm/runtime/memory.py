@@ -35,7 +35,7 @@ def from_numpy(data: NDArray[Any], dtype: str, placement: Placement | None = Non
     buffer = buffer_with(data, dtype, device)
     if recorders and (recorder := current_recorder()):
         recorder.note_array(buffer, np.asarray(data, NUMPY[dtype]).tobytes(), device)
-    backlog.bytes += buffer.nbytes
+    backlog.add_bytes(buffer.nbytes)
     node = sources.array(buffer, data.shape or (1,), dtype)
     node.device = placement
     return node

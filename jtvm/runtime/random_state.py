@@ -73,7 +73,8 @@ class RandomState:
     def fold_draws(self) -> None:
         """Advance the stream on the host, so that the next draws have the same arguments."""
         if self.draws:
-            self.stream, self.draws = self._node_ahead(0), 0
+            with lock:
+                self.stream, self.draws = self._node_ahead(0), 0
             if recorder := current_recorder():
                 recorder.note_stream(self.stream.buffer)
 

@@ -30,6 +30,7 @@ class Action:
     # The inputs that it writes over.
     overwritten: Collection[int] = ()
     temporary_sizes: Sequence[int] = ()
+    cycles = 0
     # The Python that it calls, which may close over the user's objects.
     functions: tuple[object, ...] = ()
 

@@ -14,11 +14,13 @@ from jtvm.graph import liveness
 from jtvm.graph.liveness import ALONE
 from jtvm.graph.node import Node
 from jtvm.graph.walk import Walk
+from jtvm.interrupts import interruptible
 from jtvm.runtime.devices import Device
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.settings import flags
 
 
+@interruptible
 def request_of(
     graph: Walk, root_count: int, references: Sequence[int], is_step: bool, device: Device
 ) -> Request:

@@ -11,6 +11,7 @@ from jtvm.backends.ranks.digests import digest_of
 from jtvm.errors import CollectiveError, JitError
 from jtvm.graph.liveness import lock
 from jtvm.graph.node import Node
+from jtvm.interrupts import interruptible
 from jtvm.runtime.collectives import announce, carrying, the_world
 from jtvm.runtime.default_device import by_device, device_of_node
 from jtvm.runtime.executable import Executable, Steps
@@ -36,6 +37,7 @@ class _Sum(Action):
     def _meaning(self) -> tuple[object, ...]:
         return self._detail, self._reached, self._weight, self.anywhere
 
+    @interruptible
     def launch(self, buffers: Sequence[Buffer], *_: object) -> None:
         self.beside(buffers, [0] * len(buffers), lambda first, stop: None, 0, 0)
 
@@ -118,6 +120,7 @@ class _PlanWithSum(Action):
     def _meaning(self) -> tuple[object, ...]:
         return self._executable, self._sum, self._positions
 
+    @interruptible
     def launch(
         self, buffers: Sequence[Buffer], arguments: Sequence[Any], lines: Sequence[str]
     ) -> None:

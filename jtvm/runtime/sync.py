@@ -9,17 +9,19 @@ from jtvm.backends import loans
 from jtvm.errors import CollectiveError, JtvmError
 from jtvm.graph import effects
 from jtvm.graph.indexing import Reindex
-from jtvm.graph.liveness import ALONE, held, lock, unswept
+from jtvm.graph.liveness import ALONE, held, lock, own_unswept, unswept
 from jtvm.graph.node import Node
 from jtvm.graph.options import note_options
 from jtvm.graph.shapes import Broadcast
 from jtvm.graph.walk import is_inflated
+from jtvm.interrupts import interruptible
 from jtvm.runtime.backlog import backlog
 from jtvm.runtime.default_device import device_of_node
 from jtvm.runtime.devices import Device, Following, gpus
 from jtvm.runtime.executor import NOTHING_OVERWRITTEN, Overlap, State, compute
 from jtvm.runtime.families import parts
 from jtvm.runtime.fetching import deliver, deliveries
+from jtvm.runtime.forking import guard_forks
 from jtvm.runtime.observing import observers, shapes_of
 from jtvm.runtime.random_state import random_state
 from jtvm.settings import flags
@@ -28,6 +30,8 @@ from jtvm.settings import flags
 _reported: set[int] = set()
 # Besides the list that it is counted in, the Var refers to its node, and so does `held`.
 _LONE_VAR = ALONE + 2
+
+guard_forks()
 
 
 def _unconsumed(ids: Sequence[int]) -> list[Node]:
@@ -42,7 +46,7 @@ def _unconsumed(ids: Sequence[int]) -> list[Node]:
 
 def _by_the_way(latest: float) -> list[Node]:
     """What a sync also computes: the unconsumed Vars made before it, views aside."""
-    ids = [number for number in list(unswept) if number <= latest]
+    ids = [node.id for node in own_unswept() if node.id <= latest]
     if not ids:
         return []
     return [node for node in _unconsumed(ids) if not _is_bare_view(node) and not is_inflated(node)]
@@ -83,6 +87,7 @@ def _compute_with(
     try:
         compute(wanted, state, overlap)
     except (JtvmError, MemoryError):
+        _reported.intersection_update(held)
         _reported.update(node.id for node in wanted)
         raise
 
@@ -100,7 +105,7 @@ def sync(nodes: Sequence[Node], weak: bool = True) -> None:
             _compute_with(pending, _earlier_than(pending) if weak else ())
             if random_state.draws:
                 random_state.fold_draws()
-            if weak and not unswept:
+            if weak and not (unswept and own_unswept()):
                 backlog.clear()
         _mark_arrays_as_run(nodes)
     if pending and (effects.chain or deliveries):
@@ -232,13 +237,16 @@ def flush() -> None:
     """Run the backlog. It stores nothing inflated, and so cuts no contraction apart."""
     with lock:
         backlog.clear()
-        nodes = [node for node in list(unswept.values()) if _is_worth_flushing(node)]
-        unswept.clear()
+        nodes = own_unswept()
+        for number in [node.id for node in nodes]:
+            unswept.pop(number, None)
+        nodes = list(filter(_is_worth_flushing, nodes))
         # An error belongs to the Var that has it, and is raised when that is read.
         _reported.update(_compute_each(nodes))
     run_effects()
 
 
+@interruptible
 def run_effects(waits_for_data: bool = False) -> None:
     """Run all effects. One whose inputs fail raises their error, once, and is dropped.
 

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from jtvm.backends.cpu.sweep import Idle, Swept
-from jtvm.backends.interrupts import InterruptsHeldBack
+from jtvm.interrupts import InterruptsHeldBack
 from jtvm.runtime.engines import Calls, Engine
 from jtvm.runtime.observing import Observer, Span
 

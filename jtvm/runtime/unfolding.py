@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from jtvm.graph.folding import FoldedGradients, Part
 from jtvm.graph.node import Node
 from jtvm.graph.walk import Walk
+from jtvm.interrupts import uninterrupted
 
 
 class Unfolding:
@@ -47,6 +48,7 @@ class Outline:
         return Unfolding(places, [self._leaves[id(leaf)] for leaf in graph.leaves], stand_ins)
 
 
+@uninterrupted
 def unfold(graph: Walk) -> Outline | None:
     """Unfold the parts in the walk, which is then out of date. None if it has none."""
     folds = [(node.op, node) for node in graph.pending if isinstance(node.op, FoldedGradients)]

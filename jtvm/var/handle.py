@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Mapping
+from threading import get_ident
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, overload
 
 from jtvm.errors import DTypeError
@@ -15,6 +16,7 @@ from jtvm.graph.options import current_options, note_options, options_of, replac
 from jtvm.graph.placement import Placement
 from jtvm.graph.shapes import detach
 from jtvm.graph.walk import is_inflated
+from jtvm.interrupts import uninterrupted
 from jtvm.ir.dtypes import FLOATS, Shape
 from jtvm.runtime.backlog import backlog
 from jtvm.runtime.default_device import default_placement
@@ -191,9 +193,10 @@ def wrap(node: Node, is_scalar: bool = False, blank: Var | None = None) -> Var:
     var._node = node
     var._is_scalar = is_scalar
     var._origins = ()
-    held[node.id] = node
     if node.buffer is None:
+        node.thread = get_ident()
         unswept[node.id] = node
+    held[node.id] = node
     if backlog.add_var() or not flags.lazy_execution:
         _catch_up(node)
     return var
@@ -240,6 +243,7 @@ def rebind(var: Handle, node: Node) -> None:
         _catch_up(node)
 
 
+@uninterrupted
 def exchange(var: Handle, node: Node) -> None:
     """Hold `node`, just as it is, in place of the Var's present one."""
     old, var._node = var._node, node

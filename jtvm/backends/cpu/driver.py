@@ -24,6 +24,12 @@ define i64 @jtvm_claim(i64 %counter, i64 %count) {
   ret i64 %first
 }
 
+define i64 @jtvm_watch(i64 %flag) {
+  %place = inttoptr i64 %flag to ptr
+  %value = load atomic i64, ptr %place monotonic, align 8
+  ret i64 %value
+}
+
 declare i64 @llvm.readcyclecounter()
 
 define i64 @jtvm_cycles() {
@@ -56,7 +62,7 @@ def build() -> Binary:
     header = Header(*(builder.let(load(fields, n)) for n in range(len(Header._fields))))
     _resolve_words(builder, header)
     launches, width = builder.memory(header.launches, "int64"), len(Launch._fields)
-    with builder.loop(parameters[1], parameters[2]) as number:
+    with builder.loop(parameters[1], parameters[2]) as number, builder.when(_goes_on(header)):
         launch = Launch(*(builder.let(load(launches, number * width + n)) for n in range(width)))
         with builder.when(tirx.GE(launch.grain, launch.iterations)):
             _call(builder, header, launch, 0, launch.iterations, 0)
@@ -67,10 +73,14 @@ def build() -> Binary:
 
 
 def with_helpers(parameters: Sequence[PrimExpr], builder: Builder) -> Binary:
-    """The function, which may call `jtvm_claim`, `jtvm_cycles` and `jtvm_call`."""
+    """The function, which may call those of `_HELPERS`."""
     helpers = tvm.ir.StringImm(_HELPERS)
     body = tirx.AttrStmt(int64(0), "pragma_import_llvm", helpers, builder.result())
     return Binary(object_code(parameters, body))
+
+
+def _goes_on(header: Header) -> PrimExpr:
+    return tirx.EQ(tirx.call_extern("int64", "jtvm_watch", header.stop_flag), int64(0))
 
 
 def _resolve_words(builder: Builder, header: Header) -> None:
@@ -109,5 +119,6 @@ def _run_on_all_threads(builder: Builder, header: Header, launch: Launch) -> Non
         builder.store(begin, 0, claim)
         with builder.repeat_while(tirx.LT(load(begin, 0), stop)):
             first = load(begin, 0)
-            _call(builder, header, launch, first, lesser(first + launch.grain, stop), thread)
+            with builder.when(_goes_on(header)):
+                _call(builder, header, launch, first, lesser(first + launch.grain, stop), thread)
             builder.store(begin, 0, claim)

@@ -6,6 +6,7 @@ import functools
 import os
 import platform
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,17 @@ def _threads() -> int:
     quota = re.match(r"(\d+) (\d+)", _read("/sys/fs/cgroup/cpu.max"))
     allowed = -(-int(quota[1]) // int(quota[2])) if quota else None
     return min(cores, max(allowed // job.local_size, 1)) if allowed else cores
+
+
+@functools.cache
+def machine_bytes() -> int:
+    """The memory of the machine or of the container, with swap. Only Linux sets a bound."""
+    sizes = dict(re.findall(r"^(MemTotal|SwapTotal): +(\d+) kB$", _read("/proc/meminfo"), re.M))
+    if len(sizes) < 2:
+        return sys.maxsize
+    memory, allowed = int(sizes["MemTotal"]) << 10, _read("/sys/fs/cgroup/memory.max").strip()
+    memory = min(memory, int(allowed)) if allowed.isdecimal() else memory
+    return memory + (int(sizes["SwapTotal"]) << 10)
 
 
 @functools.cache

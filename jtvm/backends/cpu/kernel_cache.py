@@ -11,6 +11,7 @@ from jtvm.backends import cache_files
 from jtvm.backends.binary import Binary
 from jtvm.backends.cpu.host import host_target
 from jtvm.backends.cpu.loader import Loaded, loads_objects
+from jtvm.backends.recent_kernels import kept_or_loaded
 from jtvm.backends.relay import Relayed
 from jtvm.errors import CompileError
 from jtvm.schedules.cpu.relay_template import Relay
@@ -46,11 +47,12 @@ def is_loaded(schedule: Schedule) -> bool:
 
 
 def load_kernels(schedules: Sequence[Schedule]) -> list[Loaded]:
-    if new := [schedule for schedule in schedules if schedule not in _loaded]:
-        tools = f"{__package__}.codegen"
-        binaries = cache_files.binaries_of(new, host_compiler(), build, tools)
-        _loaded.update((schedule, load(schedule, binary)) for schedule, binary in binaries.items())
-    return [_loaded[schedule] for schedule in schedules]
+    return kept_or_loaded(_loaded, schedules, _load_new)
+
+
+def _load_new(schedules: Sequence[Schedule]) -> dict[Schedule, Loaded]:
+    binaries = cache_files.binaries_of(schedules, host_compiler(), build, f"{__package__}.codegen")
+    return {schedule: load(schedule, binary) for schedule, binary in binaries.items()}
 
 
 @functools.cache

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import array
 import itertools
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
 from time import perf_counter_ns
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ import numpy as np
 from jtvm.backends.calls import Call, Word, phases_of, words_of
 from jtvm.backends.cpu.loader import Loaded
 from jtvm.errors import DeviceError
+from jtvm.interrupts import interruptible, is_main_thread, uninterrupted
 
 # Each thread's counter has two cache lines to itself.
 COUNTER_WORDS = 16
@@ -21,6 +24,8 @@ COUNTER_WORDS = 16
 _SMALLEST_PARALLEL_WORK = 24_000
 _WORK_PER_CLAIM = 20_000
 _CLAIMS_PER_THREAD = 16
+# A run can be stopped between two claims.
+_MOST_WORK_PER_CLAIM = 1_000_000_000
 
 # A relayed kernel notes here the status of a library's call that has failed.
 library_failure = array.array("q", [0])
@@ -38,6 +43,7 @@ class Header(NamedTuple):
     word_count: Any
     launches: Any
     counters: Any
+    stop_flag: Any
     threads: Any
 
 
@@ -55,15 +61,39 @@ class Launch(NamedTuple):
     grain: Any
 
 
-def _launches(call: Call, first_word: int, threads: int) -> list[Launch]:
-    launches = []
-    for phase, (iterations, work) in enumerate(phases_of(call)):
-        grain = iterations
-        if threads > 1 and work >= _SMALLEST_PARALLEL_WORK:
-            claims = min(max(work // _WORK_PER_CLAIM, threads), threads * _CLAIMS_PER_THREAD)
-            grain = -(-iterations // claims)
-        launches.append(Launch(call.kernel.handle, first_word, phase, iterations, grain))
-    return launches
+def _grain(iterations: int, work: int, threads: int) -> int:
+    claims = 1
+    if threads > 1 and work >= _SMALLEST_PARALLEL_WORK:
+        claims = min(max(work // _WORK_PER_CLAIM, threads), threads * _CLAIMS_PER_THREAD)
+    return -(-iterations // max(claims, work // _MOST_WORK_PER_CLAIM))
+
+
+class _Background:
+    """Work on a thread of its own. Unlike a `Thread`, it can be waited for again after Ctrl-C."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._is_done, self._running = False, threading.Lock()
+        self._running.acquire()
+        try:
+            threading.Thread(target=self._do, args=[work], name="jtvm-long-plan").start()
+        except RuntimeError:  # Python is ending, or the system has no thread to give
+            self._do(work)
+
+    def _do(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        finally:
+            self._is_done = True
+            self._running.release()
+
+    def wait(self) -> None:
+        # A signal that the system gives to another thread does not end a wait.
+        while not self._is_done:
+            self._running.acquire(timeout=0.1)
+
+    @interruptible
+    def wait_interruptibly(self) -> None:
+        self.wait()
 
 
 class CallSequence:
@@ -76,8 +106,15 @@ class CallSequence:
         words: list[Word] = []
         launches: list[Launch] = []
         self._first_launch = [0]
+        # For each call, a guess at the cycles that pass until it is done.
+        self.cycles: list[int] = []
         for call in calls:
-            launches += _launches(call, len(words), threads)
+            cycles = 0
+            for phase, (iterations, work) in enumerate(phases_of(call)):
+                grain = _grain(iterations, work, threads)
+                launches.append(Launch(call.kernel.handle, len(words), phase, iterations, grain))
+                cycles += work // max(min(iterations, threads), 1)
+            self.cycles.append(cycles)
             words += words_of(call)
             self._first_launch.append(len(launches))
         shares = (-(-launch.iterations // max(launch.grain, 1)) for launch in launches)
@@ -93,6 +130,7 @@ class CallSequence:
             np.array(launches, "int64"),
             np.zeros(threads * COUNTER_WORDS, "int64"),
         )
+        self._stop_flag = array.array("q", [0])
         header = Header(
             scratch=0,
             has_finished=0,
@@ -103,6 +141,7 @@ class CallSequence:
             word_count=len(words),
             launches=rows.ctypes.data,
             counters=counters.ctypes.data,
+            stop_flag=self._stop_flag.buffer_info()[0],
             threads=threads,
         )
         self._header = array.array("q", header)
@@ -127,6 +166,27 @@ class CallSequence:
         self._header[_SCRATCH] = scratch
         self._driver(self._header_address, self._first_launch[first], self._first_launch[stop])
         if library_failure[0]:
-            status, library_failure[0] = library_failure[0], 0
-            self.forget_progress()
-            raise DeviceError(f"a relay library failed with status {status} as it ran a kernel")
+            self._raise_library_failure()
+
+    @uninterrupted
+    def run_stoppably(self, scratch: int, first: int, stop: int) -> None:
+        """`run` on another thread, so that this one can take a signal and leave the rest undone."""
+        if not is_main_thread():
+            self.run(scratch, first, stop)
+            return
+        self._header[_SCRATCH] = scratch
+        span = self._first_launch[first], self._first_launch[stop]
+        background = _Background(partial(self._driver, self._header_address, *span))
+        try:
+            background.wait_interruptibly()
+        finally:
+            self._stop_flag[0] = 1
+            background.wait()
+            self._stop_flag[0] = 0
+            if library_failure[0]:
+                self._raise_library_failure()
+
+    def _raise_library_failure(self) -> None:
+        status, library_failure[0] = library_failure[0], 0
+        self.forget_progress()
+        raise DeviceError(f"a relay library failed with status {status} as it ran a kernel")

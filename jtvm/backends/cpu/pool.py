@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
+from jtvm.backends.cpu.host import machine_bytes
 from jtvm.backends.ledger import Ledger
 from jtvm.ir.layout import ALIGNMENT
+from jtvm.log import user_line
 from jtvm.settings import allocator_counters, flags, watch_flag
 
 if TYPE_CHECKING:
@@ -57,16 +59,24 @@ def capacity_for(nbytes: int) -> int:
     return max(-(-nbytes // step) * step, ALIGNMENT)
 
 
+def _out_of_memory(cause: str) -> MemoryError:
+    return MemoryError(f"the host is out of memory: {cause}, at {user_line()}")
+
+
 def system_block(capacity: int) -> Block:
     """Memory that goes back to the system when the block is dropped."""
     if objection := host_ledger.objection(capacity):
-        raise MemoryError(f"the host is out of memory: {objection}")
+        raise _out_of_memory(objection)
+    needed = f"{capacity:,} bytes are needed"
+    # The system may promise more than it has, and would then kill the process as it is touched.
+    if capacity >= _HUGE_PAGE and (taken := host_ledger.taken) + capacity > machine_bytes():
+        raise _out_of_memory(f"{needed}, and {taken:,} of its {machine_bytes():,} are taken")
     alignment = _HUGE_PAGE if capacity >= _HUGE_PAGE else 1
     stagger = next(_staggers) if capacity != SLAB_BYTES else 0
     try:
         pages = mmap.mmap(-1, capacity + alignment - 1 + stagger, access=mmap.ACCESS_COPY)
     except (OSError, OverflowError):
-        raise MemoryError(f"cannot allocate {capacity:,} bytes of host memory") from None
+        raise _out_of_memory(f"{needed}, which the system refuses") from None
     host_ledger.note(pages, capacity)
     memory = np.frombuffer(pages, np.uint8)
     skip = -memory.ctypes.data % alignment

@@ -11,12 +11,13 @@ from jtvm.backends.cuda import nvrtc
 from jtvm.backends.cuda.gpu import Gpu
 from jtvm.backends.cuda.loader import GpuKernel
 from jtvm.backends.cuda.relay import routine_for
+from jtvm.backends.recent_kernels import kept_or_loaded
 from jtvm.errors import CompileError
 from jtvm.schedules.cuda.relay import CUDA_RELAY
 from jtvm.schedules.cuda.target import CudaTarget
 from jtvm.schedules.template import Schedule
 
-_loaded: dict[tuple[Gpu, Schedule], GpuKernel] = {}
+_loaded: dict[Gpu, dict[Schedule, GpuKernel]] = {}
 
 
 @functools.cache
@@ -46,10 +47,13 @@ def load(schedule: Schedule, binary: Binary, gpu: Gpu) -> GpuKernel:
 
 
 def load_kernels(schedules: Sequence[Schedule], gpu: Gpu) -> list[GpuKernel]:
-    if new := [schedule for schedule in schedules if (gpu, schedule) not in _loaded]:
-        for_gpu, tools = functools.partial(build, target=gpu.target), f"{__package__}.codegen"
-        binaries = cache_files.binaries_of(new, compiler_for(gpu.target), for_gpu, tools)
-        for schedule, binary in binaries.items():
-            loading = functools.partial(load, schedule, binary, gpu)
-            _loaded[gpu, schedule] = gpu.memory.making_room(loading)
-    return [_loaded[gpu, schedule] for schedule in schedules]
+    return kept_or_loaded(_loaded.setdefault(gpu, {}), schedules, functools.partial(_load_new, gpu))
+
+
+def _load_new(gpu: Gpu, schedules: Sequence[Schedule]) -> dict[Schedule, GpuKernel]:
+    for_gpu, tools = functools.partial(build, target=gpu.target), f"{__package__}.codegen"
+    binaries = cache_files.binaries_of(schedules, compiler_for(gpu.target), for_gpu, tools)
+    return {
+        schedule: gpu.memory.making_room(functools.partial(load, schedule, binary, gpu))
+        for schedule, binary in binaries.items()
+    }

@@ -19,8 +19,8 @@ from jtvm.backends.calls import Call, Word, phases_of, words_of
 from jtvm.backends.cuda.gpu import Gpu
 from jtvm.backends.cuda.graphs import Graphs, Operation
 from jtvm.backends.cuda.loader import GpuKernel
-from jtvm.backends.interrupts import InterruptsHeldBack
 from jtvm.errors import DeviceError
+from jtvm.interrupts import InterruptsHeldBack
 from jtvm.schedules.cuda.target import MOST_BLOCKS
 from jtvm.settings import flags
 

@@ -18,6 +18,7 @@ from jtvm.backends.cpu.pool import Block, Pool
 from jtvm.backends.cuda.libraries import result_of
 from jtvm.backends.ledger import Ledger
 from jtvm.errors import DeviceMemoryError
+from jtvm.log import user_line
 
 if TYPE_CHECKING:
     from jtvm.backends.cuda.gpu import Gpu
@@ -72,12 +73,14 @@ class GpuMemory:
             block = self.try_to_allocate(capacity)
         if block is None:
             if objection := self.ledger.objection(capacity):
-                raise DeviceMemoryError(f"{self._gpu} is out of memory: {objection}")
+                raise DeviceMemoryError(
+                    f"{self._gpu} is out of memory: {objection}, at {user_line()}"
+                )
             held = sum(pool.reserved_bytes - pool.idle_bytes for pool in self.pools)
             raise DeviceMemoryError(
                 f"{self._gpu} is out of memory: {capacity:,} bytes are needed and "
                 f"{self.free_bytes():,} of {self._gpu.total_bytes:,} are free, with the cache "
-                f"emptied. Vars hold {held:,}"
+                f"emptied. Vars hold {held:,}, at {user_line()}"
             )
         return block
 
