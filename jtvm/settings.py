@@ -237,9 +237,11 @@ def _checked(name: str, value: Any) -> Any:
         if isinstance(current, str):
             return str(os.fspath(value))
         number = int(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         kind = "a string" if isinstance(current, str) else "an integer"
         raise ArgumentError(f"the flag {name} takes {kind}, not {value!r}") from None
+    if abs(number) >= 2**63:
+        raise ArgumentError(f"the flag {name} takes an integer of 64 bits at most")
     if name == "l1_cache_size" and number < 1:
         raise ArgumentError(f"the flag l1_cache_size is a number of bytes, not {number}")
     if number < 0 and name in _COUNTS:

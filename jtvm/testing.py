@@ -36,7 +36,7 @@ def simple_parser(text: str) -> dict[str, Any]:
         raise DTypeError(f"simple_parser takes a string, not {text!r}")
     try:
         parsed = ast.literal_eval(_BARE_KEY.sub(lambda key: f"{key[1]!r}:", text.strip()))
-    except (SyntaxError, ValueError, TypeError):
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         parsed = None
     if not isinstance(parsed, dict):
         raise ArgumentError(f"simple_parser reads text like '{{k:2, order0:[0,], }}', not {text!r}")

@@ -28,7 +28,9 @@ pytest.register_assert_rewrite(
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run the whole table of operators")
+    parser.addoption(
+        "--full", action="store_true", help="run the whole table of operators, and fuzz for longer"
+    )
     parser.addoption(
         "--use-cuda", action="store_true", help="run the library's own tests under use_cuda=1"
     )

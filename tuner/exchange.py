@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,6 +19,8 @@ from jtvm.tuner.records import Record
 FORMAT = 1
 MOST_BYTES = 2**27
 LONGEST_LINE = 2**16
+# It passes over blank lines, and the byte-order mark at the start of each file that was joined.
+_LINE = re.compile(r"[^\s\ufeff][^\r\n]*")
 _GZIP_MAGIC = b"\x1f\x8b"
 _SQLITE_MAGIC = b"SQLite format 3\0"
 
@@ -47,14 +50,14 @@ def write_records(records: Iterable[Record], path: Path) -> None:
 
 def read_records(file: BinaryIO, name: str) -> list[Record]:
     """All of the file's records, or an error that names the first bad line."""
-    records = []
-    for number, line in enumerate(io.StringIO(_text_of(file, name), newline=None), start=1):
-        # Files that were joined have a byte-order mark at the start of each part.
-        if line := line.lstrip("\ufeff").strip():
-            try:
-                records.append(_parse_line(line))
-            except ValueError as error:
-                raise DatabaseError(f"{name}, line {number}: {error}") from None
+    records, text = [], _text_of(file, name)
+    for line in _LINE.finditer(text):
+        try:
+            records.append(_parse_line(line[0].rstrip()))
+        except ValueError as error:
+            before = text[: line.start()]
+            number = 1 + before.count("\n") + before.count("\r") - before.count("\r\n")
+            raise DatabaseError(f"{name}, line {number}: {error}") from None
     return records
 
 

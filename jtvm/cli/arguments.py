@@ -16,6 +16,8 @@ Options = argparse.Namespace
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
+# Thirty years. The system's timers overflow not far above.
+_MOST_SECONDS = 10**9
 
 
 class UsageError(ArgumentError):
@@ -93,20 +95,24 @@ def script_of(options: Options) -> tuple[Path, list[str]]:
 def file_name(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("expected a file name, not ''")
-    return Path(text).expanduser()
+    try:
+        return Path(text).expanduser()
+    except (RuntimeError, ValueError):  # No user has that name. A shell too would leave it so.
+        return Path(text)
 
 
 def duration(text: str) -> float:
     """In seconds."""
-    number, unit = (text[:-1], text[-1]) if text[-1:] in _SECONDS_IN else (text, "s")
+    plain = text.strip().lower()
+    number, unit = (plain[:-1], plain[-1]) if plain[-1:] in _SECONDS_IN else (plain, "s")
     seconds = _number(number) * _SECONDS_IN[unit]
-    if not 0 < seconds < math.inf:
+    if not 0 < seconds <= _MOST_SECONDS:
         raise argparse.ArgumentTypeError(f"expected a time like 90s, 5m or 1.5h, not {text!r}")
     return seconds
 
 
 def days(text: str) -> float:
-    number = _number(text.removesuffix("d"))
+    number = _number(text.strip().lower().removesuffix("d"))
     if not 0 <= number < math.inf:
         raise argparse.ArgumentTypeError(f"expected a number of days, not {text!r}")
     return number

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import os
+import stat
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,27 +20,61 @@ from jtvm.errors import DataError
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm")
 _NOT_DATA = ("__MACOSX", "__pycache__", "@eaDir")
+_DEEPEST = 100
+# Pillow would run these as programs in Ghostscript. The second can wrap the first.
+_PROGRAMS = ("EPS", "IPTC")
+
+
+class _ImageFile(io.BufferedReader):
+    """Python takes the memory for a read first, and Pillow asks for what a damaged header says."""
+
+    def __init__(self, path: Folder) -> None:
+        status = Path(path).stat()
+        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
+            raise ValueError("it is not a regular file")
+        super().__init__(io.FileIO(path))
+        self._size = status.st_size
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, self._size))
 
 
 def read_image(path: Folder) -> Image.Image:
     """Decoded in full, so that damage shows here, where the file's name is known."""
-    try:
-        with Path(path).open("rb") as file:
-            image = Image.open(file)
-            image.load()
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        is_unknown = isinstance(error, UnidentifiedImageError)
-        cause = "it is empty, damaged or in an unknown format" if is_unknown else error
-        raise DataError(f"{path}: cannot read the image: {cause}") from error
+    with _decoding(path), _ImageFile(path) as file:
+        image = Image.open(file)
+        if image.format in _PROGRAMS:
+            raise ValueError(f"it is in the format {image.format}, which can run code")
+        image.load()
     return image
 
 
 def read_rgb(path: Folder) -> Image.Image:
     image = read_image(path)
-    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
-        # Pillow would turn everything from 255 up into white.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return (image.convert("RGBA") if "transparency" in image.info else image).convert("RGB")
+    with _decoding(path):
+        if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
+            # Pillow would turn everything from 255 up into white.
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return (image.convert("RGBA") if "transparency" in image.info else image).convert("RGB")
+
+
+@contextlib.contextmanager
+def _decoding(path: Folder) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's decoders can raise anything for a damaged file.
+        is_unknown = isinstance(error, UnidentifiedImageError)
+        cause = "it is empty, damaged or in an unknown format" if is_unknown else error
+        raise DataError(f"{path}: cannot read the image: {cause}") from error
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link that leads to itself.
+        return False
 
 
 def _entries(folder: Folder) -> list[os.DirEntry[str]]:
@@ -51,12 +88,14 @@ def _entries(folder: Folder) -> list[os.DirEntry[str]]:
 
 def _images(folder: Folder, above: frozenset[Path]) -> Iterator[str]:
     """Its own files first. A link back to one of the folders `above` is not followed."""
+    if len(above) > _DEEPEST:
+        raise DataError(f"{folder}: lies more than {_DEEPEST} folders deep")
     if (real := Path(folder).resolve()) not in above:
         entries = _entries(folder)
-        files = (entry for entry in entries if not entry.is_dir())
+        files = (entry for entry in entries if not _is_folder(entry))
         yield from (entry.path for entry in files if entry.name.lower().endswith(SUFFIXES))
         for entry in entries:
-            if entry.is_dir():
+            if _is_folder(entry):
                 yield from _images(entry.path, above | {real})
 
 
@@ -74,7 +113,7 @@ class ImageFolder(Dataset):
         super().__init__()
         self.root, self.transform, self.target_transform = root, transform, target_transform
         top = Path(root).expanduser()
-        self.classes = [entry.name for entry in _entries(top) if entry.is_dir()]
+        self.classes = [entry.name for entry in _entries(top) if _is_folder(entry)]
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
         self.imgs = [
             (path, label)
@@ -105,7 +144,7 @@ class ImageFolder(Dataset):
         found, self.imgs = self.imgs, []
         for path, label in found:
             try:
-                read_image(path)
+                read_rgb(path)
                 self.imgs.append((path, label))
             except DataError as error:
                 warnings.warn(f"skipped {error}", stacklevel=3)

@@ -4,21 +4,19 @@ An IDX file is two zero bytes, a type code, the rank, a big-endian 32-bit size f
 then the values in row-major order.
 """
 
-import gzip
 import math
 import re
 import struct
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jtvm.dataset.files import opened
 from jtvm.errors import DataError
 
 TRAIN, TEST = ("train",), ("t10k", "test")
-GZIP_MAGIC = b"\x1f\x8b"
 UNSIGNED_BYTE = 0x08
 
 
@@ -63,27 +61,34 @@ def read_folder(folder: Path) -> tuple[Split, Split]:
 
 def read_array(path: Path, rank: int) -> NDArray[np.uint8]:
     """The contents of one file, which must hold unsigned bytes along `rank` axes."""
-    content = _read_bytes(path)
     header = struct.Struct(f">HBB{rank}I")
-    if any(content[:2]):
-        raise IdxError(f"{path}: not an IDX file; it starts with {content[:4]!r}")
-    if len(content) >= 4 and content[3] != rank:
-        raise IdxError(f"{path}: holds an array of rank {content[3]}, but rank {rank} is needed")
-    if len(content) < header.size:
-        raise IdxError(f"{path}: truncated; it ends after {len(content)} bytes, inside the header")
-    _, type_code, _, *shape = header.unpack_from(content)
+    with opened(path, IdxError) as content:
+        shape = _shape(path, content.read(header.size), header, rank)
+        promised = math.prod(shape)
+        promise = f"its header gives the size {_size(shape)}, or {promised} bytes"
+        if promised > content.limit:
+            raise IdxError(f"{path}: truncated or damaged; {promise}, far more than the file has")
+        values = content.read(promised)
+        if len(values) < promised:
+            raise IdxError(f"{path}: truncated; {promise}, but {len(values)} follow")
+        if content.read(1):
+            raise IdxError(f"{path}: too long; {promise}, but more follow")
+    return np.frombuffer(values, np.uint8).reshape(shape)
+
+
+def _shape(path: Path, head: bytes, header: struct.Struct, rank: int) -> tuple[int, ...]:
+    if any(head[:2]):
+        raise IdxError(f"{path}: not an IDX file; it starts with {head[:4]!r}")
+    if len(head) >= 4 and head[3] != rank:
+        raise IdxError(f"{path}: holds an array of rank {head[3]}, but rank {rank} is needed")
+    if len(head) < header.size:
+        raise IdxError(f"{path}: truncated; it ends after {len(head)} bytes, inside the header")
+    _, type_code, _, *shape = header.unpack(head)
     if type_code != UNSIGNED_BYTE:
         raise IdxError(f"{path}: its type code is {type_code:#04x}, not 0x08 (unsigned bytes)")
-
-    promised, present = math.prod(shape), len(content) - header.size
-    if promised == 0:
+    if 0 in shape:
         raise IdxError(f"{path}: empty; its header gives the size {_size(tuple(shape))}")
-    if present != promised:
-        raise IdxError(
-            f"{path}: {'truncated' if present < promised else 'too long'}; its header gives the "
-            f"size {_size(tuple(shape))}, or {promised} bytes, but {present} follow"
-        )
-    return np.frombuffer(content, np.uint8, offset=header.size).reshape(shape)
+    return tuple(shape)
 
 
 def read_split(images_path: Path, labels_path: Path) -> Split:
@@ -94,19 +99,6 @@ def read_split(images_path: Path, labels_path: Path) -> Split:
             f"{len(images)} images"
         )
     return Split(images, labels)
-
-
-def _read_bytes(path: Path) -> bytes:
-    try:
-        content = path.read_bytes()
-        # By content and not by name: browsers unpack downloads and keep the ".gz".
-        return gzip.decompress(content) if content.startswith(GZIP_MAGIC) else content
-    except EOFError as error:
-        raise IdxError(f"{path}: truncated; its gzip stream ends early") from error
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise IdxError(f"{path}: damaged gzip stream ({error})") from error
-    except OSError as error:
-        raise IdxError(f"{path}: {error.strerror}") from error
 
 
 def _size(shape: tuple[int, ...]) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import string
 import zipfile
-import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from jtvm.dataset.downloads import Folder, dataset_root, obtain, unpack
+from jtvm.dataset.files import Listing, check_member, unpacking
 from jtvm.dataset.idx import TEST, TRAIN, Split, find_file, read_split
 from jtvm.dataset.loader import Dataset
 from jtvm.errors import ArgumentError, DataError
@@ -144,13 +144,15 @@ class EMNIST(MNIST):
                 if place.is_dir() and (found := find_file(place, prefixes, kind, rank)):
                     return found
             name = f"gzip/{prefixes[-1]}-{kind}-idx{rank}-ubyte.gz"
-            path = folder / ("gzip.zip" if (folder / "gzip.zip").is_file() else "emnist.zip")
+            path = Listing(folder).find("gzip.zip", "emnist.zip") or folder / "emnist.zip"
             obtain(self.url + "gzip.zip", path, self.checksums["gzip.zip"], download)
-            try:
-                with zipfile.ZipFile(path) as archive:
-                    unpack(archive.open(name), folder / name)
-            except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError) as error:
-                raise DataError(f"{path}: cannot unpack {name}: {error}") from error
+            with unpacking(path), zipfile.ZipFile(path) as archive:
+                member = archive.getinfo(name)
+                check_member(path, name, member.file_size)
+                # zipfile unpacks the other methods without a bound.
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise DataError(f"{path}: damaged, or not zipped by deflate; unpack it first")
+                unpack(archive.open(member), folder / name)
             return folder / name
 
         stored = read_split(*(file(kind, rank) for kind, rank in _KINDS))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from jtvm.dataset.downloads import Folder, dataset_root
+from jtvm.dataset.files import Listing, opened
 from jtvm.dataset.folder import read_image, read_rgb
 from jtvm.dataset.loader import Dataset
 from jtvm.errors import DataError
@@ -16,6 +18,33 @@ from jtvm.errors import DataError
 __all__ = ["VOC"]
 
 _SIZE = (513, 513)
+_LONGEST_LIST = 1 << 24
+
+
+def _names(path: Path) -> list[str]:
+    with opened(path) as content:
+        data = content.read(_LONGEST_LIST + 1)
+    if len(data) > _LONGEST_LIST:
+        raise DataError(f"{path}: longer than {_LONGEST_LIST >> 20} MiB")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeError as error:
+        raise DataError(f"{path}: not Unicode text") from error
+    # Lists that were joined have a byte-order mark at the start of each part.
+    names = list(filter(None, map(str.strip, text.replace("\ufeff", "").splitlines())))
+    if not names:
+        raise DataError(f"{path}: lists no image")
+    return names
+
+
+def _paths(listing: Path, names: list[str], folder: Path, *suffixes: str) -> list[str]:
+    present, paths = Listing(folder), []
+    for name in names:
+        if (path := present.find(*(name + suffix for suffix in suffixes))) is None:
+            wanted = str(folder / (name[:300] + suffixes[0]))
+            raise DataError(f"{listing} needs {wanted!r}, which is missing")
+        paths.append(str(path))
+    return paths
 
 
 class VOC(Dataset):
@@ -28,21 +57,11 @@ class VOC(Dataset):
         self.data_root = Path(dataset_root, "voc") if data_root is None else data_root
         self.split = split
         folder = Path(self.data_root).expanduser()
-        listing = folder / "ImageSets" / "Segmentation" / f"{split}.txt"
-        try:
-            lines = listing.read_text("utf-8-sig").splitlines()
-        except OSError as error:
-            raise DataError(f"{listing}: {error.strerror}") from error
-        except UnicodeError as error:
-            raise DataError(f"{listing}: not UTF-8 text") from error
-        names = [line.strip() for line in lines if line.strip()]
-        if not names:
-            raise DataError(f"{listing}: lists no image")
-        self.image_path = [str(folder / "JPEGImages" / f"{name}.jpg") for name in names]
-        self.label_path = [str(folder / "SegmentationClass" / f"{name}.png") for name in names]
-        for path in self.image_path + self.label_path:
-            if not Path(path).is_file():
-                raise DataError(f"{listing} needs {path!r}, which is missing")
+        lists, name = folder / "ImageSets" / "Segmentation", f"{split}.txt"
+        listing = Listing(lists).find(name, f"{name}.gz") or lists / name
+        names = _names(listing)
+        self.image_path = _paths(listing, names, folder / "JPEGImages", ".jpg", ".jpeg")
+        self.label_path = _paths(listing, names, folder / "SegmentationClass", ".png")
         self.total_len = len(names)
 
     def __getitem__(self, index: int) -> Any:

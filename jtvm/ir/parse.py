@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from jtvm.errors import ArgumentError
 from jtvm.ir import expr
-from jtvm.ir.expr import Expr
+from jtvm.ir.expr import Atom, Expr
 
 MAX_LENGTH = 4096
 MAX_DEPTH = 48
@@ -94,6 +94,7 @@ class IndexParser:
         self._text = ""
         self._tokens: list[str] = []
         self._depth = 0
+        self._heights: dict[Atom, int] = {}
         self.reads: list[Read] = []
 
     def index(self, text: str, reached: Expr = expr.TRUE) -> Expr:
@@ -108,8 +109,9 @@ class IndexParser:
         self._text = text
         if len(text) > MAX_LENGTH:
             self._fail(f"it is longer than {MAX_LENGTH} characters")
+        self._depth = 0
         self._tokens = ["", *reversed(_TOKEN.findall(text))]
-        result = self._conditional(reached)
+        result = self._checked(self._conditional(reached))
         self._expect("")
         return result
 
@@ -131,9 +133,25 @@ class IndexParser:
         self._depth += 1
         if self._depth > MAX_DEPTH:
             self._fail(f"it nests deeper than {MAX_DEPTH}")
-        result = rule(reached)
+        result = self._checked(rule(reached))
         self._depth -= 1
         return result
+
+    def _checked(self, result: _Typed) -> _Typed:
+        if len(result.value.text) > _MAX_TREE_TEXT or self._height(result.value) > 2 * MAX_DEPTH:
+            self._fail("it is too complex")
+        return result
+
+    def _height(self, x: Expr) -> int:
+        """It also checks the numbers of each atom that is new, which simplifying may have grown."""
+        numbers = [x.const, *x.terms.values()]
+        for atom in x.terms:
+            if atom not in self._heights:
+                numbers += (n for n in atom.data if isinstance(n, int))
+                self._heights[atom] = max(map(self._height, atom.args), default=0)
+        if any(abs(n) >= 2**63 for n in numbers):
+            self._fail("it overflows 64 bits")
+        return 1 + max((self._heights[atom] for atom in x.terms), default=0)
 
     def _conditional(self, reached: Expr) -> _Typed:
         first = self._operators(0, reached)
@@ -160,8 +178,7 @@ class IndexParser:
                 left = _Typed(join([first, second.as_condition()]))
             else:
                 left = self._arithmetic(operator, left, self._operators(tighter, reached))
-            if len(left.value.text) > _MAX_TREE_TEXT or _nesting(left.value) > 2 * MAX_DEPTH:
-                self._fail("it is too complex")
+            self._checked(left)
         return left
 
     def _arithmetic(self, operator: str, a: _Typed, b: _Typed) -> _Typed:
@@ -171,12 +188,8 @@ class IndexParser:
             if not (b.value.is_const and 0 <= b.value.const < 63):
                 self._fail(f"{operator} takes a constant count from 0 to 62")
             scale = 1 << b.value.const
-            result = _Typed(a.value * scale if operator == "<<" else a.value // scale)
-        else:
-            result = _binary(operator, a, b)
-        if any(abs(n) >= 2**63 for n in (result.value.const, *result.value.terms.values())):
-            self._fail("it overflows 64 bits")
-        return result
+            return _Typed(a.value * scale if operator == "<<" else a.value // scale)
+        return _binary(operator, a, b)
 
     def _unary(self, reached: Expr) -> _Typed:
         if self._accept("-"):
@@ -195,6 +208,8 @@ class IndexParser:
         word = self._tokens.pop()
         if word in self._names:
             return _Typed(self._names[word])
+        if re.fullmatch(r"0+[1-9][0-9]+|0+[89]", word):
+            self._fail(f"C reads {word} as octal; write it without the leading zero")
         if re.fullmatch(r"[0-9]{1,18}", word):
             return _Typed(expr.const(int(word)))
         if re.fullmatch(r"\.?[0-9].*", word) and not word.isdigit():
@@ -225,7 +240,3 @@ class IndexParser:
         if len(arguments) != count:
             self._fail(f"{function} takes {count} arguments, not {len(arguments)}")
         return arguments
-
-
-def _nesting(x: Expr) -> int:
-    return 1 + max((_nesting(arg) for atom in x.terms for arg in atom.args), default=0)

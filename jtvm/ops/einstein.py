@@ -17,7 +17,11 @@ from jtvm.var.operands import as_node
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
 
-_TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+MAX_LENGTH = 4096
+# Ordering the products takes up to the cube of their number.
+MAX_OPERANDS = 128
+
+_TERM = re.compile(r"([a-zA-Z]*+)(\.\.\.)?([a-zA-Z]*)")
 
 
 def _parts(term: str) -> tuple[str, bool, str]:
@@ -42,6 +46,10 @@ def _input_labels(term: str, shape: Shape) -> Labels:
 
 @lru_cache(OP_CACHE_SIZE)
 def _parsed(equation: str, shapes: tuple[Shape, ...]) -> tuple[list[Labels], Labels]:
+    if len(equation) > MAX_LENGTH:
+        raise ArgumentError(f"einsum: the equation is longer than {MAX_LENGTH} characters")
+    if len(shapes) > MAX_OPERANDS:
+        raise ArgumentError(f"einsum takes up to {MAX_OPERANDS} operands, not {len(shapes)}")
     left, arrow, right = "".join(equation.split()).partition("->")
     terms = left.split(",")
     if len(terms) != len(shapes):

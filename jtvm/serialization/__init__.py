@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jtvm import ops
-from jtvm.errors import ArgumentError, CheckpointError, DTypeError, JtvmError
+from jtvm.errors import ArgumentError, CheckpointError, DeviceError, DTypeError, JitError
 from jtvm.runtime.default_device import using_device
 from jtvm.runtime.devices import DeviceLike
 
@@ -28,11 +28,12 @@ def save(params_dict: Any, path: FilePath) -> None:
 
 
 def load(path: FilePath, map_location: DeviceLike = None, *, weights_only: bool = True) -> Any:
-    """Read a file of jtvm, Jittor or PyTorch, or plain safetensors, whatever its name is.
+    """Read a file of jtvm, Jittor or PyTorch, or plain safetensors, gzipped or not, by its content.
 
     Vars go to `map_location`, or to the default device. Only with `weights_only=False` may a
-    pickle make objects of any class, and so run any code.
+    pickle make objects of any class, and so run any code, or take any amount of memory.
     """
+    from jtvm.serialization.allowance import Allowance, LimitError
     from jtvm.serialization.kinds import read
 
     source = _local_path("load", path)
@@ -41,16 +42,23 @@ def load(path: FilePath, map_location: DeviceLike = None, *, weights_only: bool 
             return load(source, weights_only=weights_only)
     with source.open("rb") as file, ops.enable_grad():
         try:
-            return read(file, source, trusted=weights_only is False)
+            size = os.fstat(file.fileno()).st_size
+            return read(file, source, Allowance(size, trusted=weights_only is False))
+        except LimitError as error:
+            raise CheckpointError(
+                f"cannot load {source}: {error}. If you trust the file, pass weights_only=False"
+            ) from None
         except CheckpointError as error:
             raise CheckpointError(f"cannot load {source}: {error}") from error.__cause__
-        except (JtvmError, ImportError, MemoryError):
+        except RecursionError:
+            raise CheckpointError(f"cannot load {source}: it nests too deeply") from None
+        except (DeviceError, JitError, ImportError, MemoryError):
             raise
         except Exception as error:
             # A parser that is fed a broken file may raise anything.
             raise CheckpointError(
                 f"cannot load {source}: it is truncated or damaged "
-                f"({type(error).__name__}: {error})"
+                f"({type(error).__name__}: {error!s:.300})"
             ) from error
 
 

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import functools
 import io
+import math
 import zipfile
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import IO, Any, BinaryIO
 
 import numpy as np
 
 from jtvm.errors import CheckpointError
 from jtvm.ir.dtypes import DTYPES, NUMPY
+from jtvm.serialization.allowance import Allowance
+from jtvm.serialization.makers import Names, expect, sizes
 from jtvm.serialization.tensors import as_loaded
-from jtvm.serialization.unpickler import Names, Unpickler
+from jtvm.serialization.unpickler import GUARDED, Unpickler, read_exactly
 from jtvm.var import NanoString, NanoVector
 
 LEGACY_MARK = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
@@ -37,13 +41,17 @@ _STORAGE_DTYPES = {
 
 def _numpy_dtype(name: str) -> np.dtype[Any]:
     if name not in DTYPES | {"complex64", "complex128"}:
-        raise CheckpointError(f"it holds a tensor of dtype {name}, which jtvm lacks")
+        raise CheckpointError(f"it holds a tensor of dtype {name!s:.40}, which jtvm lacks")
     return NUMPY[str(name)] if name in DTYPES else np.dtype(name)
 
 
+@dataclass(eq=False)
 class _Storage:
-    def __init__(self, read: Callable[[], bytes], dtype: str, byte_order: Any, start: int) -> None:
-        self.read, self.dtype, self.byte_order, self.start = read, dtype, byte_order, start
+    read: Callable[[], bytes]
+    dtype: str
+    byte_order: str
+    start: int
+    allowance: Allowance
 
 
 def _tensor(
@@ -56,14 +64,16 @@ def _tensor(
     pending: dict[str, bool] | None = None,
     dtype: str | None = None,
 ) -> Any:
+    expect(storage, _Storage, "a storage")
     element = _numpy_dtype(dtype or storage.dtype)
+    shape, strides, offset = sizes(shape), sizes(strides), sum(sizes([offset, storage.start]))
     if 0 in shape:
         return as_loaded(np.empty(shape, element))
     data, size = storage.read(), element.itemsize
-    offset += storage.start
     last = offset + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
-    if min(offset, *shape, *strides, 0) < 0 or (last + 1) * size > len(data):
+    if (last + 1) * size > len(data):
         raise CheckpointError("it is truncated or damaged: a tensor lies outside its storage")
+    storage.allowance.take_bytes(math.prod(shape) * size)
     array = np.ndarray(shape, element, data, offset * size, [stride * size for stride in strides])
     if storage.byte_order != "little":
         array = array.byteswap()
@@ -83,6 +93,10 @@ def _typed_tensor(*arguments: Any) -> Any:
 
 def _parameter(var: Any, requires_grad: bool, *_: object) -> Any:
     return var if requires_grad or isinstance(var, np.ndarray) else var.stop_grad()
+
+
+def _with_type(maker: Any, kind: object, arguments: Any, attributes: object) -> Any:
+    return maker(*arguments)
 
 
 def _unsupported(kind: str) -> Callable[..., None]:
@@ -111,7 +125,7 @@ _NAMES: Names = {
     ("torch._utils", "_rebuild_tensor_v3"): _typed_tensor,
     ("torch._utils", "_rebuild_parameter"): _parameter,
     ("torch._utils", "_rebuild_parameter_with_state"): _parameter,
-    ("torch._tensor", "_rebuild_from_type_v2"): lambda make, _, arguments, state: make(*arguments),
+    ("torch._tensor", "_rebuild_from_type_v2"): _with_type,
     ("torch._utils", "_rebuild_sparse_tensor"): _unsupported("sparse"),
     ("torch._utils", "_rebuild_qtensor"): _unsupported("quantised"),
     ("torch._utils", "_rebuild_meta_tensor_no_storage"): _unsupported("meta"),
@@ -121,22 +135,43 @@ _NAMES: Names = {
 
 class _TensorUnpickler(Unpickler):
     def __init__(
-        self, file: IO[bytes], trusted: bool, read: Callable[[str], bytes], byte_order: str
+        self, file: IO[bytes], allowance: Allowance, read: Callable[[str], bytes], byte_order: str
     ) -> None:
-        super().__init__(file, trusted, _NAMES, encoding="utf-8")
-        # Views of one storage follow each other, and the others need not stay in memory.
-        self._read_storage = functools.lru_cache(maxsize=2)(read)
+        super().__init__(file, allowance, _NAMES, encoding="utf-8")
+        self._read_storage = _remembering(read)
         self._byte_order = byte_order
 
+    def call(self, maker: Any, arguments: Any) -> Any:
+        if maker is _with_type:
+            inner, _, arguments, _ = expect(arguments, tuple, "arguments")
+            return self.call(inner, arguments)
+        return super().call(maker, arguments)
+
     def persistent_load(self, pid: Any) -> Any:
+        self.allowance.take_for(expect(pid, tuple, "a storage"))
         if pid[0] == "module":  # The legacy format has the source of each module's class.
             return pid[1]
         _, dtype, key, _, _, *view = pid
         start = view[0][1] if view and view[0] else 0
-        return _Storage(functools.partial(self._read_storage, key), dtype, self._byte_order, start)
+        read = functools.partial(self._read_storage, key)
+        return _Storage(read, dtype, self._byte_order, start, self.allowance)
 
 
-def read_zip(file: BinaryIO, trusted: bool) -> Any:
+def _remembering(read: Callable[[str], bytes]) -> Callable[[str], bytes]:
+    """Views of one storage mostly follow each other. Only one that comes back stays in memory."""
+    seen: set[str] = set()
+    kept = functools.cache(read)
+
+    @functools.lru_cache(maxsize=2)
+    def storage(key: str) -> bytes:
+        is_back = key in seen
+        seen.add(key)
+        return kept(key) if is_back else read(key)
+
+    return storage
+
+
+def read_zip(file: BinaryIO, allowance: Allowance) -> Any:
     with zipfile.ZipFile(file) as archive:
         names = archive.namelist()
         roots = [name.removesuffix("data.pkl") for name in names if name.endswith("/data.pkl")]
@@ -148,57 +183,72 @@ def read_zip(file: BinaryIO, trusted: bool) -> Any:
 
         def read(name: str) -> bytes:
             entry = archive.getinfo(root + name)
+            # zipfile unpacks the other methods without a bound, and PyTorch does not read them.
+            if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise CheckpointError("it is damaged, or zipped by another method than deflate")
             if entry.CRC == 0:  # PyTorch can be told to write no checksums.
                 entry.CRC = None  # type: ignore[assignment]
-            return archive.read(entry)
+            allowance.take_bytes(entry.file_size)
+            with archive.open(entry) as content:
+                return content.read(entry.file_size)
 
         order = read("byteorder").decode() if f"{root}byteorder" in names else "little"
+        if order not in ("little", "big"):
+            raise CheckpointError(f"it is damaged: its byte order is {order[:20]!r}")
         structure = io.BytesIO(read("data.pkl"))
-        return _TensorUnpickler(structure, trusted, lambda key: read(f"data/{key}"), order).load()
+        return _TensorUnpickler(structure, allowance, lambda key: read(f"data/{key}"), order).load()
 
 
 class _Inert(dict[Any, Any]):
-    """Stands for any class or function, and does nothing with what it is given."""
+    """Stands for any class or object, and does nothing with what it is given."""
 
     __hash__ = object.__hash__  # type: ignore[assignment]
 
-    def __init__(self, *arguments: object) -> None:
+    def append(self, _: object) -> None:
         pass
 
-    append = extend = add = __setstate__ = __init__
+    extend = add = append
 
 
 class _StorageSurvey(Unpickler):
     """Goes through a pickle only for the dtypes of its storages."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        super().__init__(file, trusted=False)
+    def __init__(self, file: IO[bytes], allowance: Allowance) -> None:
+        super().__init__(file, allowance)
+        self.instructions = GUARDED
         self.dtypes: dict[str, str] = {}
 
     def find_class(self, module: str, name: str) -> Any:
         return _STORAGES.get((module, name), _Inert)
 
+    def call(self, maker: Any, arguments: Any) -> Any:
+        return _Inert()
+
+    def set_state(self, target: Any, state: Any) -> None:
+        pass
+
+    def check_filling(self, target: Any, kinds: Any, items: Sequence[Any]) -> None:
+        pass
+
     def persistent_load(self, pid: Any) -> Any:
+        self.allowance.take_for(expect(pid, tuple, "a storage"))
         if pid[0] == "storage":
             self.dtypes[pid[2]] = pid[1]
         return _Inert
 
-    dispatch = {**Unpickler.dispatch, ord("b"): lambda self: self.stack.pop()}  # noqa: RUF012
 
-
-def read_legacy(file: BinaryIO, trusted: bool) -> Any:
+def read_legacy(file: BinaryIO, allowance: Allowance) -> Any:
     """Three pickles of facts, the state, the storages' keys, then each one's count and elements."""
     for _ in range(3):
-        Unpickler(file, trusted=False).load()
+        Unpickler(file, allowance).load()
     start = file.tell()
-    survey = _StorageSurvey(file)
+    survey = _StorageSurvey(file, allowance)
     survey.load()
+    keys = expect(Unpickler(file, allowance).load(), list, "the keys of the storages")
+    allowance.take_for(keys)
     storages = {}
-    for key in Unpickler(file, trusted=False).load():
-        count = file.read(8)
-        size = int.from_bytes(count, "little") * _numpy_dtype(survey.dtypes[key]).itemsize
-        storages[key] = file.read(size)
-        if len(count) < 8 or len(storages[key]) < size:
-            raise CheckpointError("it is truncated: it ends within a tensor")
+    for key in keys:
+        count = int.from_bytes(read_exactly(file, 8), "little")
+        storages[key] = read_exactly(file, count * _numpy_dtype(survey.dtypes[key]).itemsize)
     file.seek(start)
-    return _TensorUnpickler(file, trusted, storages.__getitem__, "little").load()
+    return _TensorUnpickler(file, allowance, storages.__getitem__, "little").load()

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from jtvm.errors import ArgumentError, CheckpointError, DTypeError
+from jtvm.serialization.makers import expect, make, set_state
 from jtvm.serialization.tensors import Array, as_loaded, bytes_of
 from jtvm.var import NanoString, NanoVector, Var
 from jtvm.var.promotion import find_dtype
@@ -143,32 +144,46 @@ class Decoder:
             return self._made[name]
         if entry["type"] not in _MAKERS:
             raise _unknown(entry)
-        return _MAKERS[entry["type"]](self.decode(entry.get("items", entry.get("value"))))
+        if "items" not in entry:
+            return _MAKERS[entry["type"]](expect(entry["value"], str, "a value"))
+        items = expect(entry["items"], list, "items")
+        if entry["type"] in _MAPPINGS:
+            return _MAKERS[entry["type"]]([(self.decode(k), self.decode(v)) for k, v in items])
+        return _MAKERS[entry["type"]]([self.decode(item) for item in items])
 
 
-_MAKERS: dict[str, Callable[[Any], Any]] = {
-    **_COLLECTIONS,
+def _namespace(pairs: list[tuple[Any, Any]]) -> SimpleNamespace:
+    namespace = SimpleNamespace()
+    set_state(namespace, dict(pairs))
+    return namespace
+
+
+_MAPPINGS: dict[str, Callable[[Any], Any]] = {
     "dict": dict,
     "ordered_dict": OrderedDict,
-    "namespace": lambda pairs: SimpleNamespace(**dict(pairs)),
-    "deque": lambda parts: deque(*parts),
-    "range": lambda parts: range(*parts),
+    "namespace": _namespace,
+}
+_MAKERS: dict[str, Callable[[Any], Any]] = {
+    **_COLLECTIONS,
+    **_MAPPINGS,
+    "deque": lambda parts: make(deque, parts),
+    "range": lambda parts: make(range, parts),
     "shape": NanoVector,
     "dtype": NanoString,
     "path": Path,
     "int": lambda digits: int(digits, 16),
     "float": float,
-    "complex": lambda parts: complex(*parts),
+    "complex": lambda parts: make(complex, parts),
 }
 
 
 def _from_tensor(entry: Entry, array: Array) -> Any:
     if "dtype" in entry:
-        array = np.frombuffer(array, entry["dtype"]).reshape(entry["shape"])
+        array = np.frombuffer(array, expect(entry["dtype"], str, "a dtype")).reshape(entry["shape"])
     match entry["type"]:
         case "var":
             var = as_loaded(array)
-            var.__setstate__((entry["name"], entry["requires_grad"], False, entry["scalar"]))
+            set_state(var, (entry["name"], entry["requires_grad"], False, entry["scalar"]))
             return var
         case "array":
             return array if array.flags.writeable else array.copy()
@@ -180,4 +195,6 @@ def _from_tensor(entry: Entry, array: Array) -> Any:
 
 
 def _unknown(entry: Entry) -> CheckpointError:
-    return CheckpointError(f"it holds a {entry['type']!r}, which this release lacks; upgrade jtvm")
+    return CheckpointError(
+        f"it holds a {entry['type']!r:.40}, which this release lacks; upgrade jtvm"
+    )

@@ -1,72 +1,39 @@
-"""An unpickler that makes only data: containers, numbers, strings, arrays and Vars."""
+"""An unpickler that makes only data, at a cost in proportion to the file's size."""
 
 from __future__ import annotations
 
 import functools
+import os
 import pickle
-from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Mapping
-from pathlib import Path, PureWindowsPath
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import IO, Any, ClassVar
-
-import numpy as np
+from typing import IO, Any
 
 from jtvm.errors import CheckpointError
-from jtvm.ir.dtypes import NUMPY
-from jtvm.serialization.tensors import Array, as_loaded
-from jtvm.var import NanoString, NanoVector, Var
+from jtvm.serialization import makers
+from jtvm.serialization.allowance import Allowance, LimitError
+from jtvm.serialization.makers import Names, expect
 
-Names = Mapping[tuple[str, str], Any]
+Instruction = Callable[[Any], None]
 
-
-def _refusal(what: str) -> CheckpointError:
-    return CheckpointError(
-        f"it holds {what}, and loading that could run code. If you trust the file, pass "
-        "weights_only=False"
-    )
-
-
-def _var(data: Any, dtype: str | None = None) -> Any:
-    return as_loaded(np.asarray(data, dtype and NUMPY[dtype]))
+_PYTHONS: dict[int, Instruction] = dict(pickle._Unpickler.dispatch)
+_BATCH = 1024
+_SMALL_READ = 1 << 16
+# Python frees a chain of these by recursion in C, and any other container breaks the chain.
+_CHAINING = (deque, defaultdict)
+_MOST_LINKS = 10_000
 
 
-def _dtype(code: str, *_: object) -> np.dtype[Any]:
-    if code == "bfloat16":
-        return NUMPY[code]
-    # An array of objects is one of pointers, which a file must not get to spell.
-    if not isinstance(code, str) or np.dtype(code).kind not in "biufcSU":
-        raise _refusal(f"an array of dtype {code!r}")
-    return np.dtype(code, copy=True)
-
-
-def _checked(dtype: object) -> np.dtype[Any]:
-    """Only `_dtype` makes these."""
-    if not isinstance(dtype, np.dtype):
-        raise pickle.UnpicklingError(f"{dtype!r} is no dtype")
-    return dtype
-
-
-def _scalar(dtype: object, data: bytes | str) -> Any:
-    return np.frombuffer(_latin(data) if isinstance(data, str) else data, _checked(dtype))[0]
-
-
-def _from_buffer(data: bytes, dtype: object, shape: Any, order: Any, axes: Any = None) -> Array:
-    elements = np.frombuffer(bytes(data), _checked(dtype)).copy()
-    if axes is None:
-        return elements.reshape(shape, order=order)
-    return elements.reshape(shape).transpose(axes)
-
-
-def _latin(text: str, encoding: str = "latin1") -> bytes:
-    """How protocols before 3 spell bytes."""
-    if encoding != "latin1":
-        raise _refusal(f"text for the codec {encoding!r}")
-    return text.encode(encoding)
-
-
-def _windows_path(*parts: str) -> Path:
-    return Path(PureWindowsPath(*parts).as_posix())
+def read_exactly(file: IO[bytes], count: int) -> bytes:
+    """A count that the file gave is held against the file's size before memory is taken."""
+    if count > _SMALL_READ:
+        here, end = file.tell(), file.seek(0, os.SEEK_END)
+        if count > end - file.seek(here):
+            raise EOFError("it ends within a value")
+    if len(data := file.read(count)) < count:
+        raise EOFError("it ends within a value")
+    return data
 
 
 def _whole_line(file: IO[bytes]) -> bytes:
@@ -79,51 +46,107 @@ def _whole_line(file: IO[bytes]) -> bytes:
     return line
 
 
-# These stand for what this machine need not have, so they count for a trusted file too.
-_STAND_INS: Names = {
-    **{(home, "PosixPath"): Path for home in ("pathlib", "pathlib._local")},
-    **{(home, "WindowsPath"): _windows_path for home in ("pathlib", "pathlib._local")},
-    ("jittor", "jittor_core.Var"): _var,
-    ("jittor_core", "Var"): _var,
-    ("jittor.jittor_core", "Var"): _var,
-    ("jtvm.var.variable", "Var"): _var,
-}
-_BUILT_IN = (set, frozenset, list, tuple, dict, int, float, complex, bytes, bytearray, slice, range)
-_DATA: Names = {
-    **{(home, kind.__name__): kind for kind in _BUILT_IN for home in ("builtins", "__builtin__")},
-    **{("collections", kind.__name__): kind for kind in (OrderedDict, defaultdict, Counter, deque)},
+def _skip_frame(self: Unpickler) -> None:
+    """Frames are only a hint for buffering."""
+    self.read(8)
+
+
+def _bytearray(self: Unpickler) -> None:
+    self.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
+
+
+def _reduce(self: Unpickler) -> None:
+    arguments = self.stack.pop()
+    self.append(self.call(self.stack.pop(), arguments))
+
+
+def _reduce_with_keywords(self: Unpickler) -> None:
+    """No class of plain data is saved with keywords, and the others are refused by name."""
+    self.stack.pop()
+    _reduce(self)
+
+
+def _build(self: Unpickler) -> None:
+    state = self.stack.pop()
+    self.set_state(self.stack[-1], state)
+
+
+def _filling(code: bytes, kinds: Any, count: int | None, keys: slice) -> Instruction:
+    """Python's instruction, after a check of its container and of the items that get hashed.
+
+    It takes `count` items, or else those from the last mark on. Without `kinds` it makes the
+    container.
+    """
+    fill = _PYTHONS[code[0]]
+
+    def checked(self: Unpickler) -> None:
+        items = self.stack[-count:] if count else self.stack
+        if kinds:
+            target = self.stack[-count - 1] if count else self.metastack[-1][-1]
+            self.check_filling(target, kinds, items)
+        self.allowance.take_for(items[keys])
+        fill(self)
+
+    return checked
+
+
+_NONE, _ALL, _EVERY_OTHER = slice(0), slice(None), slice(None, None, 2)
+_TRUSTING = {**_PYTHONS, pickle.FRAME[0]: _skip_frame, pickle.BYTEARRAY8[0]: _bytearray}
+# Extensions get past `find_class`, and buffers are never in the file.
+_LEFT_OUT = pickle.EXT1 + pickle.EXT2 + pickle.EXT4 + pickle.NEXT_BUFFER + pickle.READONLY_BUFFER
+GUARDED = {
+    **{code: run for code, run in _TRUSTING.items() if code not in _LEFT_OUT},
+    pickle.REDUCE[0]: _reduce,
+    pickle.NEWOBJ[0]: _reduce,
+    pickle.NEWOBJ_EX[0]: _reduce_with_keywords,
+    pickle.BUILD[0]: _build,
     **{
-        (f"numpy.{core}.{module}", name): maker
-        for core in ("core", "_core")
-        for module, name, maker in (
-            ("multiarray", "_reconstruct", lambda *_: np.empty(0, np.uint8)),
-            ("multiarray", "scalar", _scalar),
-            ("numeric", "_frombuffer", _from_buffer),
+        code[0]: _filling(code, kinds, count, keys)
+        for code, kinds, count, keys in (
+            (pickle.APPEND, (list, deque), 1, _NONE),
+            (pickle.APPENDS, (list, deque), None, _NONE),
+            (pickle.SETITEM, dict, 2, _EVERY_OTHER),
+            (pickle.SETITEMS, dict, None, _EVERY_OTHER),
+            (pickle.ADDITEMS, set, None, _ALL),
+            (pickle.DICT, None, None, _EVERY_OTHER),
+            (pickle.FROZENSET, None, None, _ALL),
         )
     },
-    ("numpy", "ndarray"): "ndarray",
-    ("numpy", "dtype"): _dtype,
-    ("ml_dtypes", "bfloat16"): "bfloat16",
-    ("_codecs", "encode"): _latin,
-    ("argparse", "Namespace"): SimpleNamespace,
-    ("types", "SimpleNamespace"): SimpleNamespace,
-    ("jtvm.var.nano_string", "NanoString"): NanoString,
-    ("jtvm.var.nano_vector", "NanoVector"): NanoVector,
 }
 
 
 class Unpickler(pickle._Unpickler):
-    """Python's own, since the one in C has no say in what state an object is given."""
-
-    stack: list[Any]
+    """Python's own, since the one in C has no say in calls, or in the state of an object."""
 
     def __init__(
-        self, file: IO[bytes], trusted: bool, names: Names | None = None, encoding: str = "latin1"
+        self,
+        file: IO[bytes],
+        allowance: Allowance,
+        names: Names | None = None,
+        encoding: str = "latin1",
     ) -> None:
         super().__init__(file, encoding=encoding)
-        self._file_readline = functools.partial(_whole_line, file)
-        self._trusted = trusted
-        self._names = {**_STAND_INS, **({} if trusted else _DATA), **(names or {})}
+        self.allowance = allowance
+        self.instructions = _TRUSTING if allowance.trusted else GUARDED
+        self.read = functools.partial(read_exactly, file)
+        self.readline = functools.partial(_whole_line, file)
+        self.stack: list[Any] = []
+        self.metastack: list[list[Any]] = []
+        self.append = self.stack.append
+        self._names = {**makers.STAND_INS, **({} if allowance.trusted else makers.DATA)}
+        self._names |= names or {}
+        self._links = 0
+
+    def load(self) -> Any:
+        read, instructions = self.read, self.instructions
+        while True:
+            self.allowance.take_steps(_BATCH)
+            for _ in range(_BATCH):
+                if (code := read(1)) == pickle.STOP:
+                    return self.stack.pop()
+                if (run := instructions.get(code[0])) is None:
+                    raise pickle.UnpicklingError(f"{code!r} is no instruction for plain data")
+                run(self)
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) in self._names:
@@ -131,8 +154,8 @@ class Unpickler(pickle._Unpickler):
         # Any text that starts with a "c" gets this far.
         if not all(part.isidentifier() for part in name.split(".")):
             raise pickle.UnpicklingError(f"{name[:40]!r} is not the name of a class")
-        if not self._trusted:
-            raise _refusal(f"{module}.{name}")
+        if not self.allowance.trusted:
+            raise makers.refusal(repr(f"{module:.100}.{name:.100}")[1:-1])
         try:
             return super().find_class(module, name)
         except AttributeError:
@@ -140,26 +163,30 @@ class Unpickler(pickle._Unpickler):
                 f"it holds {module}.{name}, which this program does not define"
             ) from None
 
-    def _set_state(self) -> None:
-        if self._trusted:
-            pickle._Unpickler.dispatch[pickle.BUILD[0]](self)  # type: ignore[arg-type]
-            return
-        state, target = self.stack.pop(), self.stack[-1]
-        if isinstance(target, np.dtype):
-            # Of the file's state only the byte order is taken: the rest describes memory.
-            if target.kind != "V":
-                own: Any = target.newbyteorder(state[1]).__reduce__()
-                target.__setstate__(own[2])  # type: ignore[attr-defined]
-        elif isinstance(target, np.ndarray) and target.size == 0:
-            target.__setstate__((1, state[1], _checked(state[2]), state[3], state[4]))
-        elif isinstance(target, Var):
-            target.__setstate__(state)
-        elif isinstance(target, SimpleNamespace):
-            vars(target).update(state)
-        elif not isinstance(target, OrderedDict):  # PyTorch notes its layers' versions on it.
-            raise _refusal(f"attributes for a {type(target).__name__}")
+    def call(self, maker: Any, arguments: Any) -> Any:
+        self.allowance.take_steps(len(expect(arguments, tuple, "arguments")))
+        self.allowance.take_for(arguments)
+        if any(maker is path for path in makers.PATHS):  # It makes an object of each part.
+            self.allowance.take_steps(sum(map(len, arguments)))
+        return makers.make(maker, arguments)
 
-    dispatch: ClassVar[dict[int, Callable[[Any], None]]] = {
-        **pickle._Unpickler.dispatch,
-        pickle.BUILD[0]: _set_state,
-    }
+    def set_state(self, target: Any, state: Any) -> None:
+        if isinstance(target, SimpleNamespace):
+            self.allowance.take_steps(len(state))
+        elif not isinstance(target, OrderedDict):
+            self.allowance.take_for([state])
+        makers.set_state(target, state)
+
+    def check_filling(self, target: Any, kinds: Any, items: Sequence[Any]) -> None:
+        expect(target, kinds, "a container")
+        if isinstance(target, _CHAINING) and any(isinstance(item, _CHAINING) for item in items):
+            self._links += 1
+            if self._links > _MOST_LINKS:
+                raise LimitError(f"over {_MOST_LINKS} deques or defaultdicts in it hold another")
+
+    def _instantiate(self, maker: Any, arguments: list[Any]) -> None:
+        """What the instructions INST and OBJ end in."""
+        if self.instructions is GUARDED:
+            self.append(self.call(maker, tuple(arguments)))
+        else:
+            super()._instantiate(maker, arguments)  # type: ignore[misc]

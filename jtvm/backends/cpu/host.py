@@ -52,8 +52,8 @@ def _l2_bytes() -> int:
 
 
 def _threads() -> int:
-    if asked := os.environ.get("JTVM_NUM_THREADS"):
-        if not asked.isdecimal() or not 1 <= int(asked) <= 1024:
+    if asked := os.environ.get("JTVM_NUM_THREADS", "").strip():
+        if not re.fullmatch(r"\d{1,9}", asked) or not 1 <= int(asked) <= 1024:
             raise ArgumentError(f"JTVM_NUM_THREADS must be a number from 1 to 1024, not {asked!r}")
         return int(asked)
     cores = job.cores or len(usable_cores())

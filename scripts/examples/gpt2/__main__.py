@@ -66,7 +66,7 @@ def run(arguments: Namespace) -> None:
     if arguments.length > (most := model.config.n_positions):
         raise ArgumentError(f"--length is {arguments.length}, and the model takes {most} at most")
     try:
-        tokens = np.array(tokenizer.encode(arguments.text.read_text("utf-8")).ids, np.int32)
+        tokens = np.array(tokenizer.encode(arguments.text.read_text("utf-8-sig")).ids, np.int32)
     except UnicodeDecodeError as error:
         raise DataError(f"{arguments.text} is no text in UTF-8: {error}") from None
     if arguments.command == "compare":

@@ -58,13 +58,13 @@ def save_model(model: GPT2, origin: Path, folder: Path) -> None:
 
 def _config(path: Path) -> Config:
     try:
-        given = json.loads(path.read_text())
+        given = json.loads(path.read_bytes())
         for name, value in _FORMULA.items():
             if given.get(name, value) != value:
                 raise PretrainedError(f"{path} has {name}={given[name]!r}, and not {value!r}")
         names = [field.name for field in dataclasses.fields(Config)]
         return Config(**{name: given[name] for name in names if name in given})
-    except (json.JSONDecodeError, TypeError) as error:
+    except (ValueError, TypeError, AttributeError) as error:
         raise PretrainedError(f"{path} does not describe a GPT-2: {error}") from None
 
 
