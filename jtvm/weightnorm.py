@@ -39,6 +39,7 @@ class WeightNorm:
 
     @staticmethod
     def apply(module: Module, name: str, dim: Axes) -> WeightNorm:
+        """As `weight_norm`, but it gives the hook."""
         if name in module._derived_names:
             raise ArgumentError(f"weight_norm: {name!r} is normalised already")
         hook, weight = WeightNorm(name, dim), _weight_of(module, name)
@@ -51,6 +52,7 @@ class WeightNorm:
         return hook
 
     def remove(self, module: Module) -> None:
+        """As `remove_weight_norm`."""
         weight, direction = self.compute_weight(module), getattr(module, f"{self.name}_v")
         module._adopt(self.name, weight.detach(), direction)
         for suffix in "gv":

@@ -87,6 +87,7 @@ class Geometric:
 
     @property
     def prob(self) -> Var:
+        """The probability of a success."""
         (given,) = as_floats(self._given)
         return given.sigmoid() if self._is_logit else given
 

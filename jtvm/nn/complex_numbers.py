@@ -175,6 +175,7 @@ class ComplexNumber:
         return self._transformed(-1)
 
     def ifft2(self) -> ComplexNumber:
+        """The inverse of `fft2`."""
         return self._transformed(1) / math.prod(self.shape[-2:])
 
     def _transformed(self, direction: int) -> ComplexNumber:

@@ -77,6 +77,7 @@ class Hookable:
     register_full_backward_hook = register_backward_hook
 
     def remove_pre_forward_hook(self) -> None:
+        """Remove all hooks of this kind, as each `remove_*_hook` does."""
         # A hook with a `remove` of its own, as `WeightNorm` has, is part of the module's formula.
         self._call_hooks = tuple(
             h for h in self._call_hooks if h.kind != "pre_forward" or hasattr(h.function, "remove")
@@ -92,6 +93,7 @@ class Hookable:
         self._remove_hooks("output_backward")
 
     def remove_backward_hook(self) -> None:
+        """Remove the hooks on the gradients of the inputs and of the outputs too."""
         self._remove_hooks(*_BACKWARD_KINDS)
 
 

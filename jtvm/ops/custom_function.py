@@ -28,6 +28,7 @@ class Function:
         raise NotImplementedError(f"{type(self).__name__} must define execute")
 
     def grad(self, *args: Any, **kwargs: Any) -> Any:
+        """The gradient of each argument of `execute`, from that of each output."""
         raise GradientError(f"{type(self).__name__} defines no grad")
 
     @classmethod

@@ -61,4 +61,5 @@ def float_auto(x: Operand) -> Var:
 
 
 def float_auto_(x: Var) -> Var:
+    """Assign the result of `float_auto` to `x`, and return `x`."""
     return x.assign(float_auto(x))

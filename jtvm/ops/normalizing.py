@@ -40,7 +40,7 @@ logsumexp = reduction_of(
 
 
 def normalize(input: Operand, p: float = 2, dim: Ints | None = 1, eps: float = 1e-30) -> Var:
-    """`input` over its `norm` along `dim`, which counts as at least `eps`. Zeros stay zeros."""
+    """`input` over its `norm` along `dim`. `eps` bounds that, or for `p=2` its square."""
     x = as_var(input)
     dtype = x._node.dtype
     wide = x.to(working_float(dtype))

@@ -142,6 +142,7 @@ class Handle:
         return self
 
     def is_stop_grad(self) -> bool:
+        """Whether no gradient reaches this Var. It is true of every Var that is no float."""
         tape = self._node.tape
         return tape is None or tape.stopped
 

@@ -76,7 +76,12 @@ def _in_place(name: str) -> Operator:
 
 
 def _cast_to(dtype: str) -> Callable[[Var], Var]:
-    return lambda self: creation.cast(self, dtype)
+    def method(self: Var) -> Var:
+        return creation.cast(self, dtype)
+
+    method.__name__ = method.__qualname__ = dtype
+    method.__doc__ = f"The Var as {dtype}."
+    return method
 
 
 class Var(Readable, InPlaceMethods):
