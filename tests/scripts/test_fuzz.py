@@ -17,7 +17,7 @@ MODULES = {"jt": jt, "nn": nn, "linalg": linalg}
 # The modules whose functions compute no Var.
 NO_OPERATORS = re.compile(
     r"jtvm(\.(graph|log|runtime|serialization|replay|optim)\b.*|\.nn\.(factories|parameters)"
-    r"|\.ops\.(core|facts|generators|running|step|gradients|gradient_hooks|dlpack))?"
+    r"|\.ops\.(core|facts|generators|syncing|step|gradients|gradient_hooks|dlpack))?"
 )
 LEFT_OUT = {
     # They need a C++ compiler, a GPU, a file or PyTorch's own tensors.
