@@ -69,6 +69,10 @@ class CompileError(JtvmError):
     """A kernel could not be scheduled or built."""
 
 
+class CheckError(JtvmError):
+    """`check_kernels` has found a wrong result, or `check_nan` a NaN."""
+
+
 class CustomOpError(JtvmError):
     """A custom operator failed. What its function raised is the `__cause__`."""
 

@@ -26,6 +26,7 @@ PLANNING_FLAGS = (
     "exclude_pass",
     "gopt_disable",
     "jit_search_kernel",
+    "lazy_execution",
     "no_fuse",
     "symbolic_shapes",
     "use_mkl",
@@ -53,6 +54,8 @@ _COUNTS = frozenset(
 )
 # The flags that choose a device.
 _DEVICE_FLAGS = frozenset({"device_id", "use_cuda", "use_device", *_OTHER_HARDWARE})
+# Further environment variables that give a flag its start value.
+_VARIABLES = {"check_kernels": "JTVM_CHECK", "check_nan": "JTVM_CHECK_NAN"}
 _LOOP_KNOB = re.compile(r"(split|order|relay)([0-9]{1,9})")
 _watchers: dict[str, list[Callable[[Any], None]]] = {}
 _guards: list[Callable[[Mapping[str, int], bool], None]] = []
@@ -98,6 +101,8 @@ class Flags(threading.local):
     cache_path: str = _default_cache_path()
     cache_size_limit: int = 1 << 30
     check_graph: int = 0
+    check_kernels: int = 0
+    check_nan: int = 0
     compile_options: Mapping[str, int] = MappingProxyType({})
     cpu_mem_limit: int = -1
     cuda_allow_tf32: int = 0
@@ -337,8 +342,9 @@ class flag_scope:
 
 
 def _read_environment() -> None:
-    given = [name for name in _NAMES - {"compile_options"} if os.environ.get(name)]
-    for name, value in _with_implied({n: _checked(n, os.environ[n]) for n in given}).items():
+    variables = [*_VARIABLES.items(), *((name, name) for name in _NAMES - {"compile_options"})]
+    given = {name: text for name, variable in variables if (text := os.environ.get(variable))}
+    for name, value in _with_implied({n: _checked(n, text) for n, text in given.items()}).items():
         setattr(Flags, name, value)
     _before_device_change({n: getattr(Flags, n) for n in _OTHER_HARDWARE}, is_request=True)
 

@@ -29,7 +29,7 @@ pytest.register_assert_rewrite(
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--full", action="store_true", help="run the whole table of operators, and fuzz for longer"
+        "--full", action="store_true", help="run every operator and huge tensors, and fuzz longer"
     )
     parser.addoption(
         "--use-cuda", action="store_true", help="run the library's own tests under use_cuda=1"

@@ -1,7 +1,7 @@
 """How tests see what the runtime compiled, ran and allocated. Only this file knows its insides."""
 
 import contextlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from unittest import mock
 
 import numpy as np
@@ -99,3 +99,33 @@ def whole_numbers(*shape, dtype="float32", seed=0):
 def stored(data):
     """A Var of the array's own dtype."""
     return jt.array(data, dtype=data.dtype.name)
+
+
+@contextlib.contextmanager
+def miscompiling(change):
+    """New plans compile `change(kernel)` for each kernel, as a faulty template would."""
+    choose = Executable._choose
+
+    def wrongly(executable, uses):
+        return [
+            replace(x, schedule=replace(x.schedule, kernel=change(x.schedule.kernel)))
+            for x in choose(executable, uses)
+        ]
+
+    with (
+        mock.patch.object(Executable, "_choose", wrongly),
+        mock.patch.multiple(executor, _by_request={}, _by_references={}),
+    ):
+        yield
+
+
+def swapping(old, new):
+    """A change for `miscompiling`: of an operator, or of the way that terms are combined."""
+
+    def swapped(item):
+        names = (name for name in ("op", "combine", "descending") if hasattr(item, name))
+        return replace(item, **{n: new for n in names if getattr(item, n) == old})
+
+    return lambda kernel: replace(
+        kernel, values=tuple(map(swapped, kernel.values)), stores=tuple(map(swapped, kernel.stores))
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache, reduce
 from string import ascii_letters
@@ -131,7 +132,9 @@ def contract(name: str, nodes: Sequence[Node], inputs: Sequence[Labels], output:
         nodes = lowered(*nodes)
     dtype = common_dtype(*(node.dtype for node in nodes))
     if len(nodes) == 1 and len(output) < len(sizes):
-        dtype = total_dtype(dtype)
+        dtype = total_dtype(
+            dtype, math.prod(n for label, n in sizes.items() if label not in output)
+        )
     factors = [
         _factor(ew.cast(node, dtype), labels, sizes)
         for node, labels in zip(nodes, inputs, strict=True)

@@ -29,7 +29,7 @@ def cumsum(x: Operand, dim: int | None = None, *, dtype: DTypeLike = None) -> Va
         return cumsum(cast(x, dtype), dim).cast(dtype)
     node = as_node(x)
     axis = as_axis("cumsum", -1 if dim is None else dim, node.shape)
-    return wrap(along.scan("add", ew.cast(node, total_dtype(node.dtype)), axis))
+    return wrap(along.scan("add", ew.cast(node, total_dtype(node.dtype, node.shape[axis])), axis))
 
 
 def cumprod(x: Operand, dim: int | None = None, *, dtype: DTypeLike = None) -> Var:
@@ -39,7 +39,8 @@ def cumprod(x: Operand, dim: int | None = None, *, dtype: DTypeLike = None) -> V
     node = as_node(x)
     axis = as_axis("cumprod", -1 if dim is None else dim, node.shape)
     if node.dtype not in FLOATS:
-        return wrap(along.scan("multiply", ew.cast(node, total_dtype(node.dtype)), axis))
+        wide = total_dtype(node.dtype, node.shape[axis])
+        return wrap(along.scan("multiply", ew.cast(node, wide), axis))
     return wrap(ew.cast(_products(axis, ew.cast(node, working_float(node.dtype))), node.dtype))
 
 

@@ -70,7 +70,7 @@ def _combined(combine: str, x: Node, fold: Fold) -> Node:
     if combine.startswith("logical_"):
         x = ew.cast(x, "bool")
     elif combine in ("add", "multiply"):
-        x = ew.cast(x, total_dtype(x.dtype))
+        x = ew.cast(x, total_dtype(x.dtype, fold.length))
     return shapes.reduce(combine, x, fold.axes, fold.shape)
 
 
@@ -122,7 +122,9 @@ def _folding(name: str, combine: str, doc: str = "") -> Callable[..., Var]:
     return reduction_of(name, partial(_combined, combine), doc or f"Fold axes with `{combine}`.")
 
 
-sum = _folding("sum", "add", "The sum. Bools and integers of 8 or 16 bits sum in int32.")
+sum = _folding(
+    "sum", "add", "The sum. Bools and narrow integers sum in int32, or 2**31 of them in int64."
+)
 prod = _folding("prod", "multiply", "The product, in the dtype that `sum` would have.")
 max = _folding("max", "maximum", "The largest values, without indices. NaN propagates.")
 min = _folding("min", "minimum", "The smallest values, without indices. NaN propagates.")

@@ -20,7 +20,7 @@ from jtvm.graph.transfer import Transfer
 from jtvm.ir import evaluate as expressions
 from jtvm.ir.dtypes import FLOATS, NUMPY, Number, Shape
 from jtvm.ir.expr import Atom, Expr
-from jtvm.reference.functions import Array, elementwise, narrowed, widened
+from jtvm.reference.functions import Array, elementwise, narrowed, stable_order, widened
 
 
 def evaluate(roots: Sequence[Node]) -> list[Array]:
@@ -80,7 +80,7 @@ def _value(node: Node, operands: list[Array]) -> Array:
         case Scan() as op:
             return narrowed(_scan(op, widened(operands[0]), node.dtype), node.dtype)
         case Argsort() as op:
-            return _argsort(op, widened(operands[0])).astype(node.dtype)
+            return stable_order(widened(operands[0]), op.axis, op.descending).astype(node.dtype)
         case Macro(result=Node() as result, parameters=parameters):
             return _evaluate([result], dict(zip(parameters, operands, strict=True)))[0]
         case HostCall() as call:
@@ -120,14 +120,6 @@ def _scan(op: Scan, x: Array, dtype: str) -> Array:
     flipped = (op.axis,) if op.is_reversed else ()
     totals = getattr(np, op.combine).accumulate(np.flip(x, flipped), op.axis, _accumulator(dtype))
     return np.asarray(np.flip(totals, flipped))
-
-
-def _argsort(op: Argsort, x: Array) -> Array:
-    if not op.descending:
-        return np.argsort(x, op.axis, kind="stable")
-    # Read from its end, a row has its equal elements in the order that the last flip undoes.
-    from_end = np.argsort(np.flip(x, op.axis), op.axis, kind="stable")
-    return np.asarray(x.shape[op.axis] - 1 - np.flip(from_end, op.axis))
 
 
 def _scatter(op: Scatter, operands: list[Array], node: Node) -> Array:

@@ -65,6 +65,14 @@ def elementwise(name: str, operands: list[Array], dtype: str) -> Array:
     return narrowed(result, dtype)
 
 
+def stable_order(x: Array, axis: int, descending: bool) -> Array:
+    if not descending:
+        return np.argsort(x, axis, kind="stable")
+    # Read from its end, a row has its equal elements in the order that the last flip undoes.
+    from_end = np.argsort(np.flip(x, axis), axis, kind="stable")
+    return np.asarray(x.shape[axis] - 1 - np.flip(from_end, axis))
+
+
 def narrowed(x: Array, dtype: str) -> Array:
     """`x` as `dtype`. bfloat16 is reached through float32."""
     return (x.astype("float32") if dtype == "bfloat16" else x).astype(NUMPY[dtype])

@@ -47,7 +47,6 @@ _flags_of = attrgetter(
     *PLANNING_FLAGS,
     "amp_reg",
     "no_grad",
-    "lazy_execution",
     "auto_convert_64_to_32",
     "compile_options",
     "use_cuda",

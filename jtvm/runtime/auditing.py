@@ -1,4 +1,4 @@
-"""What `check_graph` and `profile_memory_enable` look at before each plan."""
+"""What the `check_` flags and `profile_memory_enable` look at before each plan."""
 
 from __future__ import annotations
 
@@ -79,5 +79,20 @@ def shares_at_peak() -> list[Share]:
     return _peak_finder.shares
 
 
+def _checking_kernels() -> contextlib.AbstractContextManager[None]:
+    # A program that checks nothing does not pay for the import.
+    from jtvm.runtime.checking.kernels import KernelChecker
+
+    return observing_with_lines(KernelChecker())
+
+
+def _checking_nans() -> contextlib.AbstractContextManager[None]:
+    from jtvm.runtime.checking.nans import NanChecker
+
+    return observing_with_lines(NanChecker())
+
+
+while_flag_is_set("check_kernels", _checking_kernels)
+while_flag_is_set("check_nan", _checking_nans)
 while_flag_is_set("check_graph", lambda: observing(_GraphChecker()))
 while_flag_is_set("profile_memory_enable", _peak_finder.begin)

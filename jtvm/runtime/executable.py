@@ -26,7 +26,7 @@ from jtvm.compiler.plan import (
     Step,
 )
 from jtvm.graph.lines import line_of, marks_of
-from jtvm.graph.node import Node
+from jtvm.graph.node import Node, Op
 from jtvm.interrupts import uninterrupted
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.log import is_verbose
@@ -81,8 +81,11 @@ def use_of(
 
 def operators_of(step: Step, pending: Sequence[Node]) -> list[str]:
     """The names of the user's operators that the step computes, in their order."""
-    labels = (op.label for place in sorted(step.places) if (op := pending[place].op))
-    return [re.sub(r"^(unary|binary|ternary)\.", "", label) for label in labels]
+    return [operator_name(op) for place in sorted(step.places) if (op := pending[place].op)]
+
+
+def operator_name(op: Op) -> str:
+    return re.sub(r"^(unary|binary|ternary)\.", "", op.label)
 
 
 class Executable:
@@ -146,7 +149,7 @@ class Executable:
         self._table_format = struct.Struct(f"={first_given}q{''.join(codes)}")
 
         workspace = word(_ARENA_SLOT, plan.arena_bytes)
-        calls = list(
+        self.step_calls = calls = list(
             calls_for(
                 plan, kernels, self.choices, self._word_for, workspace, arguments, self._evaluated
             )
@@ -250,7 +253,7 @@ class Executable:
             if is_announced:
                 self._announce(0, plan.checked_steps)
             (self._run_stoppably if self._stoppable_steps else calls.run)(scratch, 0, first)
-            self._verify(lines)
+            self.verify(lines)
         if in_parts:
             in_parts(partial(self._run_part, scratch), plan.checked_steps, len(plan.steps))
             self._has_run = True
@@ -293,11 +296,13 @@ class Executable:
         self, pending: Sequence[Node], buffers: Sequence[Buffer], scratch: int
     ) -> None:
         plan = self.plan
+        for observer in observers:
+            observer.rehearse(self, pending, buffers, scratch)
         changed = list(map(self._read_and_written, plan.steps))
         with Stopwatch(self._engine, self.calls, scratch, changed, observers) as stopwatch:
             self._announce(0, plan.checked_steps)
             stopwatch.run(0, plan.checked_steps)
-            self._verify(self.check_lines(pending))
+            self.verify(self.check_lines(pending))
             self._announce(plan.checked_steps, len(plan.steps))
             self._has_run = True
             stopwatch.run(plan.checked_steps, len(plan.steps))
@@ -323,7 +328,7 @@ class Executable:
         for kernel_log in self._logs[first:stop]:
             kernel_log.announce()
 
-    def _verify(self, lines: Sequence[str]) -> None:
+    def verify(self, lines: Sequence[str]) -> None:
         plan = self.plan
         extremes = self._engine.read_arena(
             [

@@ -13,6 +13,7 @@ from jtvm.graph.liveness import lock
 from jtvm.graph.node import Node
 
 if TYPE_CHECKING:
+    from jtvm.backends.buffer import Buffer
     from jtvm.runtime.executable import Executable
 
 # The start and the end of one call of a kernel, in nanoseconds of `time.perf_counter_ns`.
@@ -39,11 +40,21 @@ class Observer:
     # How often each kernel is called before it is timed, and again after that.
     warmup = 0
     rerun = 0
+    follows_forks = False
 
     def starting(
         self, executable: Executable, pending: Sequence[Node], leaves: Sequence[Node]
     ) -> None:
         """A plan is about to run. An error from here leaves all as it was."""
+
+    def rehearse(
+        self,
+        executable: Executable,
+        pending: Sequence[Node],
+        buffers: Sequence[Buffer],
+        scratch: int,
+    ) -> None:
+        """The plan's table is filled now. Its kernels may be run, but must change no leaf."""
 
     def ran(self, run: Run) -> None:
         """A plan has run to its end."""
@@ -84,5 +95,9 @@ def observing(observer: Observer) -> Iterator[None]:
                 gradient_watchers.remove(_differentiated)
 
 
-# A data loader's workers are no part of the step.
-os.register_at_fork(after_in_child=observers.clear)
+def _leave_behind() -> None:
+    """A data loader's workers are no part of the step."""
+    observers[:] = [observer for observer in observers if observer.follows_forks]
+
+
+os.register_at_fork(after_in_child=_leave_behind)

@@ -69,7 +69,7 @@ def loops_text(kernel: Kernel) -> str:
     return f"[{','.join(loops)}]"
 
 
-def _name(operators: list[str], use: Use) -> str:
+def kernel_name(operators: list[str], use: Use) -> str:
     kernel = use.kernel
     distinct = list(dict.fromkeys(operators))
     names = [name for name in distinct if name not in _VIEWS] or distinct
@@ -116,7 +116,7 @@ class Profile:
         identity = use.kernel, use.options, schedule
         if identity not in self._kernels:
             self._kernels[identity] = KernelTimes(
-                name=_name(executable.operators[number], use),
+                name=kernel_name(executable.operators[number], use),
                 key=channel_and_key(use, schedule)[1],
                 template=schedule.template.name,
                 config=schedule.config,

@@ -57,7 +57,7 @@ def request_of(
 
 def _excluded_passes() -> str:
     rewrites = "simplify,products" if flags.gopt_disable else ""
-    fusing = "materialise,fusion,sweeps" if flags.no_fuse else ""
+    fusing = "materialise,fusion,sweeps" if flags.no_fuse or not flags.lazy_execution else ""
     return f"{flags.exclude_pass},{rewrites},{fusing}"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sys import getrefcount
 
 from jtvm.backends import loans
-from jtvm.errors import CollectiveError, JtvmError
+from jtvm.errors import CheckError, CollectiveError, JtvmError
 from jtvm.graph import effects
 from jtvm.graph.indexing import Reindex
 from jtvm.graph.liveness import ALONE, held, lock, own_unswept, unswept
@@ -80,6 +80,8 @@ def _compute_with(
             compute([*wanted, *others], state, overlap)
         except CollectiveError:
             raise  # The other ranks will not try again.
+        except CheckError:
+            raise  # Other kernels would do the work the next time, and could hide it.
         except (JtvmError, MemoryError):
             pass
         else:
@@ -215,6 +217,9 @@ def _compute_each(nodes: Sequence[Node]) -> dict[int, Exception]:
     """Compute all the nodes that can be computed, and return the errors of the rest by id."""
     try:
         compute(nodes)
+    except CheckError:
+        _reported.update(node.id for node in nodes)
+        raise
     except (JtvmError, MemoryError):
         pass
     else:

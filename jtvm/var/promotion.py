@@ -56,9 +56,9 @@ def working_float(dtype: str) -> str:
     return "float32" if dtype in HALVES else float_for(dtype)
 
 
-def total_dtype(dtype: str) -> str:
-    """The dtype of a sum or a product."""
-    return "int32" if dtype not in FLOATS and ITEMSIZE[dtype] < 4 else dtype
+def total_dtype(dtype: str, terms: int = 0) -> str:
+    """The dtype of a sum or a product. It can at least count the terms."""
+    return index_dtype(terms) if dtype not in FLOATS and ITEMSIZE[dtype] < 4 else dtype
 
 
 def index_dtype(count: int) -> str:

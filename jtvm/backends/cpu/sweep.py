@@ -66,7 +66,7 @@ class Swept(Loaded):
     """The calls' `PRIVATE_SLOT` has room for `private_bytes`, and then for their workspace."""
 
     def __init__(self, loop: Loaded, calls: Sequence[Call], rows: Rows, private_bytes: int) -> None:
-        self.handle, self._calls = loop.handle, calls
+        self.handle, self.calls, self.rows = loop.handle, calls, rows
         words: list[Word] = []
         launches, self._owners, work = [], [], 0
         for number, call in enumerate(calls):

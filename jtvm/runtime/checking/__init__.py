@@ -1,0 +1,1 @@
+"""The observers behind the flags `check_kernels` and `check_nan`."""
