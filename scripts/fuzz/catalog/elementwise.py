@@ -99,10 +99,24 @@ def _activation(d: Draw, name: str) -> Call:
 
 @draws("jt", "add multiply", 9)
 @draws("jt", "subtract", 4)
-@draws("jt", "less less_equal greater greater_equal equal not_equal", 0.6)
+@draws("jt", "less less_equal greater greater_equal", 0.6)
 def _operator(d: Draw, name: str) -> Call:
     x = _anything(d, NUMBER)
-    operands = [x, d.number(x) if d.chance(0.3) else d.beside(x, NUMBER, wild=True)]
+    return _between(d, name, x, d.number(x) if d.chance(0.3) else d.beside(x, NUMBER, wild=True))
+
+
+@draws("jt", "equal not_equal", 0.6)
+def _equality(d: Draw, name: str) -> Call:
+    """Noise seldom makes two floats equal, so it could not excuse a rounding that does."""
+    x = d.var(NUMBER, wild=True, empty=True, exact=True)
+    if d.chance(0.3):
+        return _between(d, name, x, d.pick(0, 1, 2, *[0.5] * x.is_float))
+    y = d.beside(x, NUMBER, wild=True)
+    d.need(y.is_exact)
+    return _between(d, name, x, y)
+
+
+def _between(d: Draw, name: str, *operands: object) -> Call:
     a, b = d.rng.sample(operands, 2)
     symbol = _SYMBOLS[short(name)]
     ours = d.pick(f"{a} {symbol} {b}", f"{name}({a}, {b})")
