@@ -120,6 +120,9 @@ def histc(input: Operand, bins: int = 100, min: Operand = 0, max: Operand = 0) -
     x = x.cast(working_float(x._node.dtype) if x._node.dtype in FLOATS else "float64")
     start, end = (x.min(), x.max()) if low == high else (full_like(x, low), full_like(x, high))
     is_inside = (x >= start) & (x <= end)
+    # A power of two changes no rounding, and keeps a huge range from overflowing.
+    shrink = ternary(((end - start) * count).isfinite(), 1, full_like(start, 2.0**-64))
+    x, start, end = x * shrink, start * shrink, end * shrink
     # Data that is all one value lies in the middle of its range.
     position = ternary(start == end, count // 2, (x - start) * count / (end - start))
     places = ternary(is_inside, position.minimum(count), -1).cast(index_dtype(count + 1))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from jtvm.errors import DTypeError, GradientError
@@ -20,6 +22,8 @@ GradientHook = Callable[["Var"], Any]
 
 # Its item counts the registrations, so that `jit` knows when to look at the Vars again.
 registrations = [0]
+# By the gradient that came, and the hooks that it went through.
+_answers: ContextVar[dict[tuple[object, ...], Node]] = ContextVar("answers")
 
 
 def register_hook(v: Var, hook: GradientHook) -> Var:
@@ -42,7 +46,24 @@ def register_hook(v: Var, hook: GradientHook) -> Var:
     return v
 
 
+@contextmanager
+def each_hook_once() -> Iterator[None]:
+    """For a backward pass, in which a gradient may both end at a Var and pass through it."""
+    token = _answers.set({})
+    try:
+        yield
+    finally:
+        _answers.reset(token)
+
+
 def through_hooks(hooks: Sequence[GradientHook], gradient: Node) -> Node:
+    answers, key = _answers.get({}), (gradient, *map(id, hooks))
+    if key not in answers:
+        answers[key] = _after(hooks, gradient)
+    return answers[key]
+
+
+def _after(hooks: Sequence[GradientHook], gradient: Node) -> Node:
     for hook in hooks:
         returned = hook(wrap(alias(gradient)))
         if returned is None:

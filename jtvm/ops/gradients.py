@@ -12,7 +12,7 @@ from jtvm.graph.shapes import detach
 from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import FLOATS
 from jtvm.log import log
-from jtvm.ops.gradient_hooks import through_hooks
+from jtvm.ops.gradient_hooks import each_hook_once, registrations, through_hooks
 from jtvm.settings import flag_scope, flags
 from jtvm.var.handle import Handle, wrap_on
 
@@ -94,6 +94,13 @@ def grad(loss: Var, targets: Var | Iterable[Var], retain_graph: bool = True) -> 
         return grad(loss, [targets], retain_graph)[0]
     # The list keeps the Vars of a generator alive, and with them their place in the history.
     wanted = list(targets)
+    if registrations[0] and any(getattr(target, "_gradient_hooks", ()) for target in wanted):
+        with each_hook_once():
+            return _gradients(loss, wanted, retain_graph)
+    return _gradients(loss, wanted, retain_graph)
+
+
+def _gradients(loss: Var, wanted: list[Var], retain_graph: bool) -> list[Var]:
     nodes = [_float_node(target, "a target") for target in wanted]
     found = autodiff.gradients(_float_node(loss, "the loss"), nodes, retain_graph)
     results = []

@@ -75,6 +75,12 @@ def test_a_vars_hook_changes_what_passes_through_it():
     jt.graph_check()
 
 
+def test_a_hook_runs_once_where_a_gradient_ends_and_goes_on():
+    x, factors = ones(), iter([2, 100])
+    y = (x * 3).register_hook(lambda g: g * next(factors))
+    assert [g.tolist() for g in jt.grad(y.sqr(), [x, y])] == [[36, 36], [12, 12]]
+
+
 @pytest.mark.parametrize("wrapped", [lambda step: step, jt.jit], ids=["plain", "jit"])
 def test_hooks_that_come_and_go_between_steps(wrapped):
     layer, factor = Scale(), [2.0]

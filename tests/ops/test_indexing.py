@@ -91,6 +91,10 @@ def test_histc_counts_integers_and_leaves_out_nan():
     assert_same(jt.histc([1e10, 1e10], 3), [0, 2, 0], "float32")
 
 
+def test_histc_takes_a_range_that_overflows_float32():
+    assert_same(jt.histc([-3e38, -1e38, 1e38, 1.2e38, 3e38], 4), [1, 1, 2, 1], "float32")
+
+
 def test_cumprod_has_the_same_gradient_in_a_step():
     x = jt.array([[2.0, 0, -3, 0], [-1, 2, 3, -2]])
     loss = x.cumprod().sum()
