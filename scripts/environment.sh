@@ -29,6 +29,10 @@ use_environment() {
     # Removed first and written last, so that an interrupted install is done again.
     rm -f "$folder/installed"
     create_environment "$folder"
-    (cd "$repository" && "$python" -m pip install --quiet --editable ".[$1]")
+    # Python 3.11 may bring pip 23.2, which finds no CUDA wheels that suit both jtvm and PyTorch.
+    "$python" -m pip install --quiet --upgrade pip
+    # setuptools has a banner for every editable install, which a new pip passes on.
+    (cd "$repository" && PYTHONWARNINGS="ignore:Editable installation" \
+        "$python" -m pip install --quiet --editable ".[$1]")
     echo "$wanted" >"$folder/installed"
 }

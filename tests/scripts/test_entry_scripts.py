@@ -13,7 +13,10 @@ FAKE_PYTHON = """#!/usr/bin/env bash
 case "$1 $2" in
     "-c "*) exit "${TOO_OLD:-0}" ;;
     "-m venv") rm -rf "$4" && mkdir -p "$4/bin" && cp "$0" "$4/bin/python" ;;
-    "-m pip") echo install && exit "${PIP_STATUS:-0}" ;;
+    "-m pip")
+        if [[ $6 == pip ]]; then exec touch "$0.has-new-pip"; fi
+        [[ -f $0.has-new-pip ]] && echo install && exit "${PIP_STATUS:-0}"
+        ;;
     *) printf '%s\\n' "$PWD" "$@" ;;
 esac
 """
