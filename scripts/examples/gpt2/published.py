@@ -63,7 +63,11 @@ def _config(path: Path) -> Config:
             if given.get(name, value) != value:
                 raise PretrainedError(f"{path} has {name}={given[name]!r}, and not {value!r}")
         names = [field.name for field in dataclasses.fields(Config)]
-        return Config(**{name: given[name] for name in names if name in given})
+        numbers = {name: given[name] for name in names if name in given}
+        for name, value in numbers.items():
+            if not isinstance(value, int | float) or not 0 <= value < 2**31:
+                raise ValueError(f"{name} is {value!r}")
+        return Config(**{name: n if n % 1 else int(n) for name, n in numbers.items()})
     except (ValueError, TypeError, AttributeError) as error:
         raise PretrainedError(f"{path} does not describe a GPT-2: {error}") from None
 
