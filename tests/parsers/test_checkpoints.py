@@ -68,7 +68,7 @@ def zipped(files, method=zipfile.ZIP_STORED):
 
 def native_file(tree, tensors=None):
     """With checksums that match."""
-    text, tensors = tree if isinstance(tree, str) else json.dumps(tree), tensors or {}
+    text, tensors = tree.decode() if isinstance(tree, bytes) else json.dumps(tree), tensors or {}
     sums = {name: zlib.crc32(array.tobytes()) for name, array in tensors.items()}
     checksums = json.dumps({"tree": zlib.crc32(text.encode()), "tensors": sums})
     metadata = {"jtvm.version": "1", "jtvm.tree": text, "jtvm.crc32": checksums}
@@ -215,7 +215,7 @@ HOSTILE = {
         lambda: native_file({"type": "namespace", "items": [["__array_interface__", 1]]}),
         "poses as an array",
     ),
-    "a deep tree": (lambda: native_file("[" * 10**5 + "]" * 10**5), "nests too deeply"),
+    "a deep tree": (lambda: native_file(b"[" * 10**5 + b"]" * 10**5), "nests too deeply"),
 }
 
 
