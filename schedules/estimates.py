@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from jtvm.ir import expr
 from jtvm.ir.costs import EXPENSIVE, SCALAR_CALL, cost_of
 from jtvm.ir.expr import Expr
-from jtvm.ir.kernel import Apply, Kernel
+from jtvm.ir.kernel import Apply, Kernel, Value
 from jtvm.ir.sizes import typical
 
 # What an extent that is only known at run time counts as, in estimates.
@@ -34,15 +34,28 @@ def formula_of(kernel: Kernel) -> str:
     return f"{len(kernel.extents)} {kernel.reduced} {kernel.values[-1].dtype} {' '.join(steps)}"
 
 
+def _innermost(kernel: Kernel) -> list[Value]:
+    everywhere = max(map(len, kernel.value_axes))
+    pairs = zip(kernel.values, kernel.value_axes, strict=True)
+    return [value for value, axes in pairs if len(axes) == everywhere]
+
+
 def cost_per_point(kernel: Kernel) -> int:
     """The operations in the innermost loop, were there one."""
-    everywhere = max(map(len, kernel.value_axes))
-    inner = (
-        v
-        for v, axes in zip(kernel.values, kernel.value_axes, strict=True)
-        if len(axes) == everywhere
-    )
+    inner = _innermost(kernel)
     return len(kernel.stores) + sum(cost_of(v.op) if isinstance(v, Apply) else 1 for v in inner)
+
+
+def cost_per_vector(kernel: Kernel, lanes: int) -> int:
+    """The costliest functions of float64 are a library's calls, one for each lane."""
+    doubles = (v for v in _innermost(kernel) if isinstance(v, Apply) and v.dtype == "float64")
+    calls = sum(cost_of(value.op) == SCALAR_CALL for value in doubles)
+    return cost_per_point(kernel) + calls * SCALAR_CALL * (lanes - 1)
+
+
+def count_long_formulas(kernel: Kernel) -> int:
+    """The operators that take dozens of instructions."""
+    return sum(isinstance(v, Apply) and cost_of(v.op) >= EXPENSIVE for v in kernel.values)
 
 
 def vectors_in_flight(kernel: Kernel) -> int:

@@ -8,7 +8,7 @@ from jtvm.schedules import scalar
 from jtvm.schedules.cpu.point import Point
 from jtvm.schedules.cpu.program import Frame, Program
 from jtvm.schedules.cpu.target import CpuTarget
-from jtvm.schedules.estimates import cost_per_point, exact_volume
+from jtvm.schedules.estimates import cost_per_vector, exact_volume
 from jtvm.schedules.template import Config
 from jtvm.schedules.tensor_expressions import Function, Stages
 from jtvm.schedules.tir import Integer, int64, lesser, quotient, tirx
@@ -19,7 +19,8 @@ _BLOCK = 256
 
 def emit(program: Program, kernel: Kernel, config: Config, target: CpuTarget) -> None:
     size, lanes = exact_volume(kernel, kernel.kept), config["lanes"]
-    work = size * cost_per_point(kernel) // min(lanes, 8)
+    at_once = min(lanes, 8)
+    work = size * cost_per_vector(kernel, at_once) // at_once
     with program.phase(kernel, (size + (_BLOCK - 1)) // _BLOCK, work) as frame:
         builder, point = frame.builder, Point(frame)
         point.hoist(range(len(kernel.values)))

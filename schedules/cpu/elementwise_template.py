@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cpu.lanes import LANES, native_lanes
 from jtvm.schedules.cpu.target import CpuTarget
-from jtvm.schedules.estimates import formula_of, vectors_in_flight
+from jtvm.schedules.estimates import count_long_formulas, formula_of, vectors_in_flight
 from jtvm.schedules.loops import collapsed, for_every_size, is_affine_map, with_one_loop
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Template
+
+# Each is many stages, and TVM takes time to schedule those that grows faster than their square.
+_MOST_LONG_FORMULAS = 8
 
 
 class Elementwise(Template):
@@ -20,7 +23,7 @@ class Elementwise(Template):
     emitter = "jtvm.schedules.cpu.elementwise"
 
     def takes(self, kernel: Kernel) -> bool:
-        if not is_affine_map(kernel):
+        if not is_affine_map(kernel) or count_long_formulas(kernel) > _MOST_LONG_FORMULAS:
             return False
         flat = collapsed(kernel)
         strides = {access.offset.stride(0) for access in flat.accesses()}

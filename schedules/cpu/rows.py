@@ -18,7 +18,7 @@ from jtvm.schedules.cpu.rows_template import VECTOR_BLOCK, Rows
 from jtvm.schedules.cpu.sized import default_config
 from jtvm.schedules.cpu.target import CpuTarget
 from jtvm.schedules.cpu.totals import Totals, total_type, widest_type
-from jtvm.schedules.estimates import cost_per_point, estimated_volume, exact_volume
+from jtvm.schedules.estimates import cost_per_vector, estimated_volume, exact_volume
 from jtvm.schedules.loops import in_parts, inner_stores
 from jtvm.schedules.template import Config
 from jtvm.schedules.tir import Integer, Span, TirBuffer, lesser, load, quotient
@@ -113,7 +113,8 @@ class _Nest:
         points = exact_volume(
             kernel, (n for n in range(len(kernel.extents)) if n != self.part_axis)
         )
-        work = _rounded_up_quotient(points * cost_per_point(kernel), min(self.lanes, 8))
+        at_once = min(self.lanes, 8)
+        work = _rounded_up_quotient(points * cost_per_vector(kernel, at_once), at_once)
         with program.phase(kernel, exact_volume(kernel, self.shared) * blocks, work) as frame:
             self._claim_scratch(frame)
             outside, builder = Point(frame), frame.builder
