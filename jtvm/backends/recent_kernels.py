@@ -18,7 +18,7 @@ def kept_or_loaded(
     load: Callable[[Sequence[Schedule]], Mapping[Schedule, K]],
 ) -> list[K]:
     """`load` is given those that are missing. `kept` forgets what was asked for longest ago."""
-    if missing := [schedule for schedule in schedules if schedule not in kept]:
+    if missing := [schedule for schedule in dict.fromkeys(schedules) if schedule not in kept]:
         kept.update(load(missing))
     kernels = [kept.setdefault(schedule, kept.pop(schedule)) for schedule in schedules]
     while len(kept) > _MOST_KERNELS:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from jtvm.compiler.merging import merged
 from jtvm.compiler.nest import Nest
@@ -82,7 +83,7 @@ class Fusion:
             g
             for buffer in inputs
             if buffer in whole
-            for g in list(self.readers[buffer])[-_SIBLINGS_TRIED:]
+            for g in islice(reversed(self.readers[buffer]), _SIBLINGS_TRIED)
         ]
         candidates = sorted(producers, key=lambda group: -group.number)
         candidates += sorted(set(siblings) - producers, key=lambda group: -group.number)

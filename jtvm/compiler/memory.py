@@ -83,8 +83,7 @@ def _placed(
 ) -> tuple[Mapping[int, int], int]:
     last_use = {buffer: n for n, buffers in enumerate(uses) for buffer in buffers}
     offsets: dict[int, int] = {}
-    taken: list[tuple[int, int]] = []
-    size = 0
+    space, size = _Space(), 0
 
     def nbytes(buffer: int) -> int:
         return aligned_bytes(typical(specs[buffer].size), specs[buffer].dtype)
@@ -93,19 +92,51 @@ def _placed(
         temporaries = [buffer for buffer in buffers if buffer not in lasting]
         for buffer in temporaries:
             if buffer not in offsets:
-                offsets[buffer] = start = _best_gap(taken, nbytes(buffer))
-                bisect.insort(taken, (start, start + nbytes(buffer)))
-                size = max(size, start + nbytes(buffer))
+                offsets[buffer] = space.take(nbytes(buffer))
+                size = max(size, space.end)
         for buffer in temporaries:
             if last_use[buffer] == n and buffer not in pinned:
-                taken.pop(bisect.bisect_left(taken, (offsets[buffer], 0)))
+                space.free(offsets[buffer], offsets[buffer] + nbytes(buffer))
     return offsets, size
 
 
-def _best_gap(taken: list[tuple[int, int]], nbytes: int) -> int:
-    gaps, end = [], 0
-    for start, stop in taken:
-        if start - end >= nbytes:
-            gaps.append((start - end, end))
-        end = stop
-    return min(gaps)[1] if gaps else end
+class _Space:
+    """The gaps between the buffers in use, and the `end` of the last one."""
+
+    def __init__(self) -> None:
+        self.end = 0
+        self._by_length: list[tuple[int, int]] = []
+        self._stops: dict[int, int] = {}
+        self._starts: dict[int, int] = {}
+
+    def take(self, nbytes: int) -> int:
+        """The start of the smallest gap that fits, or else of new space."""
+        best = bisect.bisect_left(self._by_length, (nbytes, 0))
+        if best == len(self._by_length):
+            self.end += nbytes
+            return self.end - nbytes
+        length, start = self._by_length[best]
+        self._close(start)
+        self.free(start + nbytes, start + length)
+        return start
+
+    def free(self, start: int, stop: int) -> None:
+        if start == stop:
+            return
+        if start in self._starts:
+            start = self._starts[start]
+            self._close(start)
+        if stop in self._stops:
+            stop = self._close(stop)
+        if stop == self.end:
+            self.end = start
+        else:
+            self._stops[start], self._starts[stop] = stop, start
+            bisect.insort(self._by_length, (stop - start, start))
+
+    def _close(self, start: int) -> int:
+        """Forget the gap, and give its stop."""
+        stop = self._stops.pop(start)
+        del self._starts[stop]
+        del self._by_length[bisect.bisect_left(self._by_length, (stop - start, start))]
+        return stop

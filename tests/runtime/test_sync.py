@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jtvm as jt
+from jtvm.backends.cpu import pool
 from jtvm.runtime import backlog
 from jtvm.runtime.memory import memory_in_use
 from tests.kernels import bytes_allocated_by, run, stored, watch, whole_numbers
@@ -92,9 +93,19 @@ def test_a_bad_index_spoils_only_the_var_that_has_it(index):
 
 def test_a_result_too_large_for_memory_is_an_error_to_go_on_from():
     x = stored(np.arange(5, dtype="float32"))
-    with pytest.raises(MemoryError):
+    with pytest.raises(MemoryError, match=r"5,629,499,534,213,120 bytes are needed") as caught:
         (x.broadcast([2**24, 2**24, 5]) + 1).sync()
+    assert str(caught.value).endswith(f"at {__file__}:{caught.tb.tb_lineno}")
     assert (x + 1).tolist() == [1, 2, 3, 4, 5]
+
+
+def test_memory_that_the_system_would_promise_but_does_not_have_is_refused(monkeypatch):
+    jt.gc()
+    room = jt.get_mem_info().total_cpu_used + (100 << 20)
+    monkeypatch.setattr(pool, "machine_bytes", lambda: room)
+    first = jt.ones(16 << 20).sync()
+    with pytest.raises(MemoryError, match=f"67,108,864 bytes .* of its {room:,} are taken"):
+        (first + 1).sync()
 
 
 def test_python_threads_share_plans_but_not_results():
@@ -110,6 +121,6 @@ def test_python_threads_share_plans_but_not_results():
             assert y.is_stop_grad() == seed % 2
             np.testing.assert_array_equal(y.numpy(), (data @ shared).sum(1) * step)
 
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(work, range(4)))
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, range(4)))
     jt.graph_check()
