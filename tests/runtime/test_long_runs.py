@@ -11,6 +11,7 @@ from jtvm import nn
 from jtvm.backends import recent_kernels
 from jtvm.backends.cpu import kernel_cache
 from jtvm.runtime.memory import memory_in_use
+from jtvm.schedules.estimates import count_long_formulas
 from tests.kernels import run, stored, whole_numbers
 
 pytestmark = pytest.mark.usefixtures("nothing_pending")
@@ -36,7 +37,7 @@ def test_steps_leak_nothing(wrapped):
 
 def test_new_shapes_fill_only_bounded_caches(run_python):
     program = """
-        import functools, gc, sys
+        import functools, gc, os, sys
         import numpy as np
         import jtvm as jt
         from jtvm.runtime import executor
@@ -44,20 +45,25 @@ def test_new_shapes_fill_only_bounded_caches(run_python):
         executor._MOST_PLANS = 8
         layer = jt.nn.Linear(4, 3)
 
-        def blocks_after(lengths):
+        def meet(lengths):
             for length in lengths:
                 layer(jt.array(np.ones((length, 4), "float32"))).sum().item()
-            for each in gc.get_objects():
-                if type(each) is type(functools.cache(len)) and each.cache_info().maxsize:
-                    each.cache_clear()
-            gc.collect()
-            return sys.getallocatedblocks()
 
-        print(blocks_after(range(600, 900)), blocks_after(range(900, 1000)))
-        print(blocks_after(range(300, 600)))
+        meet(range(520, 600))
+        # Emptying the caches changes what comes after, so each count has a process of its own.
+        for count in (30, 420):
+            if not os.fork():
+                meet(range(600, 600 + count))
+                for each in gc.get_objects():
+                    if type(each) is type(functools.cache(len)) and each.cache_info().maxsize:
+                        each.cache_clear()
+                gc.collect()
+                print(sys.getallocatedblocks(), flush=True)
+                os._exit(0)
+            os.wait()
     """
-    _, earlier, later = map(int, run_python(program).stdout.split())
-    assert later - earlier < 200
+    few, many = map(int, run_python(program).stdout.split())
+    assert many - few < 300
 
 
 def test_the_kernels_that_no_plan_holds_are_bounded(monkeypatch):
@@ -96,5 +102,6 @@ def test_a_chain_longer_than_pythons_stack_takes_linear_work():
         y, expected = np.sin(y) + x, np.cos(y) * expected + 1
     np.testing.assert_allclose(gradient, expected)
     assert many < 3.5 * few
-    longest = max(schedules, key=lambda schedule: len(schedule.kernel.values))
-    assert longest.template.name == "rows"
+    # Tensor expressions would take minutes over a kernel of many sines.
+    sines = [(count_long_formulas(x.kernel), x.template.name) for x in schedules]
+    assert {template for count, template in sines if count > 8} == {"rows"}

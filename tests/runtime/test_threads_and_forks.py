@@ -64,7 +64,7 @@ def test_other_threads_syncs_do_not_hide_a_loop_that_never_syncs(monkeypatch):
     start = jt.number_of_lived_ops()
     for _ in range(44):
         total = total + one
-        on_another_thread(lambda: (one + one).sync())
+        on_another_thread(lambda: jt.sync([one + one]))
         assert jt.number_of_lived_ops() - start < 16
     assert total.item() == 44
 
