@@ -1,7 +1,7 @@
 """Tensors whose offsets do not fit 32 bits.
 
 The quick tests take next to no memory: their bytes are zeros that the system has not yet given
-pages, but for a few marks. Those under `--full` take up to 7 GiB.
+pages, but for a few marks. Those under `--full` take up to 8 GiB.
 """
 
 import mmap
