@@ -208,8 +208,8 @@ class IndexParser:
         word = self._tokens.pop()
         if word in self._names:
             return _Typed(self._names[word])
-        if re.fullmatch(r"0+[1-9][0-9]+|0+[89]", word):
-            self._fail(f"C reads {word} as octal; write it without the leading zero")
+        if re.fullmatch(r"0[0-7]{1,17}", word):
+            return _Typed(expr.const(int(word, 8)))
         if re.fullmatch(r"[0-9]{1,18}", word):
             return _Typed(expr.const(int(word)))
         if re.fullmatch(r"\.?[0-9].*", word) and not word.isdigit():

@@ -67,7 +67,6 @@ def test_damaged_index_expressions_in_operators(fuzz):
     [
         ("@e0(i0)>>62>>62", "overflows 64 bits"),
         ("(@e0(i0)<<62) < -(@e0(i0)<<62)", "overflows 64 bits"),
-        ("i0+010", "octal"),
     ],
 )
 def test_numbers_that_no_kernel_would_read_as_written(text, problem):
@@ -195,3 +194,7 @@ def test_settings_as_people_type_them():
             jt.flag_scope(mpi_timeout=value)
     with pytest.raises(ArgumentError, match="simple_parser reads"):
         simple_parser("{k:" + "-" * 10_000 + "1}")
+
+
+def test_a_leading_zero_is_octal_as_in_c():
+    assert jt.arange(12).reindex([2], ["i0+010"]).tolist() == [8, 9]
