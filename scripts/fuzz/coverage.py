@@ -33,6 +33,8 @@ def items_of(program: Program) -> set[Item]:
         "changing shapes": len(set(program.sizes)) > 1,
         "NaN and infinities": "'wild'" in program.text(),
         "random schedules": machine.schedule_seed is not None,
+        "lowered thresholds": machine.thinks_large,
+        "no AVX-512": machine.hides_avx512,
         f"{machine.threads} threads": True,
     }
     return {

@@ -48,6 +48,8 @@ def _machine(rng: random.Random, device: str) -> Machine:
         threads=rng.choice([1, 2, 2, 3, 4, 7]),
         schedule_seed=rng.randrange(1000) if rng.random() < 0.4 else None,
         splits_everything=rng.random() < 0.5,
+        thinks_large=rng.random() < 0.6,
+        hides_avx512=rng.random() < 0.5,
     )
 
 

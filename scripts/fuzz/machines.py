@@ -6,10 +6,12 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-from jtvm.backends.cpu import launch
-from jtvm.backends.cpu.host import host_target
+from jtvm.backends.cpu import codegen, host, kernel_cache, launch
+from jtvm.compiler.sweeps import planning, recomputing, scores
 from jtvm.runtime import executable
+from jtvm.schedules.cpu import transpose_template
 from jtvm.schedules.cpu.loop_nest_template import LOOP_NEST
+from jtvm.schedules.cpu.winograd.template import Winograd
 from jtvm.tuner import defaults
 from jtvm.tuner.selection import choose_schedules
 from jtvm.tuner.subject import Subject
@@ -20,7 +22,12 @@ from scripts.fuzz.program import Machine
 def become(machine: Machine) -> None:
     """Its flags are set by the program's own text."""
     os.environ["JTVM_NUM_THREADS"] = str(machine.threads)
-    host_target.cache_clear()
+    if machine.hides_avx512:
+        _hide_avx512()
+    host.host_target.cache_clear()
+    kernel_cache.host_compiler.cache_clear()
+    if machine.thinks_large:
+        _lower_thresholds()
     if machine.splits_everything:
         launch._SMALLEST_PARALLEL_WORK, launch._WORK_PER_CLAIM = 0, 1
     if (seed := machine.schedule_seed) is not None:
@@ -29,6 +36,23 @@ def become(machine: Machine) -> None:
             return choose_schedules(uses, plain) if plain else [_drawn(use, seed) for use in uses]
 
         replace(executable, "choose_schedules", choose)
+
+
+def _hide_avx512() -> None:
+    others = frozenset(name for name in host.features() if not name.startswith("AVX512"))
+    for module in (host, codegen):
+        replace(module, "features", lambda: others)
+
+
+def _lower_thresholds() -> None:
+    replace(transpose_template, "_SMALLEST_MAP", 1)
+    replace(Winograd, "wins", lambda self, kernel, target: self.takes(kernel))
+    replace(scores, "_SMALLEST_SCORE_BYTES", 1)
+    replace(scores, "_FEWEST_SLICE_ELEMENTS", 64)
+    replace(recomputing, "_SMALLEST_BYTES", 8 << 10)
+    replace(planning, "_BLOCK_ELEMENTS", 256)
+    replace(planning, "_FEWEST_BLOCK_ROWS", 3)
+    replace(planning, "_LEAST_EFFICIENCY", 0)
 
 
 def replace(owner: object, name: str, value: Any) -> None:

@@ -60,6 +60,9 @@ class Machine:
     schedule_seed: int | None = None
     # Even the smallest kernel is shared out among the threads.
     splits_everything: bool = False
+    # Small kernels get the templates and passes that pay only for large ones.
+    thinks_large: bool = False
+    hides_avx512: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """How to call each public operator, and PyTorch for the same answer. A module is a family."""
 
 from scripts.fuzz.catalog import (
+    blocks,
     changing,
     elementwise,
     images,
@@ -29,6 +30,7 @@ FAMILIES = {
         (selecting, 3),
         (layers, 3),
         (images, 3),
+        (blocks, 3),
         (changing, 2),
         (meta, 1.5),
         (ordering, 1.2),

@@ -16,7 +16,9 @@ def _row_norm(d: Draw, name: str) -> Call:
     x = d.var()
     row = x.shape[-d.between(1, x.rank) :]
     scales = [d.like(x, *row) if d.chance() else None for _ in range(1 + ("layer" in name))]
-    return Call(f"{name}({x}, {row}, {', '.join(map(str, scales))}, eps=0.01)")
+    call = f"{name}({x}, {row}, {', '.join(map(str, scales))}, eps=0.01)"
+    # Without a scale, PyTorch loses the second derivative through the shift's gradient.
+    return Call(call, call.replace(f"{row}, None", f"{row}, jt.ones({row})"))
 
 
 @draws("nn", "batch_norm", 3)
