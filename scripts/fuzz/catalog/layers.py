@@ -89,7 +89,7 @@ def _pointwise_loss(d: Draw, name: str) -> Call:
 @draws("nn", "binary_cross_entropy kl_div", 0.5)
 def _loss_of_probabilities(d: Draw, name: str) -> Call:
     x = d.derived("jt.sigmoid", f"{d.small(d.var())}.sigmoid()")
-    target = d.new(x.shape, x.dtype, 0.125, 1)
+    target = d.new(x.shape, x.dtype, 0.125, 0.875)
     return Call(f"{name}({x}, {target}, reduction={d.pick('sum', 'none')!r})")
 
 
