@@ -29,6 +29,9 @@ _DEEPEST_COPY = 256
 # So many runs of memory, of so many elements, are what the processor's prefetcher follows.
 _STREAMS, _WIDEST_STREAM = 16, 1536
 _MOST_PARTS = 256
+# An L2 cache this large still holds what its core wrote in the last kernel, and the way to another
+# core's is slow. Other kernels share out their outermost loop, the samples, so a product does too.
+_ROOMY_L2_BYTES = 1 << 20
 
 
 def _register_tiles(target: CpuTarget) -> list[tuple[int, int]]:
@@ -56,6 +59,15 @@ def _streaming(kernel: Kernel, product: Product, target: CpuTarget) -> dict[str,
         "unroll": 4,
         "parallel_axis": 0,
     }
+
+
+def _shares_samples(kernel: Kernel, product: Product, target: CpuTarget) -> bool:
+    """Whether each thread of a weight's gradient should sum the samples that are in its cache."""
+    if product.batch or product.direct is None or not is_read_across(kernel, product):
+        return False
+    totals = kernel.volume([*product.rows, product.column]) * ITEMSIZE[product.dtype]
+    is_deep = kernel.volume(product.depth) >= 4 * _DEEPEST_COPY
+    return is_deep and target.threads > 1 and target.l2_bytes >= max(2 * totals, _ROOMY_L2_BYTES)
 
 
 class TiledContraction(Template):
@@ -122,8 +134,12 @@ class TiledContraction(Template):
             "parts": 1,
             "pack_rows": int(packs),
             "unroll": 4,
-            "parallel_axis": 0,
+            "parallel_axis": int(target.l2_bytes >= _ROOMY_L2_BYTES),
         }
+        if _shares_samples(kernel, product, target):
+            config["parts"] = min(target.threads, depth // (2 * _DEEPEST_COPY), _MOST_PARTS)
+            config["block_columns"] = even_block(columns, 2 * _DEEPEST_COPY, vectors * lanes)
+            config["block_depth"] = _DEEPEST_COPY // 2
         self._spread(config, kernel, product, target)
         return config
 
@@ -161,8 +177,9 @@ class TiledContraction(Template):
             }
             for down in sorted({row_blocks + 1, *(row_blocks * n for n in counts)})
             for across in (column_blocks * n for n in counts)
-            for parts in counts
-            if parts == 1 or depth // parts >= 2 * config["block_depth"]
+            for parts in (config["parts"] * n for n in counts)
+            if parts == config["parts"]
+            or parts <= min(depth // (2 * config["block_depth"]), _MOST_PARTS)
         ]
         config.update(min(choices, key=finish_time))
 
