@@ -37,7 +37,7 @@ _ROOMY_L2_BYTES = 1 << 20
 def _register_tiles(target: CpuTarget) -> list[tuple[int, int]]:
     """Rows and vectors, best first. The totals, a row of vectors and a factor fit in registers."""
     if target.vector_registers >= 32:
-        return [(6, 4), (8, 3), (8, 2), (4, 4), (8, 1), (2, 4)]
+        return [(6, 4), (8, 3), (10, 2), (8, 2), (4, 4), (8, 1), (2, 4)]
     return [(6, 2), (4, 3), (5, 2), (4, 2), (8, 1), (2, 4)]
 
 
