@@ -15,14 +15,14 @@ from jtvm.compiler.plan import Plan
 from jtvm.ir.dtypes import ITEMSIZE
 from jtvm.settings import flags
 
-# Ctrl-C may wait for so many of them, which is some 0.6 s.
+# A plan of more, which is some 0.6 s, can be stopped. Its last steps may take twice as many.
 LONG_CYCLES = 2_000_000_000
 _MOST_OF_MEMORY = 1 / 8
 
 
 def with_late_overwrites(plan: Plan, cycles: Sequence[int]) -> Plan:
     """`cycles` are those of each step. The plan stays as it is if memory is scarce."""
-    early = sum(left > LONG_CYCLES for left in itertools.accumulate(reversed(cycles)))
+    early = sum(left > 2 * LONG_CYCLES for left in itertools.accumulate(reversed(cycles)))
     # A scatter that writes into its base has no kernel that would copy that.
     state = {new for _, new in plan.state} - _scattered(plan)
     moved = {b for step in plan.steps[:early] for b in step.buffers if b in plan.in_place} & state
