@@ -94,6 +94,8 @@ def guard(side: Side) -> None:
                 super().run(block.address, n, n + 1)
             super().run(scratch, stop, stop)
 
+        run_stoppably = run
+
     replace(buffer, "capacity_for", lambda nbytes: nbytes)
     replace(Pool, "take", lambda self, nbytes: guarded_block(nbytes, side))
     replace(Pool, "give_back", lambda self, block: None)

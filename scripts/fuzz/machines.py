@@ -8,7 +8,7 @@ from typing import Any
 
 from jtvm.backends.cpu import codegen, host, kernel_cache, launch
 from jtvm.compiler.sweeps import planning, recomputing, scores
-from jtvm.runtime import executable
+from jtvm.runtime import executable, stopping
 from jtvm.schedules.cpu import transpose_template
 from jtvm.schedules.cpu.loop_nest_template import LOOP_NEST
 from jtvm.schedules.cpu.winograd.template import Winograd
@@ -47,6 +47,7 @@ def _hide_avx512() -> None:
 def _lower_thresholds() -> None:
     replace(transpose_template, "_SMALLEST_MAP", 1)
     replace(Winograd, "wins", lambda self, kernel, target: self.takes(kernel))
+    replace(stopping, "LONG_CYCLES", 20_000)
     replace(scores, "_SMALLEST_SCORE_BYTES", 1)
     replace(scores, "_FEWEST_SLICE_ELEMENTS", 64)
     replace(recomputing, "_SMALLEST_BYTES", 8 << 10)

@@ -7,6 +7,7 @@ import jtvm as jt
 from jtvm.graph.elementwise import PHILOX
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import DTYPES
+from jtvm.schedules.cpu import elementwise_template
 from jtvm.var import node_of, wrap
 from tests.kernels import run, stored
 from tests.schedules.operators import PHILOX_VECTORS, all_pairs, assert_all_right, every_operator
@@ -29,7 +30,8 @@ def computed_by(template, results):
 
 @every_template
 @pytest.mark.parametrize("dtype", sorted(DTYPES))
-def test_every_operator_on_special_values(dtype, template):
+def test_every_operator_on_special_values(dtype, template, monkeypatch):
+    monkeypatch.setattr(elementwise_template, "_MOST_LONG_FORMULAS", 100)
     a, b = all_pairs(dtype)
     results = every_operator(operand_for(template, a), operand_for(template, b))
     assert_all_right(computed_by(template, results), a, b)
