@@ -12,6 +12,7 @@ import _signal as signal  # type: ignore[import-not-found]
 import _thread
 import threading
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
 from typing import Any, Self, TypeVar
 
@@ -60,13 +61,29 @@ class AnotherInterrupt:
 
 
 def _interrupt(number: int, frame: FrameType | None) -> AnotherInterrupt:
+    if not _must_wait(frame):
+        raise KeyboardInterrupt
+    # The program's own handler has called this one, and must not see the same Ctrl-C again.
+    if (handler := signal.getsignal(signal.SIGINT)) is not _interrupt:
+        signal.signal(signal.SIGINT, partial(_interrupt_in_place_of, handler))
+    return AnotherInterrupt()
+
+
+def _interrupt_in_place_of(handler: Any, number: int, frame: FrameType | None) -> AnotherInterrupt:
+    if _must_wait(frame):
+        return AnotherInterrupt()
+    signal.signal(signal.SIGINT, handler)
+    raise KeyboardInterrupt
+
+
+def _must_wait(frame: FrameType | None) -> bool:
     while frame:
         code = frame.f_code
         must_wait = _is_uninterrupted.get(id(code))
         if must_wait or (code.co_name in _SPECIAL_METHODS and _is_ours(frame)):
-            return AnotherInterrupt()
+            return True
         frame = frame.f_back if must_wait is None else None
-    raise KeyboardInterrupt
+    return False
 
 
 def _is_ours(frame: FrameType) -> bool:

@@ -9,7 +9,7 @@ import pytest
 
 import jtvm as jt
 from jtvm import nn
-from jtvm.interrupts import AnotherInterrupt, allow_interrupt, handle_interrupts
+from jtvm.interrupts import AnotherInterrupt, allow_interrupt, handle_interrupts, uninterrupted
 from jtvm.runtime import executor, stopping
 from jtvm.runtime.backlog import backlog
 from jtvm.runtime.recorder import recorders
@@ -93,6 +93,29 @@ def test_ctrl_c_at_any_point_is_raised_and_leaves_whole_steps(kind, stride):
     gc.collect()
     assert jt.number_of_hold_vars() == held
     jt.graph_check()
+
+
+@pytest.mark.parametrize("next_handler", [None, signal.SIG_IGN])
+def test_a_handler_that_passes_ctrl_c_on_is_called_once_and_cuts_nothing_short(next_handler):
+    events = []
+
+    def handler(number, frame):
+        events.append("handled")
+        if next_handler:
+            signal.signal(signal.SIGINT, next_handler)
+        earlier(number, frame)
+
+    @uninterrupted
+    def work():
+        signal.raise_signal(signal.SIGINT)
+        events.append("finished")
+
+    handle_interrupts()
+    earlier = signal.signal(signal.SIGINT, handler)
+    with pytest.raises(KeyboardInterrupt):
+        _ = work(), allow_interrupt()
+    assert events == ["handled", "finished"]
+    assert signal.getsignal(signal.SIGINT) == (next_handler or handler)
 
 
 @pytest.fixture
