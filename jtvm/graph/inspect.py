@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from jtvm.errors import JtvmError
 from jtvm.graph import effects, liveness
 from jtvm.graph.lines import line_of
-from jtvm.graph.liveness import SPENT, held, unswept
+from jtvm.graph.liveness import SPENT, held, this_thread
 from jtvm.graph.node import Node, Op, Tape
 from jtvm.ir.dtypes import Shape
 from jtvm.settings import flags
@@ -218,7 +218,7 @@ def _holding_problems() -> Iterator[str]:
     for number, node in list(held.items()):
         if node.id != number:
             yield f"{node} is held under the id {number}"
-    for number in unswept.keys() - held.keys():
+    for number in this_thread.unswept.keys() - held.keys():
         yield f"node {number} waits for a sync, but no Var holds it"
 
 

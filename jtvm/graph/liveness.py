@@ -18,8 +18,17 @@ from jtvm.interrupts import uninterrupted
 
 # The nodes of all Vars, by id. No two Vars hold the same node.
 held: dict[int, Node] = {}
-# Those that were pending when they were taken, and that no sync has looked at since.
-unswept: dict[int, Node] = {}
+
+
+class _Thread(threading.local):
+    """A sync leaves other threads' nodes alone: they may be half of a step that is being built."""
+
+    def __init__(self) -> None:
+        # The held nodes that were pending when it took them, and that no sync has looked at since.
+        self.unswept: dict[int, Node] = {}
+
+
+this_thread = _Thread()
 
 # What `getrefcount` says of an object that only the sequence being mapped refers to.
 (ALONE,) = map(getrefcount, [object()])
@@ -45,21 +54,22 @@ SPENT = Spent()
 
 def hold(node: Node) -> None:
     if node.buffer is None:
-        node.thread = threading.get_ident()
+        node.unswept = unswept = this_thread.unswept
         unswept[node.id] = node
     held[node.id] = node
 
 
-def own_unswept() -> list[Node]:
-    """Those of this thread. Another's may be half of a step that it is still building."""
-    thread = threading.get_ident()
-    return [node for node in list(unswept.values()) if node.thread == thread]
+def mark_swept(nodes: Iterable[Node | None]) -> None:
+    for node in nodes:
+        if node and node.unswept:
+            node.unswept.pop(node.id, None)
 
 
 def release(node: Node) -> None:
     """The node's Var is gone, or holds another node."""
     held.pop(node.id, None)
-    unswept.pop(node.id, None)
+    if node.unswept:
+        node.unswept.pop(node.id, None)
     tape = node.tape
     if tape is not None and tape.children and not tape.live_parents:
         _died(tape)

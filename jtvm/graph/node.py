@@ -106,11 +106,8 @@ class Node:
         "op",
         "shape",
         "tape",
-        "thread",
+        "unswept",
     )
-
-    # The thread whose Var took it while it was pending. Other nodes have none.
-    thread: int
 
     def __init__(
         self,
@@ -137,6 +134,8 @@ class Node:
         self.hints: Hints | None = None
         self.name = ""
         self.tape: Tape | None = None
+        # That of the thread whose Var took it while it was pending.
+        self.unswept: dict[int, Node] | None = None
 
     def __repr__(self) -> str:
         return f"<Node {self.id} {self.op.label if self.op else 'stored'} {self.dtype}{self.shape}>"

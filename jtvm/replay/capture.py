@@ -6,11 +6,10 @@ import pickle
 import random
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from threading import get_ident
 from typing import Any, NamedTuple
 
 from jtvm.graph import autodiff
-from jtvm.graph.liveness import held
+from jtvm.graph.liveness import held, this_thread
 from jtvm.graph.node import Node, Tape
 from jtvm.graph.placement import Placement
 from jtvm.graph.walk import in_order
@@ -282,8 +281,9 @@ class Capture:
     def _look_for_strays(self, known: Sequence[Var]) -> None:
         """A Var that outlives the call elsewhere would not be renewed by a replay."""
         recorder, ids = self._recorder, {var._node.id for var in known}
+        unswept = this_thread.unswept
         # Listing the items allocates, and a garbage collection then would release some of them.
         for number, node in held.copy().items():
-            is_ours = recorder.owns(node.buffer) if node.buffer else node.thread == get_ident()
+            is_ours = recorder.owns(node.buffer) if node.buffer else node.unswept is unswept
             if number > recorder.first_id and number not in ids and is_ours:
                 recorder.fault = "it keeps or changes a Var that is out of its sight"

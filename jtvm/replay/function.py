@@ -15,7 +15,7 @@ import numpy as np
 
 from jtvm.backends.ranks.job import job
 from jtvm.errors import DTypeError
-from jtvm.graph.liveness import lock, unswept
+from jtvm.graph.liveness import lock, this_thread
 from jtvm.graph.shapes import Broadcast
 from jtvm.graph.walk import in_order
 from jtvm.interrupts import handle_interrupts
@@ -165,7 +165,7 @@ class Jitted:
                 live._before_replay()
             variables = [*survey.vars, *given]
             key = (self._around, outer, *map(_shape_of, map(node_of, given)))
-            if unswept:
+            if this_thread.unswept:
                 self._store(variables, len(given))
             for may_store in (True, False):
                 nodes = list(map(node_of, variables))

@@ -9,7 +9,7 @@ from jtvm.backends import loans
 from jtvm.errors import CheckError, CollectiveError, JtvmError
 from jtvm.graph import effects
 from jtvm.graph.indexing import Reindex
-from jtvm.graph.liveness import ALONE, held, lock, own_unswept, unswept
+from jtvm.graph.liveness import ALONE, held, lock, mark_swept, this_thread
 from jtvm.graph.node import Node
 from jtvm.graph.options import note_options
 from jtvm.graph.shapes import Broadcast
@@ -36,9 +36,8 @@ guard_forks()
 
 def _unconsumed(ids: Sequence[int]) -> list[Node]:
     """The held, pending nodes among `ids` that nothing but their Var refers to."""
-    for number in ids:
-        unswept.pop(number, None)
     nodes = list(map(held.get, ids))
+    mark_swept(nodes)
     counts = list(map(getrefcount, nodes))
     lone = (node for node, count in zip(nodes, counts, strict=True) if count <= _LONE_VAR)
     return [node for node in lone if node and node.buffer is None]
@@ -46,16 +45,15 @@ def _unconsumed(ids: Sequence[int]) -> list[Node]:
 
 def _by_the_way(latest: float) -> list[Node]:
     """What a sync also computes: the unconsumed Vars made before it, views aside."""
-    ids = [node.id for node in own_unswept() if node.id <= latest]
+    ids = [number for number in list(this_thread.unswept) if number <= latest]
     if not ids:
         return []
     return [node for node in _unconsumed(ids) if not _is_bare_view(node) and not is_inflated(node)]
 
 
 def _earlier_than(wanted: Sequence[Node]) -> Sequence[Node]:
-    for node in wanted:
-        unswept.pop(node.id, None)
-    return _by_the_way(max(node.id for node in wanted)) if unswept else ()
+    mark_swept(wanted)
+    return _by_the_way(max(node.id for node in wanted)) if this_thread.unswept else ()
 
 
 def _is_bare_view(node: Node) -> bool:
@@ -107,7 +105,7 @@ def sync(nodes: Sequence[Node], weak: bool = True) -> None:
             _compute_with(pending, _earlier_than(pending) if weak else ())
             if random_state.draws:
                 random_state.fold_draws()
-            if weak and not (unswept and own_unswept()):
+            if weak and not this_thread.unswept:
                 backlog.clear()
         _mark_arrays_as_run(nodes)
     if pending and (effects.chain or deliveries):
@@ -242,10 +240,8 @@ def flush() -> None:
     """Run the backlog. It stores nothing inflated, and so cuts no contraction apart."""
     with lock:
         backlog.clear()
-        nodes = own_unswept()
-        for number in [node.id for node in nodes]:
-            unswept.pop(number, None)
-        nodes = list(filter(_is_worth_flushing, nodes))
+        nodes = list(filter(_is_worth_flushing, list(this_thread.unswept.values())))
+        this_thread.unswept.clear()
         # An error belongs to the Var that has it, and is raised when that is read.
         _reported.update(_compute_each(nodes))
     run_effects()

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Mapping
-from threading import get_ident
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, overload
 
 from jtvm.errors import DTypeError
 from jtvm.graph import liveness
 from jtvm.graph.autodiff import alias
-from jtvm.graph.liveness import held, hold, release, unswept
+from jtvm.graph.liveness import held, hold, release, this_thread
 from jtvm.graph.node import Hints, Node, Tape
 from jtvm.graph.options import current_options, note_options, options_of, replace_options
 from jtvm.graph.placement import Placement
@@ -195,7 +194,7 @@ def wrap(node: Node, is_scalar: bool = False, blank: Var | None = None) -> Var:
     var._is_scalar = is_scalar
     var._origins = ()
     if node.buffer is None:
-        node.thread = get_ident()
+        node.unswept = unswept = this_thread.unswept
         unswept[node.id] = node
     held[node.id] = node
     if backlog.add_var() or not flags.lazy_execution:

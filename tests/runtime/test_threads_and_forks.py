@@ -58,6 +58,28 @@ def test_a_sync_leaves_the_pending_vars_of_other_threads_alone():
     np.testing.assert_array_equal(theirs.numpy(), whole_numbers(3) + 1)
 
 
+def test_a_sync_does_not_go_through_the_vars_that_a_loading_thread_made():
+    x = stored(whole_numbers(3))
+
+    def lines_of_a_sync():
+        lines, y, earlier = [], x + 2, sys.gettrace()
+
+        def note(frame, event, _):
+            lines.append(event)
+            return note
+
+        sys.settrace(note)
+        try:
+            y.sync()
+        finally:
+            sys.settrace(earlier)
+        return len(lines)
+
+    alone = min(lines_of_a_sync() for _ in range(3))
+    samples = on_another_thread(lambda: [x + 1 for _ in range(2000)])
+    assert min(lines_of_a_sync() for _ in range(3)) < alone + len(samples) / 2
+
+
 def test_other_threads_syncs_do_not_hide_a_loop_that_never_syncs(monkeypatch):
     monkeypatch.setattr(backlog, "MAX_VARS", 10)
     total, one = jt.array([0]), jt.array([1])
