@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -127,3 +127,23 @@ def grid_of(images: Tensor, per_row: int, padding: int) -> Tensor:
     cells = cells.reshape(rows, columns, channels, height + padding, width + padding)
     whole = cells.permute(2, 0, 3, 1, 4).reshape(channels, rows * (height + padding), -1)
     return torch.nn.functional.pad(whole, (0, padding, 0, padding))
+
+
+def normalised(x: Tensor, axes: Iterable[int]) -> Tensor:
+    """PyTorch's own norms treat their statistics as constants in a third derivative."""
+    axes = list(axes)
+    centred = x - x.mean(axes, keepdim=True)
+    return centred / (centred.square().mean(axes, keepdim=True) + 0.01).sqrt()
+
+
+def _by_channel(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    return (x.movedim(1, -1) * scale + shift).movedim(-1, 1)
+
+
+def group_norm(x: Tensor, groups: int, scale: Tensor, shift: Tensor) -> Tensor:
+    grouped = normalised(x.reshape(len(x), groups, -1), [2])
+    return _by_channel(grouped.reshape(x.shape), scale, shift)
+
+
+def batch_norm(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    return _by_channel(normalised(x, [0, *range(2, x.ndim)]), scale, shift)

@@ -38,7 +38,9 @@ FAULTS = {
         "jtvm/compiler/fusion.py", "group.must_follow(producers)", "group.after -= producers"
     ),
     "temporaries-overlap": Fault(
-        "jtvm/compiler/memory.py", "self.free(start + nbytes, ", "self.free(start + nbytes // 2, "
+        "jtvm/compiler/memory.py",
+        "return offsets, size",
+        "return {n: at & -128 for n, at in offsets.items()}, size",
     ),
     "tail-lacks-its-last-element": Fault(
         "schedules/cpu/elementwise.py", "tirx.LT(rest, stop)", "tirx.LT(rest + 1, stop)"

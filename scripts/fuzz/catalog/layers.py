@@ -1,5 +1,7 @@
 """Norms, attention, losses, and functions with gradients of their own."""
 
+import math
+
 from scripts.fuzz.catalog.entries import draws, short
 from scripts.fuzz.drafting import Call
 from scripts.fuzz.drawing import FLOAT, WIDE_FLOAT, Draw
@@ -17,8 +19,10 @@ def _row_norm(d: Draw, name: str) -> Call:
     row = x.shape[-d.between(1, x.rank) :]
     scales = [d.like(x, *row) if d.chance() else None for _ in range(1 + ("layer" in name))]
     call = f"{name}({x}, {row}, {', '.join(map(str, scales))}, eps=0.01)"
-    # Without a scale, PyTorch loses the second derivative through the shift's gradient.
-    return Call(call, call.replace(f"{row}, None", f"{row}, jt.ones({row})"))
+    if name == "nn.rms_norm":
+        return Call(call)
+    scale, shift = scales[0] or 1, scales[1] or 0
+    return Call(call, f"ref.normalised({x}, range(-{len(row)}, 0)) * {scale} + {shift}")
 
 
 @draws("nn", "batch_norm", 3)
@@ -30,11 +34,16 @@ def _channel_norm(d: Draw, name: str) -> Call:
     scales = f"{d.like(x, channels)}, {d.like(x, channels)}"
     if name == "nn.group_norm":
         groups = d.pick(*(n for n in range(1, channels + 1) if channels % n == 0))
-        return Call(f"{name}({x}, {groups}, {scales}, eps=0.01)")
+        theirs = f"ref.group_norm({x}, {groups}, {scales})"
+        return Call(f"{name}({x}, {groups}, {scales}, eps=0.01)", theirs)
     if name == "nn.instance_norm":
-        return Call(f"{name}({x}, None, None, {scales}, eps=0.01)")
+        d.need(math.prod(x.shape[2:]) > 1)
+        theirs = f"ref.group_norm({x}, {channels}, {scales})"
+        return Call(f"{name}({x}, None, None, {scales}, eps=0.01)", theirs)
     if d.chance(0.7):
-        return Call(f"{name}({x}, None, None, {scales}, True, eps=0.01)")
+        d.need(math.prod(x.shape) > channels)
+        theirs = f"ref.batch_norm({x}, {scales})"
+        return Call(f"{name}({x}, None, None, {scales}, True, eps=0.01)", theirs)
     mean, variance = d.like(x, channels), d.positive(d.like(x, channels))
     return Call(f"{name}({x}, {mean}.detach(), {variance}.detach(), {scales}, False)")
 
