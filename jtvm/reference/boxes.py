@@ -6,6 +6,8 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 
+from jtvm.ir.integers import ceil_div
+
 # A range of each loop.
 Box = tuple[range, ...]
 
@@ -21,7 +23,7 @@ def fitting_sides(
             longest = max(cuttable, key=sides.__getitem__)
             if sides[longest] == 1:
                 break
-            sides[longest] = -(-sides[longest] // 2)
+            sides[longest] = ceil_div(sides[longest], 2)
     return sides
 
 

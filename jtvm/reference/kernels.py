@@ -62,7 +62,7 @@ class Evaluation:
 
     def __init__(self, kernel: Kernel, inputs: Inputs) -> None:
         self.kernel, self.inputs = kernel, inputs
-        self.extents = [extent.const for extent in kernel.extents] or [1]
+        self.extents = kernel.lengths or [1]
         self.loops = frozenset(range(len(self.extents)))
         self.kept = self.loops.difference(kernel.reduced)
         self.terms = math.prod(self.extents[n] for n in kernel.reduced)

@@ -12,6 +12,8 @@ IndexMap = Callable[..., Sequence[Any]]
 
 _FOLDS = {"add": "sum", "multiply": "prod", "maximum": "amax", "minimum": "amin"}
 
+NORM_EPS = 0.01
+
 
 def gradients(loss: Tensor, targets: Sequence[Tensor]) -> list[Tensor]:
     # The term of zero reaches every target, and gives each gradient a history of its own.
@@ -133,7 +135,7 @@ def normalised(x: Tensor, axes: Iterable[int]) -> Tensor:
     """PyTorch's own norms treat their statistics as constants in a third derivative."""
     axes = list(axes)
     centred = x - x.mean(axes, keepdim=True)
-    return centred / (centred.square().mean(axes, keepdim=True) + 0.01).sqrt()
+    return centred / (centred.square().mean(axes, keepdim=True) + NORM_EPS).sqrt()
 
 
 def _by_channel(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from jtvm.backends.calls import Call, Word, phases_of, words_of
 from jtvm.backends.cpu.loader import Loaded
 from jtvm.errors import DeviceError
 from jtvm.interrupts import interruptible, is_main_thread, uninterrupted
+from jtvm.ir.integers import ceil_div
 
 # Each thread's counter has two cache lines to itself.
 COUNTER_WORDS = 16
@@ -65,7 +66,7 @@ def _grain(iterations: int, work: int, threads: int) -> int:
     claims = 1
     if threads > 1 and work >= _SMALLEST_PARALLEL_WORK:
         claims = min(max(work // _WORK_PER_CLAIM, threads), threads * _CLAIMS_PER_THREAD)
-    return -(-iterations // max(claims, work // _MOST_WORK_PER_CLAIM))
+    return ceil_div(iterations, max(claims, work // _MOST_WORK_PER_CLAIM))
 
 
 class _Background:
@@ -117,7 +118,7 @@ class CallSequence:
             self.cycles.append(cycles)
             words += words_of(call)
             self._first_launch.append(len(launches))
-        shares = (-(-launch.iterations // max(launch.grain, 1)) for launch in launches)
+        shares = (ceil_div(launch.iterations, max(launch.grain, 1)) for launch in launches)
         self.threads_used = min(max(shares, default=1), threads)
         scratch_bytes = max((call.kernel.binary.scratch_bytes for call in calls), default=0)
         self.scratch_bytes = scratch_bytes * threads

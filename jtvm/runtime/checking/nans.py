@@ -131,7 +131,7 @@ def _verdicts(nodes: Sequence[Node], pending: Sequence[Node]) -> list[Node]:
         copies[node].device = node.device
     with flag_scope(no_grad=1):
         return [
-            shapes.reduce("logical_or", ew.binary("not_equal", x, x), _axes(x), (1,))
+            shapes.reduce("logical_or", ew.is_nan(x), _axes(x), (1,))
             for x in (copies.get(node, node) for node in nodes)
         ]
 

@@ -2,6 +2,7 @@
 
 import math
 
+from scripts.fuzz.answers import NORM_EPS
 from scripts.fuzz.catalog.entries import draws, short
 from scripts.fuzz.drafting import Call
 from scripts.fuzz.drawing import FLOAT, WIDE_FLOAT, Draw
@@ -18,7 +19,7 @@ def _row_norm(d: Draw, name: str) -> Call:
     x = d.var()
     row = x.shape[-d.between(1, x.rank) :]
     scales = [d.like(x, *row) if d.chance() else None for _ in range(1 + ("layer" in name))]
-    call = f"{name}({x}, {row}, {', '.join(map(str, scales))}, eps=0.01)"
+    call = f"{name}({x}, {row}, {', '.join(map(str, scales))}, eps={NORM_EPS})"
     if name == "nn.rms_norm":
         return Call(call)
     scale, shift = scales[0] or 1, scales[1] or 0
@@ -35,15 +36,15 @@ def _channel_norm(d: Draw, name: str) -> Call:
     if name == "nn.group_norm":
         groups = d.pick(*(n for n in range(1, channels + 1) if channels % n == 0))
         theirs = f"ref.group_norm({x}, {groups}, {scales})"
-        return Call(f"{name}({x}, {groups}, {scales}, eps=0.01)", theirs)
+        return Call(f"{name}({x}, {groups}, {scales}, eps={NORM_EPS})", theirs)
     if name == "nn.instance_norm":
         d.need(math.prod(x.shape[2:]) > 1)
         theirs = f"ref.group_norm({x}, {channels}, {scales})"
-        return Call(f"{name}({x}, None, None, {scales}, eps=0.01)", theirs)
+        return Call(f"{name}({x}, None, None, {scales}, eps={NORM_EPS})", theirs)
     if d.chance(0.7):
         d.need(math.prod(x.shape) > channels)
         theirs = f"ref.batch_norm({x}, {scales})"
-        return Call(f"{name}({x}, None, None, {scales}, True, eps=0.01)", theirs)
+        return Call(f"{name}({x}, None, None, {scales}, True, eps={NORM_EPS})", theirs)
     mean, variance = d.like(x, channels), d.positive(d.like(x, channels))
     return Call(f"{name}({x}, {mean}.detach(), {variance}.detach(), {scales}, False)")
 
