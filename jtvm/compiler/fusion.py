@@ -9,6 +9,7 @@ from itertools import islice
 
 from jtvm.compiler.merging import merged
 from jtvm.compiler.nest import Nest
+from jtvm.compiler.number_sets import EMPTY, NumberSet, contains, only, union
 from jtvm.compiler.plan import Options
 from jtvm.compiler.policy import Policy
 
@@ -23,26 +24,26 @@ class Group:
     options: dict[str, int]
     # The places that it computes, each with a rank for its share of the work.
     places: dict[int, int] = field(default_factory=dict)
-    # The groups that must run first: directly, and as a set of bits, by any path.
+    # The groups that must run first: directly, and by any path.
     after: set[Group] = field(default_factory=set)
-    ancestors: int = 0
+    ancestors: NumberSet = EMPTY
     followers: set[Group] = field(default_factory=set)
 
     def descends_from(self, other: Group) -> bool:
-        return bool(self.ancestors >> other.number & 1)
+        return contains(self.ancestors, other.number)
 
     def must_follow(self, earlier: Iterable[Group]) -> None:
-        gained = 0
+        gained = EMPTY
         for group in earlier:
             if group is not self:
                 self.after.add(group)
                 group.followers.add(self)
-                gained |= group.ancestors | 1 << group.number
+                gained = union(union(gained, group.ancestors), only(group.number))
         stack = [self]
         while stack:
             group = stack.pop()
-            if gained & ~group.ancestors:
-                group.ancestors |= gained
+            if (ancestors := union(group.ancestors, gained)) is not group.ancestors:
+                group.ancestors = ancestors
                 stack += group.followers
 
 
