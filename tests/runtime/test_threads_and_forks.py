@@ -133,3 +133,29 @@ def test_fork_and_spawn_work_while_another_thread_trains(run_python, tmp_path):
             is_over.set()
     """
     run_python(program, JTVM_NUM_THREADS=2, FOLDER=tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is TVM's pool emptied")
+def test_the_child_of_a_bare_fork_exits_like_any_program(run_python):
+    program = """
+        import atexit, os, signal, sys, time
+        import numpy as np
+        import jtvm as jt
+
+        def total():
+            return (jt.array(np.ones(1 << 20, "float32")) + 1).sum().item()
+
+        total()
+        for ending in (lambda: None, lambda: sys.exit(7), lambda: 1 / 0):
+            time.sleep(0.1)  # The pool's threads stop spinning, and sleep.
+            if not os.fork():
+                signal.alarm(30)
+                atexit.register(print, "handler")
+                print(total())
+                ending()
+                break
+            print(os.waitstatus_to_exitcode(os.wait()[1]), total(), flush=True)
+    """
+    lines = run_python(program, JTVM_NUM_THREADS=3).stdout.splitlines()
+    total = 2.0 * 2**20
+    assert lines == [x for code in (0, 7, 1) for x in (f"{total}", "handler", f"{code} {total}")]

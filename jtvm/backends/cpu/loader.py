@@ -9,12 +9,12 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib.util
-import os
 from pathlib import Path
 from typing import Any
 
 from jtvm.backends.binary import SYMBOL, Binary
 from jtvm.backends.calls import LoadedKernel
+from jtvm.backends.cpu import thread_pool
 from jtvm.backends.cpu.host import host_target
 from jtvm.disk.nameless import passing_file
 from jtvm.errors import DeviceError
@@ -33,23 +33,20 @@ def loads_objects() -> bool:
     return importlib.util.find_spec("tvm_ffi_orcjit") is not None
 
 
+def _runtime_library() -> Path:
+    return next((tvm_folder() / "lib").glob("*tvm_runtime.*"))
+
+
 @functools.cache
 def _configure_thread_pool() -> None:
-    """TVM's own defaults take half the cores, pin threads, and spin for 180 ms after a kernel."""
-    os.environ["TVM_NUM_THREADS"] = str(host_target().threads)
-    os.environ.setdefault("TVM_BIND_THREADS", "0")
-    os.environ.setdefault("TVM_THREAD_POOL_SPIN_COUNT", "3000")
-    if hasattr(os, "register_at_fork"):
-        # A forked child has none of the pool's threads, and would wait for them for ever.
-        os.register_at_fork(after_in_child=lambda: os.environ.update(TVM_NUM_THREADS="1"))
+    thread_pool.configure(_runtime_library(), host_target().threads)
 
 
 @functools.cache
 def _session() -> tuple[Any, Any]:
     _configure_thread_pool()
     tvm_ffi, orcjit = import_lean("tvm_ffi"), import_lean("tvm_ffi_orcjit")
-    runtime = next((tvm_folder() / "lib").glob("*tvm_runtime.*"))
-    ctypes.CDLL(str(runtime), ctypes.RTLD_GLOBAL)
+    ctypes.CDLL(str(_runtime_library()), ctypes.RTLD_GLOBAL)
     # The session's own `load_module` would run a C++ compiler to ask where its library is.
     load = tvm_ffi.get_global_func("tvm_ffi_orcjit.SessionLoadModule")
     return orcjit.ExecutionSession(orc_rt=None), load
