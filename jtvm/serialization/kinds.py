@@ -42,7 +42,7 @@ def _reader(head: bytes, path: Path) -> Callable[[BinaryIO, Allowance], Any]:
     if not head:
         raise CheckpointError("it is empty")
     if _is_safetensors(head):
-        return lambda *_: native.read(path)
+        return lambda _, allowance: native.read(path, allowance)
     if head.startswith(b"PK\x03\x04"):
         return pytorch.read_zip
     if pytorch.LEGACY_MARK in head[:32]:

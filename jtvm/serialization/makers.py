@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import pickle
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from types import FunctionType, NoneType, SimpleNamespace
 from typing import Any
@@ -14,11 +14,13 @@ import numpy as np
 
 from jtvm.errors import CheckpointError
 from jtvm.ir.dtypes import DTYPES, NUMPY
+from jtvm.serialization.allowance import LimitError
 from jtvm.serialization.tensors import Array, as_loaded
 from jtvm.var import NanoString, NanoVector, Var
 
 Names = Mapping[tuple[str, str], Any]
 
+_PLAIN = (int, float, str, np.generic, NoneType)
 _MOST_AXES = 64
 # Making a range divides, which takes the square of the digits.
 _MOST_RANGE_BITS = 4096
@@ -135,9 +137,27 @@ DATA: Names = {
 def make(maker: Any, arguments: Sequence[Any]) -> Any:
     """Our functions check their own arguments. A class gets only what saving it would give."""
     expect(maker, type | FunctionType, "a class")
+    if maker is slice:
+        for bound in arguments:
+            if not isinstance(bound, _PLAIN):
+                raise LimitError(
+                    f"a slice in it has a {type(bound).__name__} for a bound, and not a number, "
+                    "a string or None"
+                )
     if isinstance(maker, type) and arguments and not _takes(maker, *arguments):
         raise pickle.UnpicklingError(f"no {maker.__name__} is saved with such parts")
     return maker(*arguments)
+
+
+def keys_among(maker: Any, arguments: Sequence[Any]) -> Collection[Any]:
+    """What `make` would put in a set, or in a dict as keys."""
+    if not (isinstance(maker, type) and issubclass(maker, dict | set | frozenset)):
+        return ()
+    if maker is defaultdict or not arguments or not _takes(maker, *arguments):
+        return ()
+    items: Collection[Any] = arguments[0]
+    are_pairs = issubclass(maker, dict) and maker is not Counter and isinstance(items, list)
+    return [key for pair in items for key in pair[:1]] if are_pairs else items
 
 
 def _takes(kind: type, first: Any, *rest: Any) -> bool:
@@ -154,8 +174,7 @@ def _takes(kind: type, first: Any, *rest: Any) -> bool:
     parts = first, *rest
     if kind is range:
         return all(isinstance(n, int) and n.bit_length() <= _MOST_RANGE_BITS for n in parts)
-    plain = (int, float, str, np.generic, NoneType)
-    return kind is not SimpleNamespace and all(isinstance(part, plain) for part in parts)
+    return kind is not SimpleNamespace and all(isinstance(part, _PLAIN) for part in parts)
 
 
 def set_state(target: Any, state: Any) -> None:

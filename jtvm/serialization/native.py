@@ -15,6 +15,7 @@ from jtvm import ops
 from jtvm.disk.atomic import replacing
 from jtvm.errors import CheckpointError, SaveError
 from jtvm.ir.dtypes import NUMPY
+from jtvm.serialization.allowance import Allowance
 from jtvm.serialization.tensors import Array, as_loaded, bytes_of
 from jtvm.serialization.tree import Decoder, Encoder
 from jtvm.var import Var
@@ -57,7 +58,7 @@ def _header_size(metadata: dict[str, str], arrays: dict[str, Array]) -> int:
     return len(json.dumps([metadata, shapes])) + 100 * (len(arrays) + 1)
 
 
-def read(path: Path) -> Any:
+def read(path: Path, allowance: Allowance) -> Any:
     with safe_open(path, "numpy") as file:
         metadata = file.metadata() or {}
         if not any(key in metadata for key in (_VERSION, _TREE, _CHECKSUMS)):
@@ -77,7 +78,7 @@ def read(path: Path) -> Any:
                 raise CheckpointError(f"it is damaged: the checksum of {name!r} does not match")
             return array
 
-        return Decoder(checked).decode(json.loads(tree))
+        return Decoder(checked, allowance).decode(json.loads(tree))
 
 
 def _tensor(file: Any, name: str) -> Array:

@@ -152,6 +152,7 @@ class _TensorUnpickler(Unpickler):
         if pid[0] == "module":  # The legacy format has the source of each module's class.
             return pid[1]
         _, dtype, key, _, _, *view = pid
+        self.allowance.take_for_keys([key])
         start = view[0][1] if view and view[0] else 0
         read = functools.partial(self._read_storage, key)
         return _Storage(read, dtype, self._byte_order, start, self.allowance)
@@ -233,6 +234,7 @@ class _StorageSurvey(Unpickler):
     def persistent_load(self, pid: Any) -> Any:
         self.allowance.take_for(expect(pid, tuple, "a storage"))
         if pid[0] == "storage":
+            self.allowance.take_for_keys([pid[2]])
             self.dtypes[pid[2]] = pid[1]
         return _Inert
 
@@ -245,7 +247,7 @@ def read_legacy(file: BinaryIO, allowance: Allowance) -> Any:
     survey = _StorageSurvey(file, allowance)
     survey.load()
     keys = expect(Unpickler(file, allowance).load(), list, "the keys of the storages")
-    allowance.take_for(keys)
+    allowance.take_for_keys(keys)
     storages = {}
     for key in keys:
         count = int.from_bytes(read_exactly(file, 8), "little")

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from jtvm.errors import ArgumentError, CheckpointError, DTypeError
+from jtvm.serialization.allowance import Allowance
 from jtvm.serialization.makers import expect, make, set_state
 from jtvm.serialization.tensors import Array, as_loaded, bytes_of
 from jtvm.var import NanoString, NanoVector, Var
@@ -129,8 +130,9 @@ def _plain(value: float | complex | str | PurePath | None) -> Any:
 class Decoder:
     """Gives the state that JSON stands for. `read` gives a tensor by its name."""
 
-    def __init__(self, read: Callable[[str], Array]) -> None:
+    def __init__(self, read: Callable[[str], Array], allowance: Allowance) -> None:
         self._read = read
+        self._allowance = allowance
         self._made: dict[str, Any] = {}
 
     def decode(self, entry: Any) -> Any:
@@ -148,8 +150,13 @@ class Decoder:
             return _MAKERS[entry["type"]](expect(entry["value"], str, "a value"))
         items = expect(entry["items"], list, "items")
         if entry["type"] in _MAPPINGS:
-            return _MAKERS[entry["type"]]([(self.decode(k), self.decode(v)) for k, v in items])
-        return _MAKERS[entry["type"]]([self.decode(item) for item in items])
+            parts = [(self.decode(k), self.decode(v)) for k, v in items]
+            self._allowance.take_for_keys([key for key, _ in parts])
+        else:
+            parts = [self.decode(item) for item in items]
+            if entry["type"] in ("set", "frozenset"):
+                self._allowance.take_for_keys(parts)
+        return _MAKERS[entry["type"]](parts)
 
 
 def _namespace(pairs: list[tuple[Any, Any]]) -> SimpleNamespace:

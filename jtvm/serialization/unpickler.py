@@ -55,6 +55,13 @@ def _bytearray(self: Unpickler) -> None:
     self.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
 
 
+def _put(self: Unpickler) -> None:
+    """Its number is spelled out, and so may have any size."""
+    number = int(self.readline())
+    self.allowance.take_for_keys([number])
+    self.memo[number] = self.stack[-1]  # type: ignore[attr-defined]
+
+
 def _reduce(self: Unpickler) -> None:
     arguments = self.stack.pop()
     self.append(self.call(self.stack.pop(), arguments))
@@ -84,7 +91,7 @@ def _filling(code: bytes, kinds: Any, count: int | None, keys: slice) -> Instruc
         if kinds:
             target = self.stack[-count - 1] if count else self.metastack[-1][-1]
             self.check_filling(target, kinds, items)
-        self.allowance.take_for(items[keys])
+        self.allowance.take_for_keys(items[keys])
         fill(self)
 
     return checked
@@ -96,6 +103,7 @@ _TRUSTING = {**_PYTHONS, pickle.FRAME[0]: _skip_frame, pickle.BYTEARRAY8[0]: _by
 _LEFT_OUT = pickle.EXT1 + pickle.EXT2 + pickle.EXT4 + pickle.NEXT_BUFFER + pickle.READONLY_BUFFER
 GUARDED = {
     **{code: run for code, run in _TRUSTING.items() if code not in _LEFT_OUT},
+    pickle.PUT[0]: _put,
     pickle.REDUCE[0]: _reduce,
     pickle.NEWOBJ[0]: _reduce,
     pickle.NEWOBJ_EX[0]: _reduce_with_keywords,
@@ -166,6 +174,7 @@ class Unpickler(pickle._Unpickler):
     def call(self, maker: Any, arguments: Any) -> Any:
         self.allowance.take_steps(len(expect(arguments, tuple, "arguments")))
         self.allowance.take_for(arguments)
+        self.allowance.take_for_keys(makers.keys_among(maker, arguments))
         if any(maker is path for path in makers.PATHS):  # It makes an object of each part.
             self.allowance.take_steps(sum(map(len, arguments)))
         return makers.make(maker, arguments)

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import pickle
+import sys
 import zipfile
 import zlib
 from pathlib import Path
@@ -180,6 +181,7 @@ def chain(maker, link):
 
 POSING = {"__array_interface__": {"data": (8, True), "shape": (9,), "typestr": "<f4"}}
 LONG_LIST = list(range(1000))
+COLLIDING = [n * sys.hash_info.modulus for n in range(1, 300)]
 HOSTILE = {
     "a long bytearray": (lambda: b"\x80\x05\x96" + HUGE.to_bytes(8, "little"), "ends within"),
     "long bytes": (lambda: b"\x80\x04\x8e" + HUGE.to_bytes(8, "little"), "ends within"),
@@ -215,6 +217,25 @@ HOSTILE = {
         lambda: native_file({"type": "namespace", "items": [["__array_interface__", 1]]}),
         "poses as an array",
     ),
+    "a slice of a list": (lambda: pickle.dumps(slice([1], 2)), "slice in it has a list for a"),
+    "colliding keys": (lambda: pickle.dumps(dict.fromkeys(COLLIDING)), "same hash"),
+    "colliding elements": (lambda: pickle.dumps(set(COLLIDING), 4), "same hash"),
+    "colliding arguments": (lambda: pickled(frozenset, (COLLIDING,)), "same hash"),
+    "colliding pairs": (lambda: pickled(dict, ([(n, 0) for n in COLLIDING],)), "same hash"),
+    "colliding tuples": (lambda: pickle.dumps({(n,) for n in COLLIDING}), "same hash"),
+    "colliding sets": (
+        lambda: pickle.dumps([{key} for key in [frozenset(COLLIDING[:100])] * 20]),
+        "too many values",
+    ),
+    "a colliding memo": (lambda: b"]" + b"".join(b"p%d\n" % n for n in COLLIDING), "same hash"),
+    "a colliding set in a tree": (
+        lambda: native_file({"type": "set", "items": COLLIDING}),
+        "same hash",
+    ),
+    "a colliding dict in a tree": (
+        lambda: native_file({"type": "dict", "items": [[n, 0] for n in COLLIDING]}),
+        "same hash",
+    ),
     "a deep tree": (lambda: native_file(b"[" * 10**5 + b"]" * 10**5), "nests too deeply"),
 }
 
@@ -233,6 +254,16 @@ def test_trust_lifts_the_limits(load):
     with pytest.raises(CheckpointError, match="pass weights_only=False"):
         load(content)
     assert load(content, weights_only=False).numpy().sum() == 1 << 21
+
+
+def test_keys_that_come_back_or_collide_by_chance_are_no_fault(load):
+    state = [{(-1, -2): n, (-2, -1): 0, 0.5: 0} for n in range(300)], {2**n for n in range(500)}
+    assert load(pickle.dumps(state)) == state
+
+
+def test_trust_allows_colliding_keys_and_any_slice(load):
+    state = set(COLLIDING), slice([1], 2)
+    assert load(pickle.dumps(state), weights_only=False) == state
 
 
 def test_views_that_take_turns_do_not_read_their_storages_each_time(bounded, load):
