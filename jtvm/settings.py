@@ -52,6 +52,7 @@ _WITH_SYNONYMS = frozenset(name for pair in _SYNONYMS for name in pair)
 _COUNTS = frozenset(
     {"jit_search_rerun", "jit_search_warmup", "profiler_rerun", "profiler_warmup", "trace_depth"}
 )
+_PATHS = frozenset({"cache_path", "log_file"})
 # The flags that choose a device.
 _DEVICE_FLAGS = frozenset({"device_id", "use_cuda", "use_device", *_OTHER_HARDWARE})
 # Further environment variables that give a flag its start value.
@@ -74,11 +75,23 @@ class AllocatorCounters:
 allocator_counters = AllocatorCounters()
 
 
+def with_home(path: str | os.PathLike[str], setting: str) -> Path:
+    """The path with a home folder for its leading `~` or `~user`."""
+    try:
+        return Path(path).expanduser()
+    except (RuntimeError, ValueError):
+        home = Path(path).parts[0]
+        raise ArgumentError(
+            f"{setting} is {os.fspath(path)!r}, but this system knows no home folder for {home!r}; "
+            "give the full path, or put ./ before a name that starts with ~"
+        ) from None
+
+
 def _default_cache_path() -> str:
     if home := os.environ.get("JTVM_HOME"):
-        return str(Path(home).expanduser().absolute())
+        return str(with_home(home, "JTVM_HOME").absolute())
     if user_cache := os.environ.get("XDG_CACHE_HOME"):
-        return str(Path(user_cache) / "jtvm")
+        return str(with_home(user_cache, "XDG_CACHE_HOME") / "jtvm")
     try:
         return str(Path.home() / ".cache" / "jtvm")
     except RuntimeError:  # A user without an account has no home. Containers give such a one "/".
@@ -237,6 +250,8 @@ def _checked(name: str, value: Any) -> Any:
         raise AttributeError(f"the flag {name!r} {problem}; the flags are {sorted(_NAMES)}")
     if name == "compile_options":
         return MappingProxyType(_checked_options(value))
+    if name in _PATHS and isinstance(value, str | Path) and str(value).startswith("~"):
+        return str(with_home(value, f"the flag {name}"))
     current = getattr(Flags, name)
     try:
         if isinstance(current, str):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from jtvm.errors import DatabaseError
 from jtvm.log import log
-from jtvm.settings import flags
+from jtvm.settings import flags, with_home
 from jtvm.tuner.database_rows import RECORDS, TRIALS, BadRowError
 from jtvm.tuner.fields import key_fields
 from jtvm.tuner.records import Key, Record, Trial
@@ -28,7 +28,7 @@ _unusable: dict[Path, tuple[int, ...] | None] = {}
 
 def database_path() -> Path:
     named = os.environ.get("JTVM_DB")
-    return Path(named).expanduser() if named else Path(flags.cache_path) / "schedules.db"
+    return with_home(named, "JTVM_DB") if named else Path(flags.cache_path) / "schedules.db"
 
 
 class Database:

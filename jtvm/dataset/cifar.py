@@ -18,6 +18,7 @@ from jtvm.errors import CheckpointError, DataError
 from jtvm.serialization.allowance import Allowance, LimitError
 from jtvm.serialization.makers import expect
 from jtvm.serialization.unpickler import Unpickler
+from jtvm.settings import with_home
 
 __all__ = ["CIFAR10", "CIFAR100"]
 
@@ -72,7 +73,7 @@ class CIFAR10(Dataset):
         super().__init__()
         self.root = Path(dataset_root, "cifar_data") if root is None else root
         self.train, self.transform, self.target_transform = train, transform, target_transform
-        folder = Path(self.root).expanduser() / self.base_folder
+        folder = with_home(self.root, "root") / self.base_folder
         names = self._train_files if train else (self._test_file,)
         paths = self._provide(folder, {*names, self._names_file}, download)
 

@@ -17,6 +17,7 @@ from PIL import Image, UnidentifiedImageError
 from jtvm.dataset.downloads import Folder
 from jtvm.dataset.loader import Dataset
 from jtvm.errors import DataError
+from jtvm.settings import with_home
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm")
 _NOT_DATA = ("__MACOSX", "__pycache__", "@eaDir")
@@ -112,7 +113,7 @@ class ImageFolder(Dataset):
     ) -> None:
         super().__init__()
         self.root, self.transform, self.target_transform = root, transform, target_transform
-        top = Path(root).expanduser()
+        top = with_home(root, "root")
         self.classes = [entry.name for entry in _entries(top) if _is_folder(entry)]
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
         self.imgs = [

@@ -16,6 +16,7 @@ from jtvm.dataset.files import Listing, check_member, unpacking
 from jtvm.dataset.idx import TEST, TRAIN, Split, find_file, read_split
 from jtvm.dataset.loader import Dataset
 from jtvm.errors import ArgumentError, DataError
+from jtvm.settings import with_home
 from jtvm.transform import to_tensor
 
 __all__ = ["EMNIST", "MNIST", "FashionMNIST"]
@@ -52,7 +53,9 @@ class MNIST(Dataset):
         given = root if data_root is None else data_root
         self.data_root = Path(dataset_root, self._folder_name) if given is None else given
         self.is_train, self.transform, self.target_transform = train, transform, target_transform
-        split = self._read(Path(self.data_root).expanduser(), TRAIN if train else TEST, download)
+        split = self._read(
+            with_home(self.data_root, "data_root"), TRAIN if train else TEST, download
+        )
         self.mnist = {"images": split.images, "labels": split.labels}
         self.total_len = len(split.labels)
 

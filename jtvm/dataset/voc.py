@@ -14,6 +14,7 @@ from jtvm.dataset.files import Listing, opened
 from jtvm.dataset.folder import read_image, read_rgb
 from jtvm.dataset.loader import Dataset
 from jtvm.errors import DataError
+from jtvm.settings import with_home
 
 __all__ = ["VOC"]
 
@@ -56,7 +57,7 @@ class VOC(Dataset):
         super().__init__()
         self.data_root = Path(dataset_root, "voc") if data_root is None else data_root
         self.split = split
-        folder = Path(self.data_root).expanduser()
+        folder = with_home(self.data_root, "data_root")
         lists, name = folder / "ImageSets" / "Segmentation", f"{split}.txt"
         listing = Listing(lists).find(name, f"{name}.gz") or lists / name
         names = _names(listing)
