@@ -68,6 +68,11 @@ def sequence(statements: list[Stmt]) -> Stmt:
     return tirx.SeqStmt(statements) if statements else tirx.Evaluate(0)
 
 
+def with_llvm_ir(source: str, body: Stmt) -> Stmt:
+    """Links the source into the module of `body`, which may call its functions."""
+    return tirx.AttrStmt(int64(0), "pragma_import_llvm", tvm.ir.StringImm(source), body)
+
+
 class Builder:
     """Collects statements. `with` blocks nest them."""
 

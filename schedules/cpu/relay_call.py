@@ -13,7 +13,7 @@ from jtvm.schedules.cpu.script import CALL_WORDS, HEADER_WORDS, MOST_ARGUMENTS, 
 from jtvm.schedules.cpu.staging import staging_of
 from jtvm.schedules.cpu.target import CpuTarget
 from jtvm.schedules.template import Config
-from jtvm.schedules.tir import Builder, PrimExpr, TirBuffer, cast, int64, load, tirx, tvm
+from jtvm.schedules.tir import Builder, PrimExpr, TirBuffer, cast, int64, load, tirx, with_llvm_ir
 
 # TIR has no call through an address. C functions ignore arguments beyond their own.
 _PARAMETERS = ", ".join(f"i64 %a{n}" for n in range(MOST_ARGUMENTS))
@@ -68,5 +68,4 @@ def _script_runner(address: PrimExpr, slots: TirBuffer) -> PrimExpr:
                 builder.store(failure, 0, returned)
             with builder.when(tirx.EQ(outcome, int64(int(Outcome.SAVED)))):
                 builder.store(slots, int(Slot.SAVED), returned)
-    helper = tvm.ir.StringImm(_HELPER)
-    return tirx.AttrStmt(int64(0), "pragma_import_llvm", helper, builder.result())
+    return with_llvm_ir(_HELPER, builder.result())

@@ -11,7 +11,17 @@ from collections.abc import Sequence
 from jtvm.backends.binary import Binary
 from jtvm.backends.cpu.codegen import object_code
 from jtvm.backends.cpu.launch import COUNTER_WORDS, HAS_FINISHED, Header, Launch
-from jtvm.schedules.tir import Builder, Integer, PrimExpr, int64, lesser, load, quotient, tirx, tvm
+from jtvm.schedules.tir import (
+    Builder,
+    Integer,
+    PrimExpr,
+    int64,
+    lesser,
+    load,
+    quotient,
+    tirx,
+    with_llvm_ir,
+)
 
 # TIR has no atomics on a CPU, and no call through a handle. A packed argument is two words: its
 # type, which is 1 for an integer, and its value.
@@ -74,9 +84,7 @@ def build() -> Binary:
 
 def with_helpers(parameters: Sequence[PrimExpr], builder: Builder) -> Binary:
     """The function, which may call those of `_HELPERS`."""
-    helpers = tvm.ir.StringImm(_HELPERS)
-    body = tirx.AttrStmt(int64(0), "pragma_import_llvm", helpers, builder.result())
-    return Binary(object_code(parameters, body))
+    return Binary(object_code(parameters, with_llvm_ir(_HELPERS, builder.result())))
 
 
 def _goes_on(header: Header) -> PrimExpr:
