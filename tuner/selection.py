@@ -14,7 +14,8 @@ from jtvm.tuner.tuners import log_proposals
 from jtvm.tuner.uses import Choice, MetKernels, Use
 
 _proposed, _relayed = MetKernels(), MetKernels()
-# What the searches of this process found.
+_MOST_SEARCHED = 2048
+# What the latest searches of this process found.
 _searched: dict[tuple[Use, Choice], Choice] = {}
 
 
@@ -84,4 +85,6 @@ def _search(subject: Subject) -> Choice:
             assert database
             warn_unusable(database.path, error)
             _searched[key] = search_now(subject, None)
+        if len(_searched) > _MOST_SEARCHED:
+            del _searched[next(iter(_searched))]
     return _searched[key]

@@ -7,6 +7,7 @@ no training: with no measurement it is that guess, and it knows where it is unsu
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,8 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 _MOST_OBSERVATIONS = 320
+# A program that searches may meet new shapes for ever.
+_MOST_REMEMBERED = 1 << 14
 # Standard deviations: of the knobs' effect, of a kernel's own level, and of trust in the guess.
 _KNOBS, _LEVEL, _SLOPE = 0.16, 0.3, 0.35
 # How much of the likeness of two configs is lost when one knob is wholly different.
@@ -62,7 +65,7 @@ class Experience:
     """The measurements of one family of kernels: times as shares of each kernel's default."""
 
     def __init__(self) -> None:
-        self._seen: list[tuple[Point, float]] = []
+        self._seen: deque[tuple[Point, float]] = deque(maxlen=_MOST_REMEMBERED)
 
     def add(self, point: Point, ratio: float) -> None:
         self._seen.append((point, math.log(ratio)))

@@ -21,6 +21,7 @@ from jtvm.tuner.worker import Failure, Timeout, Worker
 R = TypeVar("R")
 
 # Each holds TVM, which takes 200 MiB.
+_MOST_PREPARED = 2048
 _MOST_BUILDERS = 8
 
 
@@ -116,6 +117,8 @@ class Workshop:
         if (use, default) not in self._seconds:
             seconds = self._measure(math.inf, bench.prepare, use, default)
             self._seconds[use, default] = seconds
+            if len(self._seconds) > _MOST_PREPARED:
+                del self._seconds[next(iter(self._seconds))]
         return self._seconds[use, default]
 
     def _run_limit(self, use: Use, default: Built, runs: int) -> float:
