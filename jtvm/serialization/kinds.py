@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from jtvm.disk.scratch import scratch_folder
 from jtvm.errors import CheckpointError
 from jtvm.serialization import native, pickles, pytorch
 from jtvm.serialization.allowance import Allowance
@@ -60,8 +62,12 @@ def _reader(head: bytes, path: Path) -> Callable[[BinaryIO, Allowance], Any]:
 
 def _read_gzipped(file: BinaryIO, allowance: Allowance) -> Any:
     """By way of a temporary file, since safetensors reads from a path."""
-    with gzip.open(file) as packed, tempfile.TemporaryDirectory(prefix="jtvm") as folder:
-        path, chunk = Path(folder, "unpacked"), packed.read(_HEAD_SIZE)
+    with gzip.open(file) as packed, contextlib.ExitStack() as stack:
+        try:
+            folder = stack.enter_context(scratch_folder(Path(tempfile.gettempdir())))
+        except OSError as error:
+            raise CheckpointError(f"it cannot be unpacked: {error}; set TMPDIR") from error
+        path, chunk = folder / "unpacked", packed.read(_HEAD_SIZE)
         try:
             reader = _reader(chunk, path)
         except CheckpointError as error:

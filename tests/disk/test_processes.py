@@ -1,5 +1,8 @@
 """Processes that start at once on an empty cache, and those that come after a killed one."""
 
+import gzip
+import pickle
+
 import jtvm as jt
 from jtvm.disk.cache_size import TALLY
 from jtvm.tuner.database import Database
@@ -77,3 +80,20 @@ def test_killed_saves_leave_the_old_file_and_the_next_save_cleans_up(run_python,
     jt.save("old", tmp_path / "0")
     run_python(WITH_KILLING + program, FOLDER=tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "last"]
+
+
+def test_what_a_killed_load_has_unpacked_is_removed_by_the_next(run_python, tmp_path):
+    program = """
+    import jtvm as jt
+
+    def load():
+        assert jt.load(os.environ["FILE"]) == [1, 2]
+
+    killed_at("open", "unpacked', 'r'", load)
+    print(len(os.listdir(os.environ["TMPDIR"])))
+    load()
+    """
+    (file := tmp_path / "state.gz").write_bytes(gzip.compress(pickle.dumps([1, 2])))
+    (temporary := tmp_path / "tmp").mkdir()
+    assert run_python(WITH_KILLING + program, FILE=file, TMPDIR=temporary).stdout == "1\n"
+    assert list(temporary.iterdir()) == []
