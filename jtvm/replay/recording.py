@@ -6,6 +6,7 @@ because each is first made private: if anything else refers to it, the state get
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -132,13 +133,11 @@ def _overwritten_by(launches: Sequence[Launch]) -> set[int]:
 
 def _stoppable_count(launches: Sequence[Launch]) -> int:
     """How many launches there are before a short rest, which calls none of the user's Python."""
-    cycles = 0
-    for count in range(len(launches), 0, -1):
-        work = launches[count - 1].executable
-        cycles += work.cycles if work else 0
-        if cycles > stopping.LONG_CYCLES or (isinstance(work, Action) and work.functions):
-            return count
-    return 0
+    cycles = [
+        math.inf if isinstance(work, Action) and work.functions else work.cycles if work else 0
+        for work in (launch.executable for launch in launches)
+    ]
+    return stopping.count_before_rest(cycles, stopping.LONG_CYCLES)
 
 
 class Replay:

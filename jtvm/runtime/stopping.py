@@ -20,9 +20,14 @@ LONG_CYCLES = 2_000_000_000
 _MOST_OF_MEMORY = 1 / 8
 
 
+def count_before_rest(cycles: Sequence[float], most: int) -> int:
+    """How many pieces of work come before the last ones, which together take `most` or less."""
+    return sum(left > most for left in itertools.accumulate(reversed(cycles)))
+
+
 def with_late_overwrites(plan: Plan, cycles: Sequence[int]) -> Plan:
     """`cycles` are those of each step. The plan stays as it is if memory is scarce."""
-    early = sum(left > 2 * LONG_CYCLES for left in itertools.accumulate(reversed(cycles)))
+    early = count_before_rest(cycles, 2 * LONG_CYCLES)
     # A scatter that writes into its base has no kernel that would copy that.
     state = {new for _, new in plan.state} - _scattered(plan)
     moved = {b for step in plan.steps[:early] for b in step.buffers if b in plan.in_place} & state
