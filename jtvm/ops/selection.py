@@ -12,7 +12,7 @@ from jtvm.errors import ArgumentError, ShapeError
 from jtvm.graph import elementwise as ew
 from jtvm.graph.node import Node
 from jtvm.ir.dtypes import FLOATS
-from jtvm.runtime import memory
+from jtvm.runtime import arrays
 from jtvm.runtime.sync import sync
 from jtvm.var.arguments import broadcast_shapes
 from jtvm.var.handle import Handle, wrap
@@ -27,7 +27,7 @@ def value_now(node: Node) -> NDArray[Any]:
     """The node's value, for a call that cannot return before it knows that."""
     if node.buffer is None:
         sync([node], weak=False)
-    return memory.to_numpy(node)
+    return arrays.to_numpy(node)
 
 
 def ternary(cond: Operand, x: Operand, y: Operand) -> Var:
@@ -55,7 +55,7 @@ def where(
     values = value_now(as_node(cond))
     name = index_dtype(values.size) if dtype is None else dtype_name(dtype)
     placement = placement_of(cond)
-    return tuple(wrap(memory.from_numpy(indices, name, placement)) for indices in values.nonzero())
+    return tuple(wrap(arrays.from_numpy(indices, name, placement)) for indices in values.nonzero())
 
 
 def _is_bool(x: object) -> bool:
@@ -84,7 +84,7 @@ def nonzero(x: Operand, *, as_tuple: bool = False) -> Var | tuple[Var, ...]:
     if as_tuple:
         return where(x)
     values = value_now(as_node(x))
-    return wrap(memory.from_numpy(np.argwhere(values), index_dtype(values.size), placement_of(x)))
+    return wrap(arrays.from_numpy(np.argwhere(values), index_dtype(values.size), placement_of(x)))
 
 
 def clamp(

@@ -20,7 +20,7 @@ from jtvm.graph.sources import OP_CACHE_SIZE
 from jtvm.ir import expr
 from jtvm.ir.dtypes import INTEGERS, Shape
 from jtvm.ops.selection import value_now
-from jtvm.runtime.memory import from_numpy
+from jtvm.runtime.arrays import from_numpy
 from jtvm.runtime.recorder import current_recorder
 from jtvm.runtime.sync import sync
 from jtvm.var.arguments import broadcast_shapes, checked_shape

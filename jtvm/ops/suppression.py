@@ -21,7 +21,7 @@ from jtvm.ir.evaluate import evaluate
 from jtvm.ir.expr import Atom, Expr
 from jtvm.ir.parse import Extra, IndexParser, Read
 from jtvm.ops.selection import value_now
-from jtvm.runtime import memory
+from jtvm.runtime import arrays
 from jtvm.var.handle import wrap
 from jtvm.var.operands import Operand, as_node, fits, placement_of
 from jtvm.var.promotion import DTypeLike, dtype_name, index_dtype, working_float
@@ -53,7 +53,7 @@ def candidate(x: Operand, fail_cond: str, dtype: DTypeLike = "int32") -> Var:
     condition, reads = _parsed(fail_cond, node.shape, is_float)
     rows = value_now(node).astype("float64" if is_float else "int64")
     kept = _survivors(len(rows), partial(_fails, condition, reads, rows))
-    return wrap(memory.from_numpy(kept, name, placement_of(x)))
+    return wrap(arrays.from_numpy(kept, name, placement_of(x)))
 
 
 def nms(dets: Operand, thresh: float) -> Var:
@@ -79,7 +79,7 @@ def nms(dets: Operand, thresh: float) -> Var:
     with np.errstate(all="ignore"):
         areas = (right - left) * (bottom - top)
     kept = order[_survivors(len(order), overlaps)]
-    return wrap(memory.from_numpy(kept, index_dtype(len(order)), placement_of(dets)))
+    return wrap(arrays.from_numpy(kept, index_dtype(len(order)), placement_of(dets)))
 
 
 def _survivors(count: int, removes: Callable[[Array, Array], Array]) -> Array:

@@ -12,8 +12,8 @@ from jtvm.errors import DTypeError
 from jtvm.graph.effects import add_effect
 from jtvm.graph.node import Node
 from jtvm.runtime import sync as runtime
+from jtvm.runtime.arrays import to_numpy
 from jtvm.runtime.fetching import start_download
-from jtvm.runtime.memory import to_numpy
 from jtvm.runtime.recorder import forbid_reading
 from jtvm.var.handle import Handle
 from jtvm.var.operands import Operand, as_node

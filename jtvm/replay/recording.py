@@ -29,8 +29,8 @@ from jtvm.ir.dtypes import NUMPY, Shape
 from jtvm.replay.survey import Survey
 from jtvm.replay.trees import rebuilt
 from jtvm.runtime import stopping
+from jtvm.runtime.arrays import buffer_with
 from jtvm.runtime.devices import gpus
-from jtvm.runtime.memory import buffer_with
 from jtvm.runtime.random_state import random_state
 from jtvm.runtime.recorder import Action, Given, Launch
 from jtvm.runtime.transfers import copied_to, within_reach

@@ -18,9 +18,9 @@ from jtvm.graph.placement import Placement
 from jtvm.ir import expr
 from jtvm.ir.dtypes import ITEMSIZE, NUMPY, Shape
 from jtvm.ir.layout import ALIGNMENT
+from jtvm.runtime.arrays import from_numpy
 from jtvm.runtime.default_device import default_placement, device_of_node, get_device
 from jtvm.runtime.devices import Device, device_of
-from jtvm.runtime.memory import from_numpy
 from jtvm.runtime.recorder import current_recorder, forbid_reading
 from jtvm.runtime.sync import sync
 from jtvm.runtime.transfers import copied_to, move_home

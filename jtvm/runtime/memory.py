@@ -1,61 +1,16 @@
-"""Data entering and leaving the graph, and the state of the memory pools."""
+"""The state of the memory pools, and handing back what they do not use."""
 
 from __future__ import annotations
 
 import os
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from jtvm.backends import loans
 from jtvm.backends.arena import host_arena
-from jtvm.backends.buffer import Buffer
-from jtvm.backends.cpu.pool import host_ledger, host_memory
-from jtvm.graph import sources
+from jtvm.backends.cpu.pool import host_ledger
 from jtvm.graph.liveness import lock
-from jtvm.graph.node import Node
-from jtvm.graph.placement import Placement
-from jtvm.ir.dtypes import NUMPY
-from jtvm.runtime.backlog import backlog
 from jtvm.runtime.devices import Device, gpus, live_devices
-from jtvm.runtime.recorder import current_recorder, forbid_reading, recorders
 from jtvm.settings import watch_flag
-
-
-def buffer_with(data: NDArray[Any], dtype: str, device: Device | None) -> Buffer:
-    """With no device it waits on the host, until a plan shows where it is needed."""
-    with lock:
-        return Buffer.of(device.pool if device else host_memory.pool, data, dtype)
-
-
-def from_numpy(data: NDArray[Any], dtype: str, placement: Placement | None = None) -> Node:
-    """A node with a copy of `data`, converted as NumPy converts. Rank 0 becomes shape (1,)."""
-    device = placement.resolved() if placement else None
-    buffer = buffer_with(data, dtype, device)
-    if recorders and (recorder := current_recorder()):
-        recorder.note_array(buffer, np.asarray(data, NUMPY[dtype]).tobytes(), device)
-    backlog.add_bytes(buffer.nbytes)
-    node = sources.array(buffer, data.shape or (1,), dtype)
-    node.device = placement
-    return node
-
-
-def to_numpy(node: Node) -> NDArray[Any]:
-    """A copy of a stored node's value."""
-    forbid_reading()
-    with lock:
-        copy: NDArray[Any] = node.buffer.to_numpy(node.shape)
-    return copy
-
-
-def export(node: Node) -> NDArray[Any]:
-    """A writable view of a stored node's buffer, which keeps that alive."""
-    forbid_reading()
-    with lock:
-        loans.settle()
-        view: NDArray[Any] = node.buffer.export(node.shape)
-    return view
 
 
 def release_idle_memory() -> None:

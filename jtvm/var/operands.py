@@ -16,8 +16,8 @@ from jtvm.graph.placement import Placement
 from jtvm.graph.shapes import stretch
 from jtvm.graph.sources import constant
 from jtvm.ir.dtypes import DTYPES, FLOATS, INTEGERS, ITEMSIZE, Number, Shape, value_range
+from jtvm.runtime.arrays import from_numpy
 from jtvm.runtime.default_device import default_placement
-from jtvm.runtime.memory import from_numpy
 from jtvm.settings import flags
 from jtvm.var.arguments import broadcast_shapes, checked_shape
 from jtvm.var.handle import Handle, wrap

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from jtvm.errors import DTypeError, ShapeError
 from jtvm.graph.inspect import describe
 from jtvm.ir.dtypes import FLOATS, ITEMSIZE
-from jtvm.runtime import memory
+from jtvm.runtime import arrays
 from jtvm.runtime.default_device import device_of_node
 from jtvm.runtime.devices import Device
 from jtvm.runtime.recorder import forbid_reading, recorders
@@ -83,7 +83,7 @@ class Readable(Handle):
     def numpy(self) -> NDArray[Any]:
         """A copy of the value."""
         sync([self._node])
-        return memory.to_numpy(self._node)
+        return arrays.to_numpy(self._node)
 
     fetch_sync = numpy
 
@@ -91,7 +91,7 @@ class Readable(Handle):
     def data(self) -> NDArray[Any]:
         """A writable view of the value's buffer."""
         sync([self._node])
-        return memory.export(self._node)
+        return arrays.export(self._node)
 
     @data.setter
     def data(self, values: Any) -> None:
@@ -102,7 +102,7 @@ class Readable(Handle):
             raise DTypeError(f"cannot copy data of dtype {dtype} into {self.peek()}")
         if dtype != self._node.dtype:
             # Narrowed as `jt.array` does it, which refuses integers that do not fit.
-            array = memory.to_numpy(array_node(array))
+            array = arrays.to_numpy(array_node(array))
         self.data[...] = array.reshape(self._node.shape)
 
     def tolist(self) -> Any:
