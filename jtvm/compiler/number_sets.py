@@ -49,8 +49,9 @@ def union(a: NumberSet, b: NumberSet) -> NumberSet:
     if a is b or not b:
         return a
     if isinstance(a, _Halves):
-        is_lower = isinstance(b, _Halves) and a.middle < b.middle
-        return _extended(b, a) if is_lower else _extended(a, b)
+        if isinstance(b, _Halves) and a.middle < b.middle:
+            return _extended(b, a)
+        return _extended(a, b)
     if isinstance(b, _Halves):
         return _extended(b, a) if a else b
     both = a | b
