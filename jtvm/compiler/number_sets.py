@@ -40,7 +40,8 @@ def contains(numbers: NumberSet, number: int) -> bool:
         if number < numbers.middle:
             numbers = numbers.low
         else:
-            numbers, number = numbers.high, number - numbers.middle
+            number -= numbers.middle
+            numbers = numbers.high
     return bool(numbers >> number & 1)
 
 
