@@ -21,8 +21,33 @@ def gradients(loss: Tensor, targets: Sequence[Tensor]) -> list[Tensor]:
     return list(torch.autograd.grad(total, targets, create_graph=True))
 
 
+class Adan:
+    """From the formulas of its paper, with a gradient of zero before the first."""
+
+    def __init__(self, parameters: Sequence[Tensor], lr: float, eps: float) -> None:
+        self.lr, self.eps, self.steps = lr, eps, 0
+        self.rows = [[x, *(torch.zeros_like(x) for _ in range(4))] for x in parameters]
+
+    def step(self) -> None:
+        self.steps += 1
+        betas = 0.98, 0.92, 0.99
+        for x, previous, *averages in self.rows:
+            change = x.grad - previous
+            terms = x.grad, change, (x.grad + betas[1] * change) ** 2
+            mean, trend, square = (
+                average.lerp_(term, 1 - beta) / (1 - beta**self.steps)
+                for average, term, beta in zip(averages, terms, betas, strict=True)
+            )
+            x.sub_(self.lr * (mean + betas[1] * trend) / (square.sqrt() + self.eps))
+            previous.copy_(x.grad)
+
+
 def stepped(
-    memory: dict[str, Any], make: Callable[..., Any], loss: Tensor, parameters: Sequence[Tensor]
+    memory: dict[str, Any],
+    make: Callable[..., Any],
+    loss: Tensor,
+    parameters: Sequence[Tensor],
+    max_norm: float | None,
 ) -> list[Tensor]:
     """The parameters after a step. `memory` keeps the optimizer between rounds."""
     if not memory:
@@ -34,8 +59,15 @@ def stepped(
     for copy, value, slope in zip(copies, parameters, slopes, strict=True):
         copy.copy_(value.detach())
         copy.grad = slope.detach().clone()
+    if max_norm:
+        torch.nn.utils.clip_grad_norm_(copies, max_norm)
     memory["optimizer"].step()
     return [copy.clone() for copy in copies]
+
+
+def through(layer: Any, weights: dict[str, Tensor], *inputs: Any) -> Any:
+    given = torch.func.functional_call(layer, weights, inputs)
+    return (given[0], *given[1]) if isinstance(layer, torch.nn.LSTM) else given
 
 
 def assigned(x: Tensor, subscript: Any, value: Any) -> Tensor:

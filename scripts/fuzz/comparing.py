@@ -12,8 +12,18 @@ from scripts.fuzz import oracle
 from scripts.fuzz.oracle import EPSILON, Seen
 from scripts.fuzz.program import Program
 
-# What needs no excuse, in units of the last place of the largest value, or of 1.
+# What needs no excuse, in units of the last place of the largest value.
 _PLAIN_ERROR = {"float64": 256, "float32": 16, "float16": 2, "bfloat16": 2}
+# Small values may be what is left of terms near 1, and get their error, up to this share of the
+# largest. Only an answer of all zeros gets it whole.
+_CANCELLED_SHARE = {
+    "float64": 2.0**-30,
+    "float32": 2.0**-10,
+    "float16": 2.0**-5,
+    "bfloat16": 2.0**-4,
+}
+_AS_GOOD_AS_ZERO = 1e-12
+_SMALLEST_FLOAT16 = 2.0**-24
 # Noisy runs are made only for values that are further off, and then in growing numbers.
 _NOISY_RUNS = (0, 3, 12, 48)
 _SPREADS_ALLOWED = 3
@@ -38,8 +48,12 @@ def _distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
 def _plain_error(want: Seen) -> float:
     if want.dtype not in FLOATS:
         return 0
-    scale = np.abs(want.values[np.isfinite(want.values)]).max(initial=1)
-    return float(_PLAIN_ERROR[want.dtype] * EPSILON[want.dtype] * scale)
+    largest = float(np.abs(want.values[np.isfinite(want.values)]).max(initial=0))
+    of_one = _PLAIN_ERROR[want.dtype] * EPSILON[want.dtype]
+    if largest < _AS_GOOD_AS_ZERO:
+        return of_one
+    subnormal = _PLAIN_ERROR[want.dtype] * _SMALLEST_FLOAT16 * (want.dtype == "float16")
+    return max(of_one * largest, min(of_one, _CANCELLED_SHARE[want.dtype] * largest), subnormal)
 
 
 def _widened(array: NDArray[Any]) -> NDArray[Any]:
@@ -60,7 +74,9 @@ def compare(program: Program, wanted: Sequence[Seen], found: Sequence[NDArray[An
     spreads = [np.zeros(excess.shape) for excess in excesses]
     for first, stop in zip((0, *_NOISY_RUNS), _NOISY_RUNS, strict=False):
         for noise_seed in range(first, stop):
-            _widen(spreads, wanted, program, noise_seed)
+            # Noise may push a value out of a function's domain. That run then excuses nothing.
+            with contextlib.suppress(oracle.UnsuitableError, *oracle.TORCH_REFUSALS):
+                _widen(spreads, wanted, found, oracle.expected(program, noise_seed))
         wrong = [x > _SPREADS_ALLOWED * spread for x, spread in zip(excesses, spreads, strict=True)]
         if not any(mask.any() for mask in wrong):
             return Verdict(None, *counts)
@@ -69,16 +85,22 @@ def compare(program: Program, wanted: Sequence[Seen], found: Sequence[NDArray[An
 
 
 def _widen(
-    spreads: Sequence[NDArray[Any]], wanted: Sequence[Seen], program: Program, noise_seed: int
+    spreads: Sequence[NDArray[Any]],
+    wanted: Sequence[Seen],
+    found: Sequence[NDArray[Any]],
+    noisy: Sequence[Seen],
 ) -> None:
-    # Noise may push a value out of a function's domain. That run then excuses nothing.
-    with contextlib.suppress(oracle.UnsuitableError, *oracle.TORCH_REFUSALS):
-        noisy = oracle.expected(program, noise_seed)
-        for spread, want, other in zip(spreads, wanted, noisy, strict=True):
-            moved = _distance(other.values, want.values)
-            # An index that moves at all may move anywhere.
-            is_index = want.dtype not in FLOATS
-            np.maximum(spread, np.where(moved > 0, np.inf, 0) if is_index else moved, out=spread)
+    for spread, want, got, other in zip(spreads, wanted, found, noisy, strict=True):
+        moved = _distance(other.values, want.values)
+        if want.dtype in FLOATS:
+            # A noisy NaN or infinity is no excuse for a finite value that is off a finite answer.
+            moved[np.isinf(moved) & np.isfinite(want.values) & np.isfinite(got)] = 0
+        elif moved.any():
+            # An index that moves at all may move to any other that is in use.
+            both = np.stack([want.values, other.values]).astype("float64")
+            reach = np.ceil(np.ptp(both) / _SPREADS_ALLOWED)
+            moved = np.where(moved > 0, np.maximum(moved, reach), 0)
+        np.maximum(spread, moved, out=spread)
 
 
 def _described(want: Seen, got: NDArray[Any], wrong: NDArray[Any], spread: NDArray[Any]) -> str:

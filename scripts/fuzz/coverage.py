@@ -22,7 +22,7 @@ _TEMPLATES = {
     "cpu": "contraction winograd elementwise windows stencil transpose sort scan rows loop_nest "
     "relay",
     "cuda": "cuda_map cuda_reduction cuda_sort cuda_scan cuda_transpose cuda_contraction "
-    "cuda_scatter",
+    "cuda_scatter relay",
 }
 
 

@@ -22,6 +22,20 @@ def sine_on_the_host(x: jt.Var) -> Any:
     return jt.numpy_code(x.shape, x.dtype, [x], _sine)
 
 
+def through(layer: Any, weights: dict[str, jt.Var], *inputs: Any) -> Any:
+    """What a recurrent layer gives with these parameters, as one flat sequence or one Var."""
+    for name, weight in weights.items():
+        setattr(layer, name, weight)
+    given = layer(*inputs)
+    return (given[0], *given[1]) if isinstance(layer, jt.nn.LSTM) else given
+
+
+def with_twice_the_gradient(x: jt.Var) -> jt.Var:
+    hooked = x + 1
+    hooked.register_hook(lambda gradient: 2 * gradient)
+    return hooked * 1
+
+
 class Cube(jt.Function):
     def execute(self, x: jt.Var) -> jt.Var:
         self.x = x

@@ -17,12 +17,15 @@ from scripts.fuzz.values import Value
 
 FEWEST_OPS, MOST_OPS = 5, 50
 _MOST_ATTEMPTS = 400
-_OPTIMIZERS = {
-    "SGD": "lr=0.125, momentum=0.5, weight_decay=0.125",
-    "Adam": "lr=0.125, eps=0.25",
-    "AdamW": "lr=0.125, eps=0.25, weight_decay=0.25",
-    "RMSprop": "lr=0.125, eps=0.25",
-}
+_OPTIMIZERS = [
+    ("SGD", "lr=0.125, momentum=0.5, weight_decay=0.125"),
+    ("SGD", "lr=0.125, momentum=0.5, nesterov=True"),
+    ("Adam", "lr=0.125, eps=0.25"),
+    ("AdamW", "lr=0.125, eps=0.25, weight_decay=0.25"),
+    ("RMSprop", "lr=0.125, eps=0.25"),
+    ("RMSprop", "lr=0.125, eps=0.25, momentum=0.5, centered=True"),
+    ("Adan", "lr=0.125, eps=0.25"),
+]
 
 
 def generate(seed: int, device: str = "cpu") -> Program:
@@ -150,11 +153,13 @@ def _gradient(d: Draw) -> None:
 def _optimizer_step(d: Draw) -> None:
     state = [x for x in _differentiable(d) if x.is_state and x.dtype in WIDE_FLOAT]
     loss, parameters = _loss_of(d, state)
-    name, settings = d.pick(*_OPTIMIZERS.items())
-    make = f"lambda parameters: jt.optim.{name}(parameters, {settings})"
+    name, settings = d.pick(*_OPTIMIZERS)
+    module, max_norm = "ref" if name == "Adan" else "jt.optim", d.pick(None, None, 0.5)
+    make = f"lambda parameters: {module}.{name}(parameters, {settings})"
+    clipped = f"optimizer.backward({loss}); optimizer.clip_grad_norm({max_norm}); optimizer.step()"
     call = Call(
-        f"optimizer.step({loss})",
-        f"ref.stepped(memory, {make}, {loss}, {parameters})",
+        clipped if max_norm else f"optimizer.step({loss})",
+        f"ref.stepped(memory, {make}, {loss}, {parameters}, {max_norm})",
         "results",
         changes=parameters,
         setup=f"optimizer = jt.optim.{name}({parameters}, {settings})",

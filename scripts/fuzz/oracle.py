@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
+import einops
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -111,6 +112,7 @@ class Oracle:
             "jt": torch,
             "nn": torch.nn.functional,
             "linalg": torch.linalg,
+            "einops": einops,
             "torch": torch,
             "np": np,
             "ref": answers,
@@ -167,5 +169,7 @@ def expected(program: Program, noise_seed: int | None = None) -> list[Seen]:
 def prepare() -> None:
     torch.set_default_dtype(torch.float64)
     torch.set_num_threads(1)
+    # Noise may move a count off the integers.
+    torch.distributions.Distribution.set_default_validate_args(False)
     # The first optimizer imports for seconds.
     torch.optim.SGD([torch.zeros(1)]).step()

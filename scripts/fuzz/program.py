@@ -85,7 +85,7 @@ class Program:
         return [name for each in self.statements if each.role == "state" for name in each.defines]
 
     def text(self) -> str:
-        """It needs `jt`, `nn`, `linalg`, `np`, `custom`, `data` and `check`."""
+        """It needs `check`, and the names of `running.scope`."""
         made_outside = ("state", "input") if self.is_jitted else ("state",)
         body = [each.line for each in self.statements if each.role not in made_outside]
         returned = f"[{', '.join(self.outputs)}]"

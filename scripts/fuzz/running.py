@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import jtvm as jt
-from jtvm import linalg, nn
+from jtvm import distributions, einops, gradfunctional, init, linalg, loss3d, nn, sparse
 from scripts.fuzz import custom, inputs
 from scripts.fuzz.program import Program
 
@@ -16,7 +16,9 @@ def _data(dtype: str, *description: Any) -> jt.Var:
 
 
 def scope() -> dict[str, Any]:
-    return {"jt": jt, "nn": nn, "linalg": linalg, "np": np, "data": _data, "custom": custom}
+    modules = custom, distributions, einops, gradfunctional, init, linalg, loss3d, nn, sparse
+    named = {module.__name__.rpartition(".")[2]: module for module in modules}
+    return named | {"jt": jt, "np": np, "data": _data}
 
 
 def results_of(program: Program) -> list[NDArray[Any]]:

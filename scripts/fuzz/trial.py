@@ -37,7 +37,7 @@ def prepare() -> None:
     oracle.prepare()
     for template in (LOOP_NEST, *TEMPLATES):
         importlib.import_module(template.emitter)
-    for module in ("jtvm.backends.cpu.codegen", "ml_dtypes"):
+    for module in ("jtvm.backends.cpu.driver", "jtvm.schedules.reading", "ml_dtypes"):
         importlib.import_module(module)
     kernel_cache.host_compiler()
     gc.freeze()

@@ -5,8 +5,27 @@ from collections.abc import Sequence
 from scripts.fuzz.catalog import selecting
 from scripts.fuzz.catalog.entries import draws, short
 from scripts.fuzz.drafting import Call
-from scripts.fuzz.drawing import FLOAT, NUMBER, Draw
+from scripts.fuzz.drawing import BOOL, FLOAT, INTEGER, NUMBER, Draw
 from scripts.fuzz.values import Value
+
+# With their arguments.
+_METHODS = {
+    "mul_": "{y}",
+    "sub_": "{y}",
+    "div_": "3",
+    "pow_": "2",
+    "lerp_": "{y}, 0.25",
+    "masked_fill_": "{mask}, 0.5",
+    "cumsum_": "{axis}",
+    "softmax_": "{axis}",
+    "log_softmax_": "{axis}",
+    "flip_": "[{axis}]",
+    "roll_": "[1], [{axis}]",
+    "tril_": "",
+    "copy_": "{y}",
+    "fill_": "3",
+    "zero_": "",
+}
 
 
 def _target(d: Draw, kinds: Sequence[str] = FLOAT) -> Value:
@@ -24,6 +43,27 @@ def _operator(d: Draw, name: str) -> Call:
     symbol = "+" if "add" in name else "-" if "sub" in name else "*"
     ours = f"{name}({x}, {y})" if name.startswith("jt") else f"{x}.{short(name)}({y})"
     return Call(ours, f"{x} {symbol} {y}", changes=[x])
+
+
+@draws("Var", "__itruediv__ __ifloordiv__ __imod__ __ipow__ __imatmul__", 0.4)
+@draws("Var", "__iand__ __ior__ __ixor__ __ilshift__ __irshift__", 0.2)
+def _rarer_operator(d: Draw, name: str) -> Call:
+    is_of_floats = short(name) in ("__itruediv__", "__ipow__", "__imatmul__")
+    x = _target(d, FLOAT if is_of_floats else INTEGER)
+    y = d.weight(x, [x.shape[-1]] * 2, x.shape[-1]) if "matmul" in name else d.pick(2, 3)
+    ours = f"{x}.{short(name)}({y})"
+    return Call(ours, ours.replace("__i", "__"), changes=[x])
+
+
+@draws("Var", " ".join(_METHODS), 0.15)
+def _method(d: Draw, name: str) -> Call:
+    """The methods with an underscore all assign in one way, so these stand for the others."""
+    x = _target(d)
+    call = _METHODS[short(name)].format(y=d.like(x), mask=d.shaped(x.shape, BOOL), axis=d.axis(x))
+    theirs = {"copy_": f"{call} * 1", "fill_": f"{x} * 0 + 3", "zero_": f"{x} * 0"}
+    ours = f"{x}.{short(name)}({call})"
+    is_smooth = short(name) not in theirs
+    return Call(ours, theirs.get(short(name), ours.replace("_(", "(")), "all", is_smooth, [x])
 
 
 @draws("Var", "assign update", 2)
