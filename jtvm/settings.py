@@ -358,8 +358,14 @@ class flag_scope:
 
 def _read_environment() -> None:
     variables = [*_VARIABLES.items(), *((name, name) for name in _NAMES - {"compile_options"})]
-    given = {name: text for name, variable in variables if (text := os.environ.get(variable))}
-    for name, value in _with_implied({n: _checked(n, text) for n, text in given.items()}).items():
+    given = {}
+    for name, variable in variables:
+        try:
+            if text := os.environ.get(variable):
+                given[name] = _checked(name, text)
+        except ArgumentError as error:
+            raise ArgumentError(f"the environment variable {variable}: {error}") from None
+    for name, value in _with_implied(given).items():
         setattr(Flags, name, value)
     _before_device_change({n: getattr(Flags, n) for n in _OTHER_HARDWARE}, is_request=True)
 

@@ -63,6 +63,18 @@ def test_the_environment_gives_the_start_value():
     assert done.stdout == "0\n"
 
 
+def test_a_bad_start_value_names_its_variable():
+    done = subprocess.run(
+        [sys.executable, "-c", "import jtvm"],
+        env={**os.environ, "JTVM_CHECK_NAN": "true"},
+        cwd=Path(jt.__file__).parent.parent,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert "JTVM_CHECK_NAN: the flag check_nan takes an integer, not 'true'" in done.stderr
+
+
 def test_mistakes_are_refused():
     with pytest.raises(AttributeError, match="'no_such_flag' does not exist"):
         jt.flags.no_such_flag = 1

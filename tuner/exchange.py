@@ -34,7 +34,7 @@ def to_lines(records: Iterable[Record]) -> str:
 def write_records(records: Iterable[Record], path: Path) -> None:
     """Whole or not at all. A name that ends in `.gz` is compressed."""
     data = to_lines(records).encode()
-    if path.suffix == ".gz":
+    if path.suffix.lower() == ".gz":
         data = gzip.compress(data)
     try:
         if path.is_file() and _is_database(path):

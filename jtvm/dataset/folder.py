@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from jtvm.dataset.downloads import Folder
@@ -56,7 +57,18 @@ def read_rgb(path: Folder) -> Image.Image:
         if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
             # Pillow would turn everything from 255 up into white.
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        elif image.mode in ("I", "F"):
+            _refuse_other_than_bytes(np.asarray(image))
         return (image.convert("RGBA") if "transparency" in image.info else image).convert("RGB")
+
+
+def _refuse_other_than_bytes(pixels: NDArray[Any]) -> None:
+    """Wide pixels do not say which value is white, and Pillow would clip and truncate them."""
+    if not np.array_equal(pixels, pixels.clip(0, 255).round()):
+        raise ValueError(
+            f"its {pixels.dtype} pixels, from {pixels.min()} to {pixels.max()}, are not whole "
+            "numbers from 0 to 255; save it with 8 or 16 bits, or read it in a Dataset of your own"
+        )
 
 
 @contextlib.contextmanager

@@ -82,9 +82,10 @@ def test_looking_creates_no_database(jtvm, database_file):
     assert not database_file.parent.exists()
 
 
-@pytest.mark.parametrize("name", ["tuned.jsonl", "tuned.jsonl.gz"])
+@pytest.mark.parametrize("name", ["tuned.jsonl", "tuned.jsonl.gz", "TUNED.JSONL.GZ"])
 def test_an_export_imports_whole(jtvm, database, name):
     jtvm("db", "export", name)
+    assert Path(name).read_bytes().startswith(b"{" if name == "tuned.jsonl" else b"\x1f\x8b")
     assert jtvm.json("db", "import", name, "--db", "copy.db")["added"] == 4
     assert Database(Path("copy.db")).all_records() == RECORDS
 

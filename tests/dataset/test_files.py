@@ -95,6 +95,16 @@ def test_stray_files_are_skipped_and_corrupt_ones_named(tmp_path):
     assert (images.numpy()[:, 0, 0].tolist(), labels.tolist()) == ([[7] * 3, [9] * 3], [0, 1])
 
 
+@pytest.mark.parametrize(("mode", "value"), [("F", 0.5), ("I", 30_000), ("I", -1)])
+def test_wide_pixels_are_refused_unless_they_are_bytes(tmp_path, mode, value):
+    save(tmp_path / "cat" / "1.tif", mode, 200)
+    ((images, _),) = D.ImageFolder(tmp_path)
+    assert np.unique(images.numpy()).tolist() == [200]
+    save(tmp_path / "cat" / "1.tif", mode, value)
+    with pytest.raises(DataError, match=rf"1\.tif.*pixels, from {value}"):
+        list(D.ImageFolder(tmp_path))
+
+
 def test_voc(tmp_path):
     save(tmp_path / "JPEGImages" / "a.jpg", "RGB", 0)
     save(tmp_path / "SegmentationClass" / "a.png", "L", 5)

@@ -9,11 +9,14 @@ import numpy as np
 import pytest
 
 import jtvm as jt
-from jtvm import linalg, nn
+from jtvm import distributions, gradfunctional, linalg, loss3d, nn, sparse
 from scripts.fuzz import planted
 from scripts.fuzz.catalog import ENTRIES
 
-MODULES = {"jt": jt, "nn": nn, "linalg": linalg}
+MODULES = {"jt": jt} | {
+    module.__name__.removeprefix("jtvm."): module
+    for module in (nn, linalg, distributions, gradfunctional, loss3d, sparse)
+}
 # The modules whose functions compute no Var.
 NO_OPERATORS = re.compile(
     r"jtvm(\.(graph|log|runtime|serialization|replay|optim)\b.*|\.nn\.(factories|parameters)"
@@ -23,7 +26,7 @@ LEFT_OUT = {
     # They need a C++ compiler, a GPU, a file or PyTorch's own tensors.
     *["code", "compile_custom_op", "cuda", "save_image", "from_torch"],
     # They give no Var.
-    *["autocast", "is_contiguous", "is_var", "get_seed", "set_seed", "set_global_seed"],
+    *["is_contiguous", "is_var", "get_seed", "set_seed", "set_global_seed"],
 }
 
 
@@ -34,6 +37,8 @@ def fuzz(*options, folder=planted.REPOSITORY):
 
 def test_every_public_operator_can_be_drawn():
     names = [entry.name.split(".") for entry in ENTRIES] + [("jt", name) for name in LEFT_OUT]
+    # PyTorch has no answer for its approximate matching.
+    names.append(("loss3d", "earth_mover_distance"))
     known = {getattr(MODULES[module], name) for module, name in names if module in MODULES}
     public = [getattr(module, name) for module in MODULES.values() for name in module.__all__]
     missing = {
@@ -61,6 +66,34 @@ def test_a_planted_fault_is_found_and_shrunk(tmp_path):
     assert run.returncode == 1, run.stderr
     assert "FAILED: between guard pages, crash: SIGSEGV" in run.stdout
     assert len(re.findall(r"^    v\d", run.stdout, re.MULTILINE)) <= 4
+
+
+def test_the_comparison_refuses_wrong_small_values_and_indices(run_python):
+    printed = run_python(
+        """
+        import numpy as np
+        from jtvm.ir.dtypes import NUMPY
+        from scripts.fuzz import comparing, oracle
+        from scripts.fuzz.program import Program, Result, Statement, input_statement
+
+        def passes(dtype, answer, result_dtype, spoil):
+            source = input_statement(Result("v1", dtype, f"data({dtype!r}, [8, 4097], 0)"))
+            call = Statement("op", "", answer, (Result("v2", result_dtype),), "op", "all")
+            program = Program(0, (source, call), ("v2",))
+            wanted = oracle.expected(program)
+            found = [spoil(want.values).astype(NUMPY[result_dtype]) for want in wanted]
+            return comparing.compare(program, wanted, found).fault is None
+
+        for dtype, answer, result_dtype, spoil in [
+            ("bfloat16", "v1.softmax(1)", "bfloat16", lambda x: x * 0.5),
+            ("float16", "v1.softmax(1)", "float16", lambda x: x * 0.9),
+            ("float32", "v1.softmax(1)", "float32", lambda x: x * 1.002),
+            ("bfloat16", "v1.exp().argmax(1)", "int32", lambda x: x - 99_999),
+        ]:
+            print([passes(dtype, answer, result_dtype, change) for change in (np.copy, spoil)])
+        """
+    ).stdout
+    assert printed.splitlines() == ["[True, False]"] * 4
 
 
 @pytest.mark.parametrize("fault", planted.FAULTS.values(), ids=planted.FAULTS)
