@@ -107,7 +107,7 @@ class Schedule:
 
     def emit(self, target: Any) -> Any:
         """The `Program` of the template's device."""
-        program = importlib.import_module(self.template.programs).Program(self.kernel)
+        program = importlib.import_module(self.template.programs).Program(self.kernel, target)
         self.template.emit(program, self.kernel, dict(self.config), target)
         return program
 

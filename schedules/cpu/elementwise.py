@@ -55,9 +55,12 @@ def _emit_range(frame: Frame, point: Point, start: Integer, vectors: Integer, la
     if lanes > 1:
         schedule.vectorize(inner)
 
+    # In a sweep, a store is to one block of its buffer.
+    at_start = point.at({0: start})
     outputs = [
         frame.builder.memory(
-            frame.addresses[store.operand] + start * ITEMSIZE[dtype], scalar.memory_type(dtype)
+            frame.addresses[store.operand] + at_start.index(store.offset) * ITEMSIZE[dtype],
+            scalar.memory_type(dtype),
         )
         for store, dtype in zip(kernel.stores, dtypes, strict=True)
     ]

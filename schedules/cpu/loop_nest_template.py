@@ -5,12 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from jtvm.ir.expr import Expr, position_among
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules.cpu.target import CpuTarget
+from jtvm.schedules.loops import memory_order
 from jtvm.schedules.search_space import SearchSpace
 from jtvm.schedules.template import Config, Template
 
 _LOOP_KNOB = re.compile(r"(split|order)[0-9]+")
+
+
+def _is_dense(kernel: Kernel, offset: Expr) -> bool:
+    return offset == position_among(memory_order(kernel, offset.axes, [offset]), kernel.lengths)
 
 
 class LoopNest(Template):
@@ -26,7 +32,10 @@ class LoopNest(Template):
     can_overwrite = False
 
     def takes(self, kernel: Kernel) -> bool:
-        return not (kernel.is_scatter or kernel.along_row)
+        if kernel.is_scatter or kernel.along_row:
+            return False
+        # A tensor expression fills its buffer, where a step of a sweep may write one block.
+        return all(_is_dense(kernel, store.offset) for store in kernel.stores)
 
     def prepare(self, kernel: Kernel) -> tuple[Kernel, tuple[int, ...]]:
         return kernel, ()

@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 
 from jtvm.ir import expr
-from jtvm.ir.dtypes import FLOATS
+from jtvm.ir.dtypes import FLOATS, ITEMSIZE
 from jtvm.ir.expr import TRUE, Atom, Expr
 from jtvm.ir.kernel import (
     ASSIGN,
@@ -28,6 +28,7 @@ from jtvm.schedules.numbers import Share, number, rounded
 from jtvm.schedules.tir import Integer, PrimExpr, Span, cast, dtype_of, int64, load, quotient, tirx
 from jtvm.schedules.unrolling import MULTIPLY_ADD
 
+_AVX_BYTES = 32
 _NARROW_LANES = 8
 # Each further width is a further copy of the loop's body.
 _TAIL_LANES = (16, 4, 1)
@@ -59,6 +60,13 @@ def stored_whole(value: PrimExpr) -> PrimExpr:
     lanes, under a mask, which takes several times as long on some CPUs.
     """
     return rounded(value) if dtype_of(value) in FLOATS else value
+
+
+def _unforeseeable(mask: PrimExpr, bits: int) -> PrimExpr:
+    """Under AVX, LLVM reads a whole register unmasked if it finds late that no lane is wanted."""
+    signs = tirx.Select(mask, number(-1, f"int{bits}"), number(0, f"int{bits}"))
+    fenced = rounded(tirx.reinterpret(f"float{bits}", signs))
+    return tirx.LT(tirx.reinterpret(f"int{bits}", fenced), number(0, f"int{bits}"))
 
 
 class Point:
@@ -182,6 +190,8 @@ class Point:
 
     def _masked_load(self, access: Load, guard: PrimExpr) -> PrimExpr:
         builder, lanes, dtype = self.builder, self.lanes, scalar.memory_type(access.dtype)
+        if self.frame.program.target.vector_bytes == _AVX_BYTES:
+            guard = _unforeseeable(guard, max(8 * ITEMSIZE[access.dtype], 32))
         every_lane = tirx.Ramp(int64(0), int64(1), lanes)
         flags, loaded = builder.local("int8", lanes), builder.local(dtype, lanes)
         builder.store(flags, builder.lane, cast(guard, "int8"), lanes)

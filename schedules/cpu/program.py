@@ -13,6 +13,7 @@ from jtvm.ir.kernel import Kernel
 from jtvm.ir.layout import aligned_bytes
 from jtvm.ir.polynomials import Factor
 from jtvm.ir.sizes import Size, largest
+from jtvm.schedules.cpu.target import CpuTarget
 from jtvm.schedules.tir import Builder, Integer, PrimExpr, Stmt, TirBuffer, int64, tirx
 from jtvm.schedules.words import Operands, Workspace
 
@@ -29,8 +30,9 @@ class Phase:
 class Program(Workspace):
     """A kernel's function under construction. `scratch` belongs to the calling thread."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, target: CpuTarget) -> None:
         super().__init__(kernel)
+        self.target = target
         own = [tirx.Var(name, "int64") for name in ("phase", "begin", "end", "scratch")]
         self.phase_number, self.begin, self.end, self.scratch = own
         self.parameters = [self.words, *own]

@@ -90,7 +90,7 @@ class Rows(Template):
         last = len(kernel.extents) - 1
         # Each further outer loop adds to what a row costs to find.
         shortest = _SHORTEST_GENERAL_ROW * max(last, 1)
-        if not is_affine_map(kernel) or estimated_volume(kernel, [last]) < shortest:
+        if last < 0 or not is_affine_map(kernel) or estimated_volume(kernel, [last]) < shortest:
             return kernel, ()
         is_contiguous = all(access.offset.stride(last) in (0, 1) for access in kernel.accesses())
         return for_every_size(kernel) if is_contiguous else (kernel, ())

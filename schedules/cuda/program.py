@@ -12,7 +12,7 @@ from jtvm.ir.expr import Expr
 from jtvm.ir.kernel import Kernel
 from jtvm.schedules import scalar
 from jtvm.schedules.cuda.builder import ThreadBuilder, index_type
-from jtvm.schedules.cuda.target import MOST_BLOCKS, MOST_THREADS, WARP
+from jtvm.schedules.cuda.target import MOST_BLOCKS, MOST_THREADS, WARP, CudaTarget
 from jtvm.schedules.tir import PrimExpr, Stmt, cast, tirx, tvm
 from jtvm.schedules.words import Operands, Workspace
 
@@ -29,8 +29,9 @@ class Phase:
 
 
 class Program(Workspace):
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, target: CudaTarget) -> None:
         super().__init__(kernel)
+        self.target = target
         self.phases: list[Phase] = []
 
     def widened(self, kernel: Kernel) -> Kernel:

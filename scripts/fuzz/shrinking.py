@@ -40,13 +40,24 @@ def _without(statements: Sequence[Statement], n: int) -> list[Statement]:
     return [*statements[:n], *inputs, *statements[n + 1 :]]
 
 
+def _fewer(names: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """Without one half of them, then without one quarter, and so on."""
+    size = len(names)
+    while size > 1:
+        size = (size + 1) // 2
+        for start in range(0, len(names), size):
+            yield names[:start] + names[start + size :]
+
+
 def _smaller(program: Program) -> Iterator[Program]:
     """The boldest cuts come first."""
     statements, machine = program.statements, program.machine
-    for name in program.outputs if len(program.outputs) > 1 else ():
-        yield _pruned(replace(program, outputs=(name,)), statements)
+    for outputs in _fewer(program.outputs):
+        yield _pruned(replace(program, outputs=outputs), statements)
     for n, each in enumerate(statements):
-        if each.op and each.defines and (n + 1 < len(statements) or len(program.outputs) > 1):
+        # A later round changes state, so that cannot be an output.
+        can_end = each.op and each.defines and set(program.state).isdisjoint(each.defines)
+        if can_end and (n + 1 < len(statements) or len(program.outputs) > 1):
             yield _pruned(replace(program, outputs=tuple(each.defines)), statements[: n + 1])
     for n, each in enumerate(statements):
         if each.role not in ("input", "state"):

@@ -13,6 +13,7 @@ from jtvm.backends.cpu.host import host_target
 from jtvm.runtime.collecting import collect_from_step
 from jtvm.runtime.observing import observing
 from jtvm.runtime.profiling import Profiler
+from jtvm.schedules.cpu.loop_nest_template import LOOP_NEST
 from jtvm.tuner import bench
 from jtvm.tuner.subject import Subject
 from tests.kernels import compiling_for, stored, watch
@@ -152,6 +153,22 @@ def test_weights_that_the_user_holds_are_whole():
     assert_close(weights, wanted)
     assert_close(out, wanted @ torch.tensor(v))
     assert all(step.sweep for step in activity.plans[0].steps)
+
+
+def test_a_map_writes_each_block_of_a_held_value_in_its_place():
+    q, k, _ = heads(96)
+    with jt.no_grad(), jt.flag_scope(exclude_pass="fusion"), watch() as activity:
+        scores = stored(q) @ stored(k).transpose(-1, -2)
+        held = [scores.tanh(), scores.softmax(-1)]
+        del scores
+        jt.sync(held)
+    wanted = torch.tensor(q) @ torch.tensor(k).mT
+    assert_close(held[0], wanted.tanh())
+    assert_close(held[1], wanted.softmax(-1))
+    (plan,) = activity.plans
+    (step,) = (x for x in plan.steps if "tanh" in str(x.kernel))
+    assert step.sweep
+    assert not LOOP_NEST.takes(step.kernel)
 
 
 def test_the_backward_pass_draws_the_same_dropout():

@@ -15,3 +15,11 @@ def test_one_kernel_serves_every_size_rank_and_scalar():
     (schedule,) = schedules
     assert schedule.template.name == "elementwise"
     assert dict(schedule.config)["lanes"] >= 4
+
+
+def test_one_element_with_too_many_long_formulas_for_this_template():
+    y, want = stored(np.float32([0.5])), 0.5
+    for _ in range(12):
+        y, want = y.tanh().exp(), np.exp(np.tanh(want))
+    assert run(y).templates == ["rows"]
+    np.testing.assert_allclose(y.numpy(), [want], rtol=1e-6)
