@@ -14,16 +14,10 @@ from scripts.fuzz.program import Program
 
 # What needs no excuse, in units of the last place of the largest value.
 _PLAIN_ERROR = {"float64": 256, "float32": 16, "float16": 2, "bfloat16": 2}
-# Small values may be what is left of terms near 1, and get their error, up to this share of the
-# largest. Only an answer of all zeros gets it whole.
-_CANCELLED_SHARE = {
-    "float64": 2.0**-30,
-    "float32": 2.0**-10,
-    "float16": 2.0**-5,
-    "bfloat16": 2.0**-4,
-}
+# Small values may be what is left of terms near 1, and so get the error of those. In 16 bits that
+# could be all of them, so it is at most this share of the largest, or else the error in float32.
+_CANCELLED_SHARE = {"float16": 2.0**-5, "bfloat16": 2.0**-4}
 _AS_GOOD_AS_ZERO = 1e-12
-_SMALLEST_FLOAT16 = 2.0**-24
 # Noisy runs are made only for values that are further off, and then in growing numbers.
 _NOISY_RUNS = (0, 3, 12, 48)
 _SPREADS_ALLOWED = 3
@@ -45,15 +39,18 @@ def _distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
     return np.where((a == b) | ((a != a) & (b != b)), 0, gap)
 
 
+def _error_of_one(dtype: str) -> float:
+    return _PLAIN_ERROR[dtype] * EPSILON[dtype]
+
+
 def _plain_error(want: Seen) -> float:
     if want.dtype not in FLOATS:
         return 0
     largest = float(np.abs(want.values[np.isfinite(want.values)]).max(initial=0))
-    of_one = _PLAIN_ERROR[want.dtype] * EPSILON[want.dtype]
-    if largest < _AS_GOOD_AS_ZERO:
-        return of_one
-    subnormal = _PLAIN_ERROR[want.dtype] * _SMALLEST_FLOAT16 * (want.dtype == "float16")
-    return max(of_one * largest, min(of_one, _CANCELLED_SHARE[want.dtype] * largest), subnormal)
+    of_one = _error_of_one(want.dtype)
+    if want.dtype not in _CANCELLED_SHARE or not _AS_GOOD_AS_ZERO < largest < 1:
+        return of_one * max(largest, 1)
+    return max(min(of_one, _CANCELLED_SHARE[want.dtype] * largest), _error_of_one("float32"))
 
 
 def _widened(array: NDArray[Any]) -> NDArray[Any]:

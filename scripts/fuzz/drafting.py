@@ -78,8 +78,8 @@ class Draft:
         dtypes = call.dtypes or [str(var.dtype) for var in tried]
         names = [value.name for value in call.changes] or [self.new_name() for _ in dtypes]
         read = {self.live[name].dtype for name in variables_in(answer)}
-        is_mixed = len({*dtypes, *read}) > 1 and not FLOATS.isdisjoint(dtypes)
-        rounds = "all" if is_mixed and call.rounds == "nothing" else call.rounds
+        is_converted = any(read - {dtype} for dtype in dtypes if dtype in FLOATS)
+        rounds = "all" if is_converted and call.rounds == "nothing" else call.rounds
         line = call.ours if call.changes else f"{', '.join(names)} = {call.ours}"
         results = tuple(map(Result, names, dtypes))
         statement = Statement("op", line, answer, results, op, rounds, call.setup)

@@ -92,6 +92,15 @@ def _shaken(x: Tensor, dtype: str, by_its_neighbours: bool = False) -> Tensor:
     return shaken
 
 
+def _tilted(y: Tensor, operands: Sequence[Tensor], dtype: str) -> Tensor:
+    """The same values. A slope that is worked out from them, like tanh's, is only as exact."""
+    for x in operands:
+        if x.shape == y.shape and x.is_floating_point() and y.is_floating_point():
+            size = y.detach().nan_to_num(0, 0, 0).clamp(-1, 1)
+            y = y + (x - x.detach()).nan_to_num(0, 0, 0) * size * _noise(y, dtype)
+    return y
+
+
 def _data(dtype: str, *description: Any) -> Tensor:
     array = inputs.values(dtype, *description)
     return torch.from_numpy(array.astype("float64" if dtype in FLOATS else "int64"))
@@ -130,6 +139,9 @@ class Oracle:
             scope |= {name: _shaken(scope[name], coarsest) for name in statement.reads}
         given = eval(_compiled(statement.answer), scope)
         results = [torch.atleast_1d(x) for x in (given if isinstance(given, Sequence) else [given])]
+        if self.is_noisy and statement.rounds == "all":
+            operands = [scope[name] for name in statement.reads]
+            results = [_tilted(y, operands, coarsest) for y in results]
         if self.is_noisy and statement.rounds != "nothing":
             results = [_shaken(x, coarsest, by_its_neighbours=True) for x in results]
         rounded = [_rounded(*pair, self.is_noisy) for pair in zip(results, dtypes, strict=True)]

@@ -87,7 +87,7 @@ def test_the_comparison_refuses_wrong_small_values_and_indices(run_python):
         for dtype, answer, result_dtype, spoil in [
             ("bfloat16", "v1.softmax(1)", "bfloat16", lambda x: x * 0.5),
             ("float16", "v1.softmax(1)", "float16", lambda x: x * 0.9),
-            ("float32", "v1.softmax(1)", "float32", lambda x: x * 1.002),
+            ("float32", "v1.softmax(1)", "float32", lambda x: x * 1.01),
             ("bfloat16", "v1.exp().argmax(1)", "int32", lambda x: x - 99_999),
         ]:
             print([passes(dtype, answer, result_dtype, change) for change in (np.copy, spoil)])
