@@ -97,7 +97,9 @@ def _tilted(y: Tensor, operands: Sequence[Tensor], dtype: str) -> Tensor:
     for x in operands:
         if x.shape == y.shape and x.is_floating_point() and y.is_floating_point():
             size = y.detach().nan_to_num(0, 0, 0).clamp(-1, 1)
-            y = y + (x - x.detach()).nan_to_num(0, 0, 0) * size * _noise(y, dtype)
+            # Zero, with 1 for each of its derivatives.
+            tilt = (x - x.detach()).nan_to_num(0, 0, 0).expm1()
+            y = y + tilt * size * _noise(y, dtype)
     return y
 
 
