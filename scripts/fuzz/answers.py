@@ -12,6 +12,8 @@ IndexMap = Callable[..., Sequence[Any]]
 
 _FOLDS = {"add": "sum", "multiply": "prod", "maximum": "amax", "minimum": "amin"}
 
+_GAMMA_SHIFT = 24
+
 NORM_EPS = 0.01
 
 
@@ -90,6 +92,17 @@ def alike(*operands: Any) -> list[Tensor]:
 
 def round_away(x: Tensor) -> Tensor:
     return (x.abs() + 0.5).floor().copysign(x).detach()
+
+
+def lgamma(x: Tensor) -> Tensor:
+    """PyTorch's trigamma, the slope of its digamma, has only ten digits near 1."""
+    shifted = (x + _GAMMA_SHIFT).lgamma() - sum((x + k).log() for k in range(_GAMMA_SHIFT))
+    return x.lgamma().detach() + (shifted - shifted.detach())
+
+
+def digamma(x: Tensor) -> Tensor:
+    shifted = (x + _GAMMA_SHIFT).digamma() - sum(1 / (x + k) for k in range(_GAMMA_SHIFT))
+    return x.digamma().detach() + (shifted - shifted.detach())
 
 
 def sign(x: Tensor) -> Tensor:

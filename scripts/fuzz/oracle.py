@@ -183,6 +183,7 @@ def expected(program: Program, noise_seed: int | None = None) -> list[Seen]:
 def prepare() -> None:
     torch.set_default_dtype(torch.float64)
     torch.set_num_threads(1)
+    torch.lgamma, torch.digamma = answers.lgamma, answers.digamma
     # Noise may move a count off the integers.
     torch.distributions.Distribution.set_default_validate_args(False)
     # The first optimizer imports for seconds.
