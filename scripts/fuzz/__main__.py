@@ -4,9 +4,11 @@ import argparse
 import functools
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 import textwrap
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -58,7 +60,11 @@ def _fuzz(arguments: argparse.Namespace) -> int:
     seeds = arguments.seeds or range(arguments.first, arguments.first + arguments.count)
     start, met = time.monotonic(), Counter[coverage.Item]()
     done = failures = elements = excused = 0
-    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("fork")) as pool:
+    # Ctrl-C is for this process alone, which then reports what has run.
+    deafen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    stop = threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: stop.set())
+    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("fork"), deafen) as pool:
         for outcome, text in pool.map(functools.partial(_examine, arguments), seeds):
             done, failures = done + 1, failures + (outcome.kind is not None)
             elements += outcome.verdict.elements
@@ -69,7 +75,7 @@ def _fuzz(arguments: argparse.Namespace) -> int:
             if done % 500 == 0:
                 print(f"# {failures} of {done} failed, up to seed {seeds[done - 1]}", flush=True)
             is_late = time.monotonic() - start > 60 * arguments.minutes
-            if is_late or failures >= arguments.most_failures:
+            if is_late or stop.is_set() or failures >= arguments.most_failures:
                 break
         pool.shutdown(cancel_futures=True)
     for line in () if arguments.quiet else coverage.report(met, arguments.device):
