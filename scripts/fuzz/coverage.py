@@ -22,8 +22,9 @@ _TEMPLATES = {
     "cpu": "contraction winograd elementwise windows stencil transpose sort scan rows loop_nest "
     "relay",
     "cuda": "cuda_map cuda_reduction cuda_sort cuda_scan cuda_transpose cuda_contraction "
-    "cuda_scatter relay",
+    "cuda_scatter cuda_relay",
 }
+_IDLE_PASSES = {"cpu": ["atomic_tuner"], "cuda": ["atomic_tuner", "sweeps"]}
 
 
 def items_of(program: Program) -> set[Item]:
@@ -81,7 +82,7 @@ def report(counts: Counter[Item], device: str) -> Iterator[str]:
     wanted: dict[str, Sequence[str]] = {
         "operators": [entry.name for entry in ENTRIES],
         "templates": _TEMPLATES[device].split(),
-        "passes": [name for name in Passes._fields if name != "atomic_tuner"],
+        "passes": [name for name in Passes._fields if name not in _IDLE_PASSES[device]],
         "dtypes": [],
         "settings": [],
     }
