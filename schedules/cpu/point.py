@@ -184,14 +184,15 @@ class Point:
             return tirx.if_then_else(guard, load(buffer, self._offset(access.offset)), zero)
         guard = self.builder.let(guard, self.lanes)
         if self._stride(access.offset) == 1:
+            if self.frame.program.target.vector_bytes == _AVX_BYTES:
+                bits = max(8 * ITEMSIZE[access.dtype], 32)
+                guard = self.builder.let(_unforeseeable(guard, bits), self.lanes)
             return tirx.Select(guard, self._masked_load(access, guard), zero)
         harmless = tirx.Select(guard, self._offset(access.offset), int64(0))
         return tirx.Select(guard, load(buffer, harmless), zero)
 
     def _masked_load(self, access: Load, guard: PrimExpr) -> PrimExpr:
         builder, lanes, dtype = self.builder, self.lanes, scalar.memory_type(access.dtype)
-        if self.frame.program.target.vector_bytes == _AVX_BYTES:
-            guard = _unforeseeable(guard, max(8 * ITEMSIZE[access.dtype], 32))
         every_lane = tirx.Ramp(int64(0), int64(1), lanes)
         flags, loaded = builder.local("int8", lanes), builder.local(dtype, lanes)
         builder.store(flags, builder.lane, cast(guard, "int8"), lanes)
