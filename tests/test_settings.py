@@ -1,8 +1,4 @@
-import os
-import subprocess
-import sys
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -51,27 +47,20 @@ def test_a_flag_is_for_all_threads_and_a_scope_for_one():
     assert seen == 6
 
 
-def test_the_environment_gives_the_start_value():
-    done = subprocess.run(
-        [sys.executable, "-c", "import jtvm; print(jtvm.flags.lazy_execution)"],
-        env={**os.environ, "lazy_execution": "0"},
-        cwd=Path(jt.__file__).parent.parent,
-        capture_output=True,
-        text=True,
-        check=True,
-    )
+def test_the_environment_gives_the_start_value(run_python):
+    done = run_python("import jtvm; print(jtvm.flags.lazy_execution)", lazy_execution=0)
     assert done.stdout == "0\n"
 
 
-def test_a_bad_start_value_names_its_variable():
-    done = subprocess.run(
-        [sys.executable, "-c", "import jtvm"],
-        env={**os.environ, "JTVM_CHECK_NAN": "true"},
-        cwd=Path(jt.__file__).parent.parent,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+def test_a_bad_start_value_names_its_variable(run_python):
+    program = """
+        import traceback
+        try:
+            import jtvm
+        except Exception:
+            traceback.print_exc()
+        """
+    done = run_python(program, JTVM_CHECK_NAN="true")
     assert "JTVM_CHECK_NAN: the flag check_nan takes an integer, not 'true'" in done.stderr
 
 

@@ -20,8 +20,8 @@ from jtvm.tuner.worker import Failure, Timeout, Worker
 
 R = TypeVar("R")
 
-# Each holds TVM, which takes 200 MiB.
 _MOST_PREPARED = 2048
+# Each holds TVM, which takes 200 MiB.
 _MOST_BUILDERS = 8
 
 
