@@ -19,7 +19,9 @@ _PLAIN_ERROR = {"float64": 256, "float32": 16, "float16": 2, "bfloat16": 2}
 _CANCELLED_SHARE = {"float16": 2.0**-5, "bfloat16": 2.0**-4}
 _AS_GOOD_AS_ZERO = 1e-12
 # Noisy runs are made only for values that are further off, and then in growing numbers.
-_NOISY_RUNS = (0, 3, 12, 48)
+_NOISY_RUNS = (0, 3, 12, 48, 192, 768)
+# Each run picks one of many tied values, so more follow while they move values that none had.
+_USUAL_NOISY_RUNS = 48
 _SPREADS_ALLOWED = 3
 
 
@@ -70,6 +72,7 @@ def compare(program: Program, wanted: Sequence[Seen], found: Sequence[NDArray[An
     counts = sum(x.size for x in excesses), sum(int((x > 0).sum()) for x in excesses)
     spreads = [np.zeros(excess.shape) for excess in excesses]
     for first, stop in zip((0, *_NOISY_RUNS), _NOISY_RUNS, strict=False):
+        moved_before = _moved(spreads)
         for noise_seed in range(first, stop):
             # Noise may push a value out of a function's domain. That run then excuses nothing.
             with contextlib.suppress(oracle.UnsuitableError, *oracle.TORCH_REFUSALS):
@@ -77,8 +80,14 @@ def compare(program: Program, wanted: Sequence[Seen], found: Sequence[NDArray[An
         wrong = [x > _SPREADS_ALLOWED * spread for x, spread in zip(excesses, spreads, strict=True)]
         if not any(mask.any() for mask in wrong):
             return Verdict(None, *counts)
+        if stop >= _USUAL_NOISY_RUNS and _moved(spreads) == moved_before:
+            break
     n = next(n for n, mask in enumerate(wrong) if mask.any())
     return Verdict(_described(wanted[n], found[n], wrong[n], spreads[n]), *counts)
+
+
+def _moved(spreads: Sequence[NDArray[Any]]) -> int:
+    return sum(map(np.count_nonzero, spreads))
 
 
 def _widen(

@@ -96,6 +96,27 @@ def test_the_comparison_refuses_wrong_small_values_and_indices(run_python):
     assert printed.splitlines() == ["[True, False]"] * 4
 
 
+def test_the_comparison_accepts_any_of_many_tied_values_and_no_other(run_python):
+    printed = run_python(
+        """
+        import numpy as np
+        from scripts.fuzz import comparing, oracle
+        from scripts.fuzz.program import Program, Result, Statement, input_statement
+
+        # Row by row, the place of the largest among 32 ones and 8 zeros.
+        source = input_statement(Result("v1", "float32", "data('float32', [32, 40], 0, 1, 1)"))
+        answer = "nn.one_hot((v1 * (torch.arange(40) < 32)).argmax(1), 40).double()"
+        call = Statement("op", "", answer, (Result("v2", "float32"),), "op", "all")
+        program = Program(0, (source, call), ("v2",))
+        wanted = oracle.expected(program)
+        for shift in (0, 1):
+            found = [np.eye(32, 40, shift, "float32")] * len(wanted)
+            print(comparing.compare(program, wanted, found).fault is None)
+        """
+    ).stdout
+    assert printed.split() == ["True", "False"]
+
+
 @pytest.mark.parametrize("fault", planted.FAULTS.values(), ids=planted.FAULTS)
 def test_each_fault_still_has_its_place(fault):
     assert (planted.REPOSITORY / fault.path).read_text().count(fault.right) == 1
