@@ -90,6 +90,11 @@ def alike(*operands: Any) -> list[Tensor]:
     return [x.double() for x in tensors] if has_float else tensors
 
 
+def wrapped(x: Tensor, dtype: str) -> Tensor:
+    """Integers as they are after overflowing `dtype`, still in 64 bits. Floats stay."""
+    return x if x.is_floating_point() else torch.from_numpy(x.numpy().astype(dtype).astype("int64"))
+
+
 def round_away(x: Tensor) -> Tensor:
     return (x.abs() + 0.5).floor().copysign(x).detach()
 

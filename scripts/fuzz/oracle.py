@@ -66,10 +66,10 @@ def _as_integers(x: Tensor, dtype: str) -> Tensor:
         x, limits = x.detach().trunc(), np.iinfo(dtype)
         if not ((x >= limits.min) & (x <= min(limits.max, 2**53))).all():
             raise UnsuitableError(f"a float does not fit {dtype}")
-    wrapped = x.long().numpy().astype(dtype).astype("int64")
+    wrapped = answers.wrapped(x.long(), dtype)
     if dtype == "uint64" and (wrapped < 0).any():
         raise UnsuitableError("PyTorch cannot compute with so large a uint64")
-    return torch.from_numpy(wrapped)
+    return wrapped
 
 
 def _rounded(x: Tensor, dtype: str, is_noisy: bool) -> Tensor:

@@ -183,6 +183,12 @@ def test_what_only_looks_like_a_contraction_keeps_its_meaning():
     np.testing.assert_array_equal([result.numpy() for result in results], expected)
 
 
+def test_narrow_products_wrap_before_their_sum_widens():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-100, 100, (32, 16, 1), "int8"), rng.integers(-100, 100, (16, 3), "int8")
+    np.testing.assert_array_equal((jt.array(a) * jt.array(b)).sum(1).numpy(), (a * b).sum(1))
+
+
 def test_padding_with_a_value_and_infinite_weights_are_not_skipped():
     data, weights = whole_numbers(12, 8), whole_numbers(3, 8, 17)
     weights[0, 0, 0] = np.inf

@@ -46,8 +46,9 @@ def _by_hand(d: Draw, name: str) -> Call:
     x = _factor(d, 2)
     y = d.weight(x, [x.shape[1], columns_for(d, x)], x.shape[1])
     scale = d.pick("", " * 2", " + 1")
-    # Half floats would be rounded once more here than in the answer.
-    return Call(f"({x}.unsqueeze(2) * {y}.unsqueeze(0){scale}).sum(1)")
+    terms = f"{x}.unsqueeze(2) * {y}.unsqueeze(0){scale}"
+    # Narrow integers wrap before the sum widens them.
+    return Call(f"({terms}).sum(1)", f"ref.wrapped({terms}, {x.dtype!r}).sum(1)")
 
 
 @draws("jt", "einsum", 2)
