@@ -48,6 +48,7 @@ def _by_hand(d: Draw, name: str) -> Call:
     scale = d.pick("", " * 2", " + 1")
     terms = f"{x}.unsqueeze(2) * {y}.unsqueeze(0){scale}"
     # Narrow integers wrap before the sum widens them.
+    # Half floats would be rounded once more here than in the answer.
     return Call(f"({terms}).sum(1)", f"ref.wrapped({terms}, {x.dtype!r}).sum(1)")
 
 
