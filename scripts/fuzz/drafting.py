@@ -85,6 +85,9 @@ class Draft:
         statement = Statement("op", line, answer, results, op, rounds, call.setup)
         operands = [(self._stand_ins[name], self.live[name]) for name in statement.reads]
         values = self._take(statement, call.is_smooth)
+        for value in values:
+            # A stand-in of one element is born a scalar, which a gradient never is.
+            self._stand_ins[value.name]._is_scalar = False
         for value, var in zip(values, tried, strict=False):
             self._stand_ins[value.name]._is_scalar = var._is_scalar
             value.is_aliased = bool(var._origins)

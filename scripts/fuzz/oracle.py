@@ -103,6 +103,11 @@ def _tilted(y: Tensor, operands: Sequence[Tensor], dtype: str) -> Tensor:
     return y
 
 
+def _flushed(x: Tensor, dtype: str) -> Tensor:
+    """A value that is as small as the error of 1 may come out as zero, which noise never hits."""
+    return torch.where(x.abs() < _NOISE[dtype] * EPSILON[dtype], 0, x)
+
+
 def _data(dtype: str, *description: Any) -> Tensor:
     array = inputs.values(dtype, *description)
     return torch.from_numpy(array.astype("float64" if dtype in FLOATS else "int64"))
@@ -119,6 +124,7 @@ class Oracle:
     def __init__(self, is_noisy: bool = False) -> None:
         self.is_noisy = is_noisy
         self.dtypes: dict[str, str] = {}
+        self.computed_floats: set[str] = set()
         self.variables: dict[str, Any] = {
             "jt": torch,
             "nn": torch.nn.functional,
@@ -129,6 +135,8 @@ class Oracle:
             "ref": answers,
             "data": _data,
             "memory": {},
+            # Marks a value inside an answer that jtvm rounds too.
+            "shaken": lambda x: x,
         }
 
     def answer(self, statement: Statement) -> list[Tensor]:
@@ -139,6 +147,10 @@ class Oracle:
         scope = dict(self.variables)
         if self.is_noisy and statement.rounds == "all":
             scope |= {name: _shaken(scope[name], coarsest) for name in statement.reads}
+            scope["shaken"] = functools.partial(_shaken, dtype=coarsest)
+        if self.is_noisy and dtypes == ["bool"] and torch.rand(()) < 0.5:
+            tested = self.computed_floats.intersection(statement.reads)
+            scope |= {name: _flushed(scope[name], self.dtypes[name]) for name in tested}
         given = eval(_compiled(statement.answer), scope)
         results = [torch.atleast_1d(x) for x in (given if isinstance(given, Sequence) else [given])]
         if self.is_noisy and statement.rounds == "all":
@@ -154,6 +166,8 @@ class Oracle:
     def bind(self, statement: Statement, results: Sequence[Tensor]) -> None:
         for result, value in zip(statement.results, results, strict=True):
             self.variables[result.name], self.dtypes[result.name] = value, result.dtype
+            if statement.op and result.dtype in FLOATS:
+                self.computed_floats.add(result.name)
 
     def seen(self, names: Sequence[str], where: str) -> list[Seen]:
         return [

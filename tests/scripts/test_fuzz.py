@@ -117,6 +117,27 @@ def test_the_comparison_accepts_any_of_many_tied_values_and_no_other(run_python)
     assert printed.split() == ["True", "False"]
 
 
+def test_the_comparison_takes_zero_for_a_tiny_computed_value_and_no_other(run_python):
+    printed = run_python(
+        """
+        import numpy as np
+        from scripts.fuzz import comparing, oracle
+        from scripts.fuzz.program import Program, Result, Statement, input_statement
+
+        for size, tested in [(1e-9, "v2"), (1e-4, "v2"), (1e-9, "v1")]:
+            data = f"data('float32', [8], 0, {size}, {2 * size})"
+            source = input_statement(Result("v1", "float32", data))
+            tanh = Statement("op", "", "v1.tanh()", (Result("v2", "float32"),), "op", "all")
+            test = Statement("op", "", f"{tested}.all()", (Result("v3", "bool"),), "op")
+            program = Program(0, (source, tanh, test), ("v3",))
+            wanted = oracle.expected(program)
+            found = [np.array([False])] * len(wanted)
+            print(comparing.compare(program, wanted, found).fault is None)
+        """
+    ).stdout
+    assert printed.split() == ["True", "False", "False"]
+
+
 @pytest.mark.parametrize("fault", planted.FAULTS.values(), ids=planted.FAULTS)
 def test_each_fault_still_has_its_place(fault):
     assert (planted.REPOSITORY / fault.path).read_text().count(fault.right) == 1

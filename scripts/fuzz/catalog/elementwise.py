@@ -50,7 +50,9 @@ def _rounding(d: Draw, name: str) -> Call:
 def _function(d: Draw, name: str) -> Call:
     is_plain = name.startswith("jt") or name == "nn.relu"
     kinds = NUMBER if is_plain and d.chance(0.1) else FLOAT
-    return Call(f"{name}({d.var(kinds, wild=is_plain, empty=True)})")
+    x = d.var(kinds, wild=is_plain, empty=True)
+    # PyTorch's hardsigmoid has a slope of 1/6 rounded to float32, in float64 too.
+    return Call(f"{name}({x})", f"nn.relu6({x} + 3) / 6" if name == "nn.hardsigmoid" else "")
 
 
 @draws("jt", "exp", 2)

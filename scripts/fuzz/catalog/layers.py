@@ -125,7 +125,9 @@ def _checkpoint(d: Draw, name: str) -> Call:
     x = d.var()
     y = d.beside(x, FLOAT)
     formula = d.pick("(a * b).tanh() + a", "nn.softmax(a + b, -1)", "nn.relu(a - b).sum(0)")
-    return Call(f"{name}(lambda a, b: {formula}, {x}, {y})", f"(lambda a, b: {formula})({x}, {y})")
+    # Noise on a broadcast operand moves a whole row alike, which a softmax does not notice.
+    theirs = formula.replace("a + b", "shaken(a + b)")
+    return Call(f"{name}(lambda a, b: {formula}, {x}, {y})", f"(lambda a, b: {theirs})({x}, {y})")
 
 
 @draws("jt", "Function", 0.5)
