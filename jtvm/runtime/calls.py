@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from jtvm.backends.calls import ZERO_SLOT, Call, LoadedKernel, Word
@@ -26,7 +26,7 @@ def calls_for(
     choices: Sequence[Choice],
     word_for: Callable[[int], Word],
     workspace: Word,
-    arguments: Sequence[Word],
+    arguments: Mapping[int, Word],
     evaluated: Callable[[Any], Any],
 ) -> Iterator[Call]:
     """`word_for` finds a buffer that is not private, and `evaluated` gives a size its value."""

@@ -133,16 +133,19 @@ class Executable:
         self._held = held
         self.overwritten = frozenset(plan.in_place.values())
 
-        given = [argument for argument in plan.arguments if isinstance(argument, NodeArgument)]
+        # Another graph of this structure may lack an argument that nothing reads: on an axis of
+        # one element, `x[0]` and `x[:]` can be the same operator.
+        read = {n: plan.arguments[n] for step in plan.steps for n in step.arguments}
+        given = [argument for argument in read.values() if isinstance(argument, NodeArgument)]
         self._given = [(argument.place, argument.position) for argument in given]
         first_given = _ARENA_SLOT + 1 + leaf_count + len(fresh)
         slots = {argument: first_given + n for n, argument in enumerate(given)}
         words: dict[Argument, Word] = {a: word(slot) for a, slot in slots.items()}
         words.update(_SLICE_WORDS.items())
-        arguments = [
-            word(ZERO_SLOT, _bits(a)) if isinstance(a, PlanConstant) else words[a]
-            for a in plan.arguments
-        ]
+        arguments = {
+            n: word(ZERO_SLOT, _bits(a)) if isinstance(a, PlanConstant) else words[a]
+            for n, a in read.items()
+        }
         codes = (
             "d" if a.is_float else "Q" if _is_unsigned(pending[a.place]) else "q" for a in given
         )

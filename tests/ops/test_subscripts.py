@@ -68,6 +68,19 @@ def test_setitem_broadcasts_and_has_both_gradients(key):
     check_against_torch(assigned, assigned, DATA, sample(3))
 
 
+@pytest.mark.parametrize("keys", [(s_[0, None], s_[:]), (s_[0, 0, None, None], s_[0, None])])
+def test_spellings_of_one_map_share_a_plan_whatever_their_arguments(keys):
+    data = sample(1, 1, 11)
+    for key in keys:
+        assert_same(jt.array(data)[key], data[key])
+    for key in keys:
+        expected, x = data.copy(), jt.array(data)
+        expected[key] = x[key] = 7
+        assert_same(x, expected)
+    for key in keys:
+        check_against_torch(lambda x, key=key: x[key] ** 2, lambda x, key=key: x[key] ** 2, data)
+
+
 def test_axes_of_lists_go_where_the_first_list_stands():
     data = sample(4, 5, 6, 7)
     result = jt.array(data)[:, [0, 1], :, [1, 2]]
