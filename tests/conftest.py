@@ -76,6 +76,8 @@ def nothing_pending():
     """What earlier tests left behind neither joins this test's syncs nor is freed during it."""
     gc.collect()
     jt.sync_all()
+    # The libraries and caches that survive would cost each later collection a second.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
