@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import jtvm as jt
+from jtvm.interrupts import handle_interrupts
 from jtvm.settings import Flags
 
 _FOR_ANY_DEVICE = {
@@ -63,6 +65,14 @@ def _no_schedule_database(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JTVM_DB", str(tmp_path_factory.mktemp("database") / "schedules.db"))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_is_heard():
+    """A shell that runs the tests in the background has them and their children ignore it."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        handle_interrupts()
 
 
 @pytest.fixture(autouse=True)

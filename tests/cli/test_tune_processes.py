@@ -57,7 +57,6 @@ def start(tmp_path, database):
                 stderr=subprocess.PIPE,
                 text=True,
                 process_group=0,
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
             )
             stack.enter_context(process)
             stack.callback(process.kill)

@@ -147,8 +147,6 @@ def test_ctrl_c_ends_a_step_of_many_minutes_and_a_first_compile(run_python, tmp_
         import numpy as np
         import jtvm as jt
 
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
         def interrupt(function, is_time):
             def watch():
                 while not is_time():

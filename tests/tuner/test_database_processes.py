@@ -48,7 +48,6 @@ def start(path):
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
             )
             stack.enter_context(process)
             stack.callback(process.kill)
