@@ -110,6 +110,12 @@ def digamma(x: Tensor) -> Tensor:
     return x.digamma().detach() + (shifted - shifted.detach())
 
 
+def binary_cross_entropy(x: Tensor, target: Tensor, reduction: str) -> Tensor:
+    """PyTorch's own adds 1e-12 to the divisors of its second derivative."""
+    losses = -target * x.log() - (1 - target) * (-x).log1p()
+    return losses.sum() if reduction == "sum" else losses
+
+
 def sign(x: Tensor) -> Tensor:
     return torch.where(x.isnan(), x.detach(), x.sign())
 

@@ -76,6 +76,9 @@ class Draft:
         answer = call.theirs or call.ours
         tried = [] if call.dtypes else self._tried(op, call, answer)
         dtypes = call.dtypes or [str(var.dtype) for var in tried]
+        for value, dtype in zip(call.changes, dtypes, strict=False):
+            if value.is_state and value.dtype != dtype and len(self.sizes) > 1:
+                raise UnsuitableError("the next round would meet state of another dtype")
         names = [value.name for value in call.changes] or [self.new_name() for _ in dtypes]
         read = {self.live[name].dtype for name in variables_in(answer)}
         is_converted = any(read - {dtype} for dtype in dtypes if dtype in FLOATS)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from jtvm.ir.dtypes import FLOATS
 from scripts.fuzz import answers, inputs
-from scripts.fuzz.program import Program, Statement
+from scripts.fuzz.program import VARIABLE, Program, Statement
 
 Tensor = Any
 
@@ -103,6 +103,23 @@ def _tilted(y: Tensor, operands: Sequence[Tensor], dtype: str) -> Tensor:
     return y
 
 
+def _divided_out(x: Tensor, dtype: str) -> Tensor:
+    """The same values. A slope that is a quotient by them has a slope of terms that cancel."""
+    if not x.is_floating_point():
+        return x
+    divisor = torch.where((x != 0) & x.isfinite(), x, 1)
+    return x * (divisor / divisor.detach()) ** _noise(x, dtype)
+
+
+def _mentioned(x: Tensor, dtype: str) -> Tensor:
+    """The same values. Each mention's gradient is rounded by itself, as `x / x` shows."""
+    if not x.requires_grad:
+        return x
+    mention = x.clone()
+    mention.register_hook(lambda g: None if g is None else g * (1 + _noise(g, dtype)))
+    return mention
+
+
 def _flushed(x: Tensor, dtype: str) -> Tensor:
     """A value that is as small as the error of 1 may come out as zero, which noise never hits."""
     return torch.where(x.abs() < _NOISE[dtype] * EPSILON[dtype], 0, x)
@@ -137,6 +154,8 @@ class Oracle:
             "memory": {},
             # Marks a value inside an answer that jtvm rounds too.
             "shaken": lambda x: x,
+            # Marks the factors of a product, which its gradient divides by.
+            "divided_out": lambda x: x,
         }
 
     def answer(self, statement: Statement) -> list[Tensor]:
@@ -144,14 +163,17 @@ class Oracle:
         dtypes = [result.dtype for result in statement.results]
         floats = EPSILON.keys() & {*dtypes, *(self.dtypes.get(x, "") for x in statement.reads)}
         coarsest = max(floats, key=EPSILON.__getitem__, default="float32")
-        scope = dict(self.variables)
+        scope, text = dict(self.variables), statement.answer
         if self.is_noisy and statement.rounds == "all":
             scope |= {name: _shaken(scope[name], coarsest) for name in statement.reads}
             scope["shaken"] = functools.partial(_shaken, dtype=coarsest)
+            scope["divided_out"] = functools.partial(_divided_out, dtype=coarsest)
+            scope["mentioned"] = functools.partial(_mentioned, dtype=coarsest)
+            text = VARIABLE.sub(r"mentioned(\g<0>)", text)
         if self.is_noisy and dtypes == ["bool"] and torch.rand(()) < 0.5:
             tested = self.computed_floats.intersection(statement.reads)
             scope |= {name: _flushed(scope[name], self.dtypes[name]) for name in tested}
-        given = eval(_compiled(statement.answer), scope)
+        given = eval(_compiled(text), scope)
         results = [torch.atleast_1d(x) for x in (given if isinstance(given, Sequence) else [given])]
         if self.is_noisy and statement.rounds == "all":
             operands = [scope[name] for name in statement.reads]

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-_VARIABLE = re.compile(r"\bv\d+\b")
+VARIABLE = re.compile(r"\bv\d+\b")
 
 # What the oracle perturbs to learn how far rounding can move an answer.
 Rounds = Literal["nothing", "results", "all"]
@@ -13,7 +13,7 @@ Role = Literal["state", "input", "op", "check", "action"]
 
 
 def variables_in(text: str) -> list[str]:
-    return list(dict.fromkeys(_VARIABLE.findall(text)))
+    return list(dict.fromkeys(VARIABLE.findall(text)))
 
 
 @dataclass(frozen=True)

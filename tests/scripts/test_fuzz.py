@@ -138,6 +138,37 @@ def test_the_comparison_takes_zero_for_a_tiny_computed_value_and_no_other(run_py
     assert printed.split() == ["True", "False", "False"]
 
 
+def test_the_comparison_accepts_what_cancels_in_a_gradient_and_no_more(run_python):
+    printed = run_python(
+        """
+        import numpy as np
+        import torch
+        from scripts.fuzz import comparing, inputs, oracle
+        from scripts.fuzz.program import Program, Result, Statement, input_statement
+
+        def statement(name, answer, rounds):
+            return Statement("op", "", answer, (Result(name, "float32"),), "op", rounds)
+
+        factors = "float32", [64, 3], 0, 0.001, 0.01
+        source = input_statement(Result("v1", "float32", f"data{factors}"))
+        for answer, order in [("v1 / v1", 1), ("divided_out(v1).cumprod(1)", 2)]:
+            x = torch.from_numpy(inputs.values(*factors)).requires_grad_()
+            in_float32 = eval(answer, {"v1": x, "divided_out": lambda x: x})
+            statements = [source, statement("v2", answer, "all")]
+            for n in range(2, 2 + order):
+                (in_float32,) = torch.autograd.grad(in_float32.sum() * 0.7, x, create_graph=True)
+                gradient = f"ref.gradients(v{n} * 0.7, [v1])"
+                statements.append(statement(f"v{n + 1}", gradient, "results"))
+            program = Program(0, tuple(statements), (f"v{2 + order}",))
+            wanted = oracle.expected(program)
+            for error in (0, 0.01):
+                found = [in_float32.detach().numpy() + np.float32(error)] * len(wanted)
+                print(comparing.compare(program, wanted, found).fault is None)
+        """
+    ).stdout
+    assert printed.split() == ["True", "False"] * 2
+
+
 @pytest.mark.parametrize("fault", planted.FAULTS.values(), ids=planted.FAULTS)
 def test_each_fault_still_has_its_place(fault):
     assert (planted.REPOSITORY / fault.path).read_text().count(fault.right) == 1

@@ -100,7 +100,8 @@ def _pointwise_loss(d: Draw, name: str) -> Call:
 def _loss_of_probabilities(d: Draw, name: str) -> Call:
     x = d.derived("jt.sigmoid", f"{d.small(d.var())}.sigmoid()")
     target = d.new(x.shape, x.dtype, 0.125, 0.875)
-    return Call(f"{name}({x}, {target}, reduction={d.pick('sum', 'none')!r})")
+    arguments = f"({x}, {target}, reduction={d.pick('sum', 'none')!r})"
+    return Call(name + arguments, name.replace("nn.binary", "ref.binary") + arguments)
 
 
 @draws("nn", "ctc_loss", 0.15)

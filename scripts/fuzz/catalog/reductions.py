@@ -51,7 +51,7 @@ def _product(d: Draw, name: str) -> Call:
     axis = d.axis(x)
     if x.is_float and most_elements([x.shape[axis]]) > _LONGEST_PRODUCT:
         x = d.derived("jt.sin", f"{x}.sin() / 64 + 1")
-    return Call(f"{name}({x}, {axis})")
+    return Call(f"{name}({x}, {axis})", f"{name}(divided_out({x}), {axis})")
 
 
 @draws("jt", "reduce_bitwise_and reduce_bitwise_or reduce_bitwise_xor reduce_logical_xor", 0.2)
