@@ -116,6 +116,15 @@ def binary_cross_entropy(x: Tensor, target: Tensor, reduction: str) -> Tensor:
     return losses.sum() if reduction == "sum" else losses
 
 
+def attention_of_projected(x: Tensor, heads: int, weight: Tensor, bias: Tensor) -> Tensor:
+    """Queries, keys and values come side by side, so that the caller can mark their rounding."""
+    width = len(weight)
+    unchanged = torch.eye(width).repeat(3, 1)
+    return torch.nn.functional.multi_head_attention_forward(
+        *x.chunk(3, -1), width, heads, unchanged, None, None, None, False, 0.0, weight, bias
+    )
+
+
 def sign(x: Tensor) -> Tensor:
     return torch.where(x.isnan(), x.detach(), x.sign())
 

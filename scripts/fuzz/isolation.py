@@ -1,9 +1,10 @@
 """Calls a function in a forked process, which a crash or a hang cannot take down with it."""
 
+import contextlib
 import multiprocessing
 import signal
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
@@ -22,6 +23,16 @@ def _serve(function: Callable[[], object], connection: Connection, seconds: int)
         connection.send((True, function()))
     except Exception:
         connection.send((False, traceback.format_exc()))
+
+
+@contextlib.contextmanager
+def untimed() -> Iterator[None]:
+    """The time spent in here does not count towards a hang."""
+    seconds = signal.alarm(0)
+    try:
+        yield
+    finally:
+        signal.alarm(seconds)
 
 
 def isolated(function: Callable[[], T], seconds: int = 300) -> T:

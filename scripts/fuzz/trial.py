@@ -13,7 +13,7 @@ from jtvm.schedules.cpu.loop_nest_template import LOOP_NEST
 from jtvm.schedules.cpu.templates import TEMPLATES
 from scripts.fuzz import coverage, guards, machines, oracle, running
 from scripts.fuzz.comparing import Verdict, compare
-from scripts.fuzz.isolation import DiedError, isolated
+from scripts.fuzz.isolation import DiedError, isolated, untimed
 from scripts.fuzz.oracle import Seen
 from scripts.fuzz.program import Program
 
@@ -49,7 +49,9 @@ def _verdict(program: Program, wanted: Sequence[Seen]) -> Verdict:
     except Exception as error:
         frames = "".join(traceback.format_tb(error.__traceback__)[-4:])
         return Verdict(f"{type(error).__name__}: {error}\n{frames}")
-    return compare(program, wanted, found)
+    # Hundreds of noisy runs can take minutes, which are not jtvm's.
+    with untimed():
+        return compare(program, wanted, found)
 
 
 def run_here(program: Program, is_guarded: bool = True) -> Outcome:

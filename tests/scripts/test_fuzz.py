@@ -68,6 +68,27 @@ def test_a_planted_fault_is_found_and_shrunk(tmp_path):
     assert len(re.findall(r"^    v\d", run.stdout, re.MULTILINE)) <= 4
 
 
+def test_a_hang_is_reported_but_not_for_time_that_is_left_out(run_python):
+    printed = run_python(
+        """
+        import time
+        from scripts.fuzz.isolation import DiedError, isolated, untimed
+
+        def hang():
+            with untimed():
+                time.sleep(1.2)
+            print("compared", flush=True)
+            time.sleep(60)
+
+        try:
+            isolated(hang, seconds=1)
+        except DiedError as error:
+            print(error)
+        """
+    ).stdout
+    assert printed.splitlines() == ["compared", "hang: no end after 1 s"]
+
+
 def test_the_comparison_refuses_wrong_small_values_and_indices(run_python):
     printed = run_python(
         """

@@ -73,8 +73,12 @@ def _heads(d: Draw, name: str) -> Call:
     width = x.shape[2]
     heads = d.pick(*(n for n in (1, 2, 3, 4) if width % n == 0))
     into, out_of = (d.weight(x, [n * width, width], 16 * width) for n in (3, 1))
-    inner = f"{width}, {heads}, {into}, {d.like(x, 3 * width)}, None, None, False, 0.0"
-    return Call(f"{name}({x}, {x}, {x}, {inner}, {out_of}, {d.like(x, width)})")
+    inner = f"{into}, {d.like(x, 3 * width)}"
+    outer = f"{out_of}, {d.like(x, width)}"
+    return Call(
+        f"{name}({x}, {x}, {x}, {width}, {heads}, {inner}, None, None, False, 0.0, {outer})",
+        f"ref.attention_of_projected(shaken(nn.linear({x}, {inner})), {heads}, {outer})",
+    )
 
 
 @draws("nn", "cross_entropy", 3)
