@@ -150,7 +150,7 @@ def product_of_others(
     lone zero among the others stays a factor, which makes the second derivative right too.
     """
     is_zero, one = compare("equal", x, 0), literal_like(1, x)
-    nonzero = select(is_zero, one, x)
+    nonzero = one_where(is_zero, x)
     counts, zeros = cast(is_zero, "int32"), masked(is_zero, x)
     zeros_beside = sub(sums(counts), counts)
     lone_zero = masked(compare("equal", zeros_beside, 1), sub(sums(zeros), zeros))
@@ -166,6 +166,11 @@ def masked(condition: Node, x: Node) -> Node:
 def masked_out(condition: Node, x: Node) -> Node:
     """Zero where the condition holds, and `x` elsewhere."""
     return select(condition, literal_like(0, x), x)
+
+
+def one_where(condition: Node, x: Node) -> Node:
+    """Keeps a formula off its pole. Masking its result alone leaves `0 * inf` in its gradient."""
+    return select(condition, literal_like(1, x), x)
 
 
 def compare(name: str, x: Node, number: float) -> Node:
@@ -202,13 +207,15 @@ def _erf_gradient(dout: Node, x: Node) -> Node:
 
 
 def _base_gradient(dout: Node, a: Node, b: Node) -> Node:
-    slope = mul(b, binary("pow", a, plus(b, -1)))
-    return masked_out(compare("equal", b, 0), mul(dout, slope))
+    flat = compare("equal", b, 0)
+    slope = mul(b, binary("pow", one_where(flat, a), plus(b, -1)))
+    return masked_out(flat, mul(dout, slope))
 
 
 def _exponent_gradient(dout: Node, a: Node, b: Node) -> Node:
     flat = binary("logical_and", compare("equal", a, 0), compare("greater_equal", b, 0))
-    return masked_out(flat, mul(dout, mul(binary("pow", a, b), unary("log", a))))
+    base = one_where(flat, a)
+    return masked_out(flat, mul(dout, mul(binary("pow", base, b), unary("log", base))))
 
 
 def _winner_rules(loses: str) -> tuple[Rule, Rule]:

@@ -10,7 +10,6 @@ from jtvm.graph import along
 from jtvm.graph import elementwise as ew
 from jtvm.graph.autodiff import Gradients, composite
 from jtvm.graph.node import Node
-from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ops.creation import cast
 from jtvm.settings import flags
@@ -55,16 +54,15 @@ def _forward(axis: int, x: Node) -> tuple[Node, tuple[Node, ...]]:
 def _backward(axis: int, dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]) -> Gradients:
     """A factor is divided out of the later products. A zero is left out of them instead."""
     (x,) = kept
-    one = literal_like(1, x)
 
     def later_sums(factors: Node) -> Node:
         return along.scan("add", ew.mul(dout, _products(axis, factors)), axis, is_reversed=True)
 
     is_zero = ew.compare("equal", x, 0)
     zeros_so_far = along.scan("add", ew.cast(is_zero, index_dtype(x.shape[axis])), axis)
-    gradient = ew.masked_out(is_zero, ew.div(later_sums(x), ew.select(is_zero, one, x)))
+    gradient = ew.masked_out(is_zero, ew.div(later_sums(x), ew.one_where(is_zero, x)))
     # A row's second zero has no slope, but that has one: it counts in a second derivative.
     for number in (1,) if flags.no_grad else (1, 2):
         is_that_zero = ew.binary("logical_and", is_zero, ew.compare("equal", zeros_so_far, number))
-        gradient = ew.select(is_that_zero, later_sums(ew.select(is_that_zero, one, x)), gradient)
+        gradient = ew.select(is_that_zero, later_sums(ew.one_where(is_that_zero, x)), gradient)
     return (gradient,)

@@ -189,7 +189,7 @@ def std(
     fold = _fold("std", node, keepdims or keepdim, dim, dims, axis)
     variance = _variance(node, fold, unbiased, correction)
     is_flat = ew.compare("equal", variance, 0)
-    root = ew.unary("sqrt", ew.select(is_flat, literal_like(1, variance), variance))
+    root = ew.unary("sqrt", ew.one_where(is_flat, variance))
     return wrap(ew.cast(ew.masked_out(is_flat, root), float_for(node.dtype)), fold.is_full)
 
 
@@ -228,7 +228,7 @@ def _other_norm(sizes: Node, p: float, fold: Fold) -> Node:
 def _power(x: Node, exponent: float) -> Node:
     """Its gradient at zero is zero, whatever the exponent."""
     is_zero = ew.compare("equal", x, 0)
-    base = ew.select(is_zero, literal_like(1, x), x)
+    base = ew.one_where(is_zero, x)
     result = ew.power(base, exponent) or ew.binary("pow", base, literal_like(exponent, x))
     return ew.masked_out(is_zero, result)
 

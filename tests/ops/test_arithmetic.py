@@ -156,6 +156,22 @@ def test_a_var_is_unequal_to_what_is_no_data():
     assert operator.ne(x, "text") is True
 
 
+@pytest.mark.parametrize("as_exponent", [int, jt.float32], ids=["number", "var"])
+def test_every_derivative_of_a_polynomial_is_right_at_zero(as_exponent):
+    points = np.array([0, -0.0, 1e-30, -1.5, 2], "float32")
+    x, polynomial = jt.array(points), np.polynomial.Polynomial([3, -2, 5])
+    y = sum(x ** as_exponent(n) * (x * 0 + c) for n, c in enumerate(polynomial.coef.tolist()))
+    for order in range(1, 5):
+        y = jt.grad(y, x)
+        np.testing.assert_allclose(y.numpy(), polynomial.deriv(order)(points), 1e-6)
+
+
+def test_the_slope_in_the_exponent_of_a_power_of_zero_can_be_differentiated():
+    bases, exponents, weights = jt.float32([0, 0, 2]), jt.float32([0.5, 3, 3]), jt.ones(3)
+    slopes = jt.grad(weights * bases**exponents, exponents)
+    np.testing.assert_allclose(jt.grad(slopes, weights).numpy(), [0, 0, 8 * np.log(2)], 1e-6)
+
+
 @pytest.mark.parametrize("exponent", [-2, -3, -4])
 def test_the_gradient_of_a_negative_power_overflows_no_sooner_than_pytorchs(exponent):
     values = [0, 1e-10, 1e-7, -1e-5, 0.3]

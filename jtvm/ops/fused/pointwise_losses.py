@@ -169,5 +169,5 @@ def _divergence(reduction: str, log_target: bool, x: Node, target: Node) -> Node
     chance = ew.unary("exp", target) if log_target else target
     is_zero = ew.compare("equal", chance, 0)
     if not log_target:
-        target = ew.unary("log", ew.select(is_zero, literal_like(1, target), target))
+        target = ew.unary("log", ew.one_where(is_zero, target))
     return reduced(reduction, ew.mul(chance, ew.masked_out(is_zero, ew.sub(target, x))))
