@@ -14,9 +14,8 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 import jtvm as jt
-from scripts.fuzz import coverage, trial
+from scripts.fuzz import corners, coverage, generating, trial
 from scripts.fuzz.comparing import Verdict
-from scripts.fuzz.generating import generate
 from scripts.fuzz.isolation import DiedError, isolated
 from scripts.fuzz.shrinking import shrunk
 from scripts.fuzz.trial import Outcome
@@ -28,6 +27,7 @@ def _arguments() -> argparse.Namespace:
     add("--first", type=int, default=0, help="the first seed")
     add("--count", type=int, default=100, help="the number of programs")
     add("--seeds", type=int, nargs="+", help="these seeds, in place of a range")
+    add("--corners", action="store_true", help="draw one operator and its gradients at a time")
     add("--minutes", type=float, default=float("inf"), help="start no program after this time")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="programs at a time")
     add("--device", choices=["cpu", "cuda"], default="cpu")
@@ -42,6 +42,7 @@ def _arguments() -> argparse.Namespace:
 
 def _examine(arguments: argparse.Namespace, seed: int) -> tuple[Outcome, str]:
     """The outcome, and what to print."""
+    generate = corners.generate if arguments.corners else generating.generate
     try:
         program = isolated(lambda: generate(seed, arguments.device))
     except DiedError as error:

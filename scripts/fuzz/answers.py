@@ -125,6 +125,11 @@ def attention_of_projected(x: Tensor, heads: int, weight: Tensor, bias: Tensor) 
     )
 
 
+def elu(x: Tensor, alpha: float) -> Tensor:
+    """At zero, PyTorch's own takes one side for its gradient and the other for that one's."""
+    return torch.where(x > 0, x, alpha * torch.where(x > 0, 0, x).expm1())
+
+
 def sign(x: Tensor) -> Tensor:
     return torch.where(x.isnan(), x.detach(), x.sign())
 

@@ -24,6 +24,7 @@ ANY = NUMBER + BOOL
 _SMALL_SIZES = range(1, 8)
 # Around each width of a vector, a tile and a block.
 _BOUNDARIES = [8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 4096, 16384]
+_COARSE_RANGES = [(-1, 1), (-1, 1), (0, 0.5), (0, 0), (-3, 3)]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Style:
     mixing: float
     has_empty_axes: bool
     is_jitted: bool
+    # Whether every float input that may be anything is drawn from a few values.
+    is_coarse: bool = False
 
 
 class Draw:
@@ -91,7 +94,9 @@ class Draw:
             low, high = self.pick((-4, 4), (0, 9), (-100, 100))
         is_fixed = not any(isinstance(size, Size) for size in shape)
         is_state = is_free and is_fixed and len(self.draft.sizes) > 1 and self.chance(0.4)
-        if is_free and dtype in FLOATS and self.chance(0.2):
+        if is_free and dtype in FLOATS and self.style.is_coarse:
+            (low, high), kind = self.pick(*_COARSE_RANGES), "coarse"
+        elif is_free and dtype in FLOATS and self.chance(0.2):
             kind = "coarse"
         number = self.rng.randrange(1000)
         seed = number if is_state or len(self.draft.sizes) == 1 else f"[k, {number}]"

@@ -34,10 +34,10 @@ def generate(seed: int, device: str = "cpu") -> Program:
     while True:
         with contextlib.suppress(UnsuitableError):
             program = _program(rng, seed)
-            return dataclasses.replace(program, machine=_machine(rng, device))
+            return dataclasses.replace(program, machine=machine(rng, device))
 
 
-def _machine(rng: random.Random, device: str) -> Machine:
+def machine(rng: random.Random, device: str) -> Machine:
     unusual: list[tuple[float, str, int | str]] = [
         (0.15, "exclude_pass", rng.choice(Passes._fields)),
         (0.04, "enable_tuner", 0),
@@ -56,38 +56,50 @@ def _machine(rng: random.Random, device: str) -> Machine:
     )
 
 
-def _sizes(rng: random.Random, is_jitted: bool) -> list[int]:
+def sizes(rng: random.Random, is_jitted: bool) -> list[int]:
     """One round, a few alike, or enough of different sizes for an axis to become symbolic."""
     kind = rng.random()
     if kind < 0.12:
         least = rng.choice([2, 2, 5, 14])
-        sizes = rng.sample(range(least, least + 12), 6)
-        return [sizes[0]] * 3 + [sizes[1]] * 3 + sizes[:1] if is_jitted else sizes
+        drawn = rng.sample(range(least, least + 12), 6)
+        return [drawn[0]] * 3 + [drawn[1]] * 3 + drawn[:1] if is_jitted else drawn
     return [2] * (4 if is_jitted else 3 if kind < 0.3 else 1)
 
 
-def _program(rng: random.Random, seed: int) -> Program:
-    style = Style(
+def style(rng: random.Random) -> Style:
+    return Style(
         main_dtype=rng.choice(["float32"] * 20 + ["float64", "float16", "bfloat16"] * 2 + ANY),
         mixing=rng.choice([0, 0.05, 0.4]),
         has_empty_axes=rng.random() < 0.1,
         is_jitted=rng.random() < 0.15,
     )
+
+
+def _program(rng: random.Random, seed: int) -> Program:
+    manner = style(rng)
     (room,) = rng.choices([4_000, 40_000, 400_000], [70, 26, 4])
-    draft = Draft(_sizes(rng, style.is_jitted), rng.random() < 0.2, room)
-    d = Draw(rng, draft, style)
+    draft = Draft(sizes(rng, manner.is_jitted), rng.random() < 0.2, room)
+    d = Draw(rng, draft, manner)
     # Few ops are as likely as many in proportion, since a short program fails more legibly.
     wanted = round(math.exp(rng.uniform(math.log(FEWEST_OPS), math.log(MOST_OPS))))
     try:
         _fill(d, wanted)
-        outputs = _outputs(d)
+        returned = outputs(d, share=0.1)
         if len(draft.sizes) > 1 and d.chance():
             with contextlib.suppress(UnsuitableError):
                 _optimizer_step(d)
     except RefusalError:
-        return Program(seed, tuple(draft.statements), (), draft.sizes, style.is_jitted)
-    program = Program(seed, tuple(draft.statements), outputs, draft.sizes, style.is_jitted)
-    d.need(outputs and FEWEST_OPS <= len(program.ops) <= MOST_OPS)
+        return program_of(d, seed, ())
+    program = program_of(d, seed, returned)
+    d.need(returned and FEWEST_OPS <= len(program.ops) <= MOST_OPS)
+    return answerable(program)
+
+
+def program_of(d: Draw, seed: int, returned: tuple[str, ...]) -> Program:
+    return Program(seed, tuple(d.draft.statements), returned, d.draft.sizes, d.style.is_jitted)
+
+
+def answerable(program: Program) -> Program:
     try:
         oracle.expected(program)
     except oracle.TORCH_REFUSALS as error:
@@ -111,14 +123,14 @@ def _weights(rng: random.Random) -> list[float]:
 
 def _fill(d: Draw, wanted: int) -> None:
     weights, draft = _weights(d.rng), d.draft
-    gradients, interruptions = d.pick(0, 0.08, 0.2), d.pick(0, 0.05, 0.3)
+    gradient_share, interruptions = d.pick(0, 0.08, 0.2), d.pick(0, 0.05, 0.3)
     for _ in range(_MOST_ATTEMPTS):
         count = sum(bool(statement.op) for statement in draft.statements)
         if count >= wanted:
             return
         with contextlib.suppress(UnsuitableError):
-            if d.chance(gradients * (4 if count >= wanted - 2 else 1)):
-                _gradient(d)
+            if d.chance(gradient_share * (4 if count >= wanted - 2 else 1)):
+                gradients(d, *_loss_of(d, differentiable(d)))
             else:
                 (entry,) = d.rng.choices(ENTRIES, weights)
                 draft.add(entry.name, entry.drawer(d, entry.name))
@@ -132,26 +144,27 @@ def _loss_of(d: Draw, candidates: Sequence[Value]) -> tuple[Value, list[Value]]:
     live = d.draft.live.values()
     result = d.known([x for x in live if x.is_float and x.is_smooth and x.ancestors & names])
     targets = [value for value in candidates if value.name in result.ancestors]
-    weights = d.new(result.shape, result.dtype, -1, 1)
-    loss = d.derived("jt.sum", f"({result} * {weights}).sum()")
-    return loss, d.rng.sample(targets, d.between(1, min(len(targets), 4)))
+    return weighted_sum(d, result), d.rng.sample(targets, d.between(1, min(len(targets), 4)))
 
 
-def _differentiable(d: Draw) -> list[Value]:
+def weighted_sum(d: Draw, x: Value) -> Value:
+    return d.derived("jt.sum", f"({x} * {d.new(x.shape, x.dtype, -1, 1)}).sum()")
+
+
+def differentiable(d: Draw) -> list[Value]:
     return [x for x in d.draft.live.values() if x.is_float and x.is_smooth and not x.is_aliased]
 
 
-def _gradient(d: Draw) -> None:
-    loss, targets = _loss_of(d, _differentiable(d))
+def gradients(d: Draw, loss: Value, targets: list[Value]) -> list[Value]:
     ours = f"jt.grad({loss}, {targets if len(targets) > 1 else targets[0]})"
     dtypes = [target.dtype for target in targets]
-    d.draft.add(
+    return d.draft.add(
         "jt.grad", Call(ours, f"ref.gradients({loss}, {targets})", "results", dtypes=dtypes)
     )
 
 
 def _optimizer_step(d: Draw) -> None:
-    state = [x for x in _differentiable(d) if x.is_state and x.dtype in WIDE_FLOAT]
+    state = [x for x in differentiable(d) if x.is_state and x.dtype in WIDE_FLOAT]
     loss, parameters = _loss_of(d, state)
     name, settings = d.pick(*_OPTIMIZERS)
     module, max_norm = "ref" if name == "Adan" else "jt.optim", d.pick(None, None, 0.5)
@@ -184,10 +197,10 @@ def _interrupt(d: Draw) -> None:
         draft.act(line, "check" if action == "check" else "action")
 
 
-def _outputs(d: Draw) -> tuple[str, ...]:
-    """What nothing reads, and a little more. The rest is free to be fused away."""
+def outputs(d: Draw, share: float) -> tuple[str, ...]:
+    """What nothing reads, and that share of the rest. The others are free to be fused away."""
     computed = {name for each in d.draft.statements if each.op for name in each.defines}
     values = [x for x in d.draft.live.values() if x.name in computed]
     # A later round may change state, also under another name.
     values = [x for x in values if not (x.is_state or (x.is_aliased and len(d.draft.sizes) > 1))]
-    return tuple(x.name for x in values if not x.is_read or d.chance(0.1))
+    return tuple(x.name for x in values if not x.is_read or d.chance(share))

@@ -57,6 +57,14 @@ def test_a_slice_of_the_programs_agrees_with_pytorch(first):
     assert re.search(r"^templates: .*rows \d", run.stdout, re.MULTILINE)
 
 
+def test_the_corners_of_a_power_agree_with_pytorch():
+    first = next(n for n, entry in enumerate(ENTRIES) if entry.name == "jt.pow")
+    seeds = [str(first + n * len(ENTRIES)) for n in range(4)]
+    run = fuzz("--corners", "--show", "--quiet", "--seeds", *seeds)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert max(program.count("jt.grad(") for program in run.stdout.split("# seed")) == 2
+
+
 def test_a_planted_fault_is_found_and_shrunk(tmp_path):
     fault = planted.Fault(
         "schedules/cpu/elementwise.py", "stop - rest), 1)", "stop - rest + 1), 1)"

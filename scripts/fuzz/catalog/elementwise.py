@@ -96,7 +96,8 @@ def _activation(d: Draw, name: str) -> Call:
         "hardtanh": "-0.5, 1.5",
         "softplus": d.pick("1.0", "2.0, 3.0"),
     }
-    return Call(f"{name}({d.var(empty=True)}, {settings[short(name)]})")
+    arguments = f"({d.var(empty=True)}, {settings[short(name)]})"
+    return Call(name + arguments, name.replace("nn.elu", "ref.elu") + arguments)
 
 
 @draws("jt", "add multiply", 9)

@@ -52,7 +52,10 @@ def _channel_norm(d: Draw, name: str) -> Call:
 @draws("nn", "prelu", 0.5)
 def _prelu(d: Draw, name: str) -> Call:
     x = d.var(ranks=(2, 3, 4))
-    return Call(f"{name}({x}, {d.like(x, d.pick(1, x.shape[1]))})")
+    slopes = d.like(x, d.pick(1, x.shape[1]))
+    # At zero, PyTorch's own takes one side for its gradient and the other for that one's.
+    theirs = f"jt.where({x} > 0, {x}, {x} * {slopes}.reshape({[-1] + [1] * (x.rank - 2)}))"
+    return Call(f"{name}({x}, {slopes})", theirs)
 
 
 @draws("nn", "scaled_dot_product_attention", 3)
