@@ -98,7 +98,8 @@ def test_fork_and_spawn_work_while_another_thread_trains(run_python, tmp_path):
         "def work(x): return x + 1, total(), gc.isenabled()\n"
     )
     program = """
-        import multiprocessing, os, sys, threading
+        import faulthandler, multiprocessing, os, sys, threading
+        faulthandler.dump_traceback_later(170, exit=True)  # A deadlock shows each thread's stack.
         sys.path.append(os.environ["FOLDER"])
         import numpy as np
         import jtvm as jt
