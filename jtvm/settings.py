@@ -214,11 +214,17 @@ def while_flag_is_set(
     def switch(value: int) -> None:
         with switching:
             if value and not entered:
-                entered.append(scope())
-                entered[0].__enter__()
+                (new := scope()).__enter__()
+                entered.append(new)
             elif entered and not value:
                 entered.pop().__exit__(None, None, None)
 
+    def forget_other_threads() -> None:
+        nonlocal switching
+        switching = threading.RLock()
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=forget_other_threads)
     watch_flag(name, switch)
     switch(getattr(flags, name))
 

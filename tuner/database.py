@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +25,9 @@ _PATIENCE_OF_TRAINING = 2.0
 
 # Files that were warned of, each as it was when it last failed.
 _unusable: dict[Path, tuple[int, ...] | None] = {}
+
+# A fork waits for it: a child with an open connection would think it holds the parent's file locks.
+connected = threading.RLock()
 
 
 def database_path() -> Path:
@@ -87,7 +91,7 @@ class Database:
 
         begin = database_file.writing if writing else database_file.reading
         try:
-            with begin(self.path, self._patience) as connection:
+            with connected, begin(self.path, self._patience) as connection:
                 yield connection
         except BadRowError as error:
             raise database_file.unusable(self.path, f"is corrupt: {error}") from error

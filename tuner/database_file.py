@@ -10,7 +10,6 @@ import contextlib
 import os
 import sqlite3
 import stat
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,12 +38,6 @@ _SCHEMA = (
 # Files, by device and inode, in which this process has checked every page.
 _sound: set[tuple[int, int]] = set()
 
-# A child that inherited an open connection would think that it holds the parent's locks.
-_connected = threading.Lock()
-os.register_at_fork(
-    before=_connected.acquire, after_in_parent=_connected.release, after_in_child=_connected.release
-)
-
 
 def unusable(path: Path, cause: str) -> DatabaseError:
     return DatabaseError(f"the schedule database {path} {cause}")
@@ -61,14 +54,14 @@ def is_read_only(path: Path) -> bool:
 @contextlib.contextmanager
 def reading(path: Path, patience: float) -> Iterator[sqlite3.Connection]:
     """One consistent view. A missing file, or one of no bytes, is an empty database."""
-    with _connected, _explained(path), contextlib.ExitStack() as stack:
+    with _explained(path), contextlib.ExitStack() as stack:
         yield _begin_reading(path, patience, stack) or _empty(stack)
 
 
 @contextlib.contextmanager
 def writing(path: Path, patience: float) -> Iterator[sqlite3.Connection]:
     """One transaction, on disk when the block ends. Creates the database if there is none."""
-    with _connected, _explained(path), contextlib.ExitStack() as stack:
+    with _explained(path), contextlib.ExitStack() as stack:
         # Nothing is opened for writing before it is known to be ours, and sound.
         with contextlib.ExitStack() as look:
             _begin_reading(path, patience, look)

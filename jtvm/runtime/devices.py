@@ -29,7 +29,7 @@ _SPELLING = re.compile(r"([a-z]+)(?::([0-9]{1,9}))?")
 # Each GPU that a device was made for. While there is none, all memory is the host's.
 gpus: list[Gpu] = []
 _devices: weakref.WeakSet[Device] = weakref.WeakSet()
-_making = threading.RLock()
+making_devices = threading.RLock()
 _context_numbers = itertools.count()
 
 
@@ -127,7 +127,7 @@ class Backend:
 
     def get_device(self, index: int) -> Device:
         if index not in self._devices:
-            with _making:
+            with making_devices:
                 if index not in self._devices:
                     self._devices[index] = Device(self, index, self._pool_maker(index))
         return self._devices[index]
@@ -238,7 +238,7 @@ def _parsed(device: Any, index: Any) -> tuple[str, int]:
 
 def live_devices() -> list[Device]:
     """Those of all contexts."""
-    with _making:
+    with making_devices:
         return list(_devices)
 
 

@@ -161,7 +161,8 @@ def test_cublas_has_a_workspace_and_sums_half_floats_in_float32(stand_in):
     assert gemm.workspace_bytes > 0
 
 
-def test_a_search_times_the_library_beside_the_generated_kernel():
+def test_a_search_times_the_library_beside_the_generated_kernel(monkeypatch, tmp_path):
+    monkeypatch.setenv("JTVM_DB", str(tmp_path / "schedules.db"))
     a, b = whole_numbers(6, 20), whole_numbers(20, 8)
     with jt.log_capture_scope(
         log_silent=1, log_vprefix="jit_searcher=100", jit_search_kernel=1

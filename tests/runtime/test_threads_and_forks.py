@@ -136,6 +136,75 @@ def test_fork_and_spawn_work_while_another_thread_trains(run_python, tmp_path):
     run_python(program, JTVM_NUM_THREADS=2, FOLDER=tmp_path)
 
 
+def test_a_fork_and_a_sync_that_reads_the_schedule_database_do_not_wait_for_each_other(
+    run_python, tmp_path
+):
+    program = """
+        import faulthandler, os, threading, time
+        import jtvm as jt
+        from jtvm.graph.liveness import lock
+        from jtvm.tuner.database import Database, database_path
+
+        def sync_a_new_plan():
+            with lock:
+                has_begun.set()
+                is_forking.wait()
+                time.sleep(0.2)
+                print((jt.array([1.0, 2.0]) + 1).tolist(), flush=True)
+
+        faulthandler.dump_traceback_later(60, exit=True)
+        Database(database_path()).check_writable()
+        has_begun, is_forking = threading.Event(), threading.Event()
+        os.register_at_fork(before=is_forking.set)
+        threading.Thread(target=sync_a_new_plan).start()
+        has_begun.wait()
+        if not os.fork():
+            print((jt.array([1.0, 2.0]) * 3).tolist(), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    output = run_python(program, JTVM_DB=tmp_path / "schedules.db").stdout
+    assert output.splitlines() == ["[2.0, 3.0]", "[3.0, 6.0]"]
+
+
+def test_a_child_inherits_no_lock_that_another_thread_held(run_python, tmp_path):
+    program = """
+        import contextlib, os, signal, threading, time
+        import jtvm as jt
+        from jtvm.runtime import devices
+        from jtvm.settings import while_flag_is_set
+        from jtvm.tuner.database import Database, database_path
+
+        def linger(*_):
+            is_inside.set()
+            time.sleep(0.2)
+
+        def read_the_database():
+            with Database(database_path()).transaction():
+                linger()
+
+        def make_a_device():
+            jt.get_device("cpu:1" if os.getpid() == parent else "cpu:2")
+
+        def set_a_flag():
+            jt.flags.log_silent = 1
+
+        parent, is_inside, new_device = os.getpid(), threading.Event(), devices.Device
+        devices.Device = lambda *arguments: linger() or new_device(*arguments)
+        while_flag_is_set("log_silent", lambda: contextlib.nullcontext(linger()))
+        for action in (read_the_database, make_a_device, set_a_flag):
+            is_inside.clear()
+            threading.Thread(target=action).start()
+            assert is_inside.wait(30)
+            if not os.fork():
+                signal.alarm(20)
+                action()
+                os._exit(0)
+            assert os.wait()[1] == 0, action
+    """
+    run_python(program, JTVM_DB=tmp_path / "schedules.db")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only there is TVM's pool emptied")
 def test_the_child_of_a_bare_fork_exits_like_any_program(run_python):
     program = """
