@@ -81,15 +81,18 @@ def _rounded(x: Tensor, dtype: str, is_noisy: bool) -> Tensor:
     return rounded if rounded.requires_grad else rounded.requires_grad_()
 
 
-def _shaken(x: Tensor, dtype: str, by_its_neighbours: bool = False) -> Tensor:
+def _shaken(x: Tensor, dtype: str) -> Tensor:
+    return x * (1 + _noise(x, dtype)) if x.is_floating_point() else x
+
+
+def _shaken_by_neighbours(x: Tensor, dtype: str, keeps_signs: bool) -> Tensor:
     """A sum that cancels, or a polynomial near a zero, is as exact as the values around it."""
-    if not x.is_floating_point():
-        return x
-    shaken = x * (1 + _noise(x, dtype))
-    if by_its_neighbours and x.numel():
-        typical = x.detach().nan_to_num(0, 0, 0).abs().mean()
-        shaken = shaken + typical * _noise(x, dtype) * (x != 0)
-    return shaken
+    shaken = _shaken(x, dtype)
+    if not (x.is_floating_point() and x.numel()):
+        return shaken
+    typical = x.detach().nan_to_num(0, 0, 0).abs().mean()
+    moved = shaken + typical * _noise(x, dtype) * (x != 0)
+    return torch.where(moved * x > 0, moved, shaken) if keeps_signs else moved
 
 
 def _tilted(y: Tensor, operands: Sequence[Tensor], dtype: str) -> Tensor:
@@ -138,8 +141,10 @@ def _compiled(expression: str) -> CodeType:
 class Oracle:
     """The variables of one round."""
 
-    def __init__(self, is_noisy: bool = False) -> None:
-        self.is_noisy = is_noisy
+    def __init__(self, noise_seed: int | None = None) -> None:
+        self.is_noisy = noise_seed is not None
+        # Or a large tensor would have a NaN from a root or a logarithm in every noisy run.
+        self.keeps_signs = noise_seed is not None and noise_seed % 4 == 3
         self.dtypes: dict[str, str] = {}
         self.computed_floats: set[str] = set()
         self.variables: dict[str, Any] = {
@@ -179,7 +184,7 @@ class Oracle:
             operands = [scope[name] for name in statement.reads]
             results = [_tilted(y, operands, coarsest) for y in results]
         if self.is_noisy and statement.rounds != "nothing":
-            results = [_shaken(x, coarsest, by_its_neighbours=True) for x in results]
+            results = [_shaken_by_neighbours(x, coarsest, self.keeps_signs) for x in results]
         rounded = [_rounded(*pair, self.is_noisy) for pair in zip(results, dtypes, strict=True)]
         if statement.rounds == "results" and not all(x.isfinite().all() for x in rounded):
             raise UnsuitableError("a gradient is not finite")
@@ -201,7 +206,7 @@ class Oracle:
 def expected(program: Program, noise_seed: int | None = None) -> list[Seen]:
     """In the order of the program's checks."""
     torch.manual_seed(noise_seed or 0)
-    oracle = Oracle(is_noisy=noise_seed is not None)
+    oracle = Oracle(noise_seed)
     seen: list[Seen] = []
     kept: list[Seen] = []
     for k, n in enumerate(program.sizes):

@@ -43,15 +43,21 @@ def prepare() -> None:
     gc.freeze()
 
 
-def _verdict(program: Program, wanted: Sequence[Seen]) -> Verdict:
+def _verdict(program: Program, wanted: Sequence[Seen], passed: list[object]) -> Verdict:
+    """Values that are in `passed`, bit for bit, need no noisy runs again."""
     try:
         found = running.results_of(program)
     except Exception as error:
         frames = "".join(traceback.format_tb(error.__traceback__)[-4:])
         return Verdict(f"{type(error).__name__}: {error}\n{frames}")
+    if (bits := [(x.dtype, x.shape, x.tobytes()) for x in found]) in passed:
+        return Verdict(None)
     # Hundreds of noisy runs can take minutes, which are not jtvm's.
     with untimed():
-        return compare(program, wanted, found)
+        verdict = compare(program, wanted, found)
+    if verdict.fault is None:
+        passed.append(bits)
+    return verdict
 
 
 def run_here(program: Program, is_guarded: bool = True) -> Outcome:
@@ -63,11 +69,12 @@ def run_here(program: Program, is_guarded: bool = True) -> Outcome:
     machines.become(program.machine)
     guards.note_plans()
     met = coverage.watch(program)
-    verdict = _verdict(program, wanted)
+    passed: list[object] = []
+    verdict = _verdict(program, wanted, passed)
     for side in guards.SIDES if is_guarded and not jt.flags.use_cuda else ():
         if verdict.fault is None:
             guards.guard(side)
-            if fault := _verdict(program, wanted).fault:
+            if fault := _verdict(program, wanted, passed).fault:
                 verdict = Verdict(f"{GUARDED}, {fault}")
     return Outcome(verdict, frozenset(met | coverage.items_of(program)))
 

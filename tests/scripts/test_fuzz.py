@@ -167,6 +167,30 @@ def test_the_comparison_takes_zero_for_a_tiny_computed_value_and_no_other(run_py
     assert printed.split() == ["True", "False", "False"]
 
 
+def test_tiny_operands_of_a_root_do_not_spoil_every_noisy_run(run_python):
+    printed = run_python(
+        """
+        import numpy as np
+        from scripts.fuzz import comparing, oracle
+        from scripts.fuzz.program import Program, Result, Statement, input_statement
+
+        def statement(name, answer, dtype):
+            return Statement("op", "", answer, (Result(name, dtype),), "op", "all")
+
+        # The roots are 2, on an edge of the cast, then 2.5, and then so small as to turn NaN.
+        source = input_statement(Result("v1", "float32", "data('float32', [64], 0, 1, 1)"))
+        squares = statement("v2", "v1 * torch.tensor([4, 6.25] + [1e-12] * 62)", "float32")
+        statements = source, squares, statement("v3", "v2.sqrt()", "int32")
+        program = Program(0, statements, ("v3",))
+        wanted = oracle.expected(program)
+        for first_two in ([1, 2], [2, 1]):
+            found = [np.array(first_two + [0] * 62, "int32")] * len(wanted)
+            print(comparing.compare(program, wanted, found).fault is None)
+        """
+    ).stdout
+    assert printed.split() == ["True", "False"]
+
+
 def test_the_comparison_accepts_what_cancels_in_a_gradient_and_no_more(run_python):
     printed = run_python(
         """
