@@ -10,6 +10,9 @@ from jtvm.var import Var, as_var
 from jtvm.var.arguments import Ints, integers
 from jtvm.var.operands import Operand, placement_of
 
+# Below this logarithm of a probability p, `-log(1 - p)` is p to the last digit of a float64.
+_RARE = -40
+
 
 class Categorical:
     """Over the last axis of `probs`, which need not sum to 1, or of `logits`.
@@ -119,8 +122,17 @@ class Geometric:
         return weighted(counts, failure) + success
 
     def entropy(self) -> Var:
-        return -self.log_prob(self._mean())
+        return self._cross_entropy(self)
 
-    def _mean(self) -> Var:
-        (given,) = as_floats(self._given)
-        return (-given).exp() if self._is_logit else (1 - given) / given
+    def _cross_entropy(self, other: Geometric) -> Var:
+        """`log_prob` is linear in the count, so its mean is that at the mean count."""
+        given, others = as_floats(self._given, other._given)
+        success, failure = other._logarithms(others)
+        own_success, own_failure = self._logarithms(given)
+        # There the mean overflows long before its product with `failure`, so logarithms are added.
+        is_rare, is_other_rare = own_success < _RARE, success < _RARE
+        usual = ops.ternary(is_rare, 0.5, given)
+        mean = (-usual).exp() if self._is_logit else (1 - usual) / usual
+        size = ops.ternary(is_other_rare, success, ops.ternary(is_other_rare, 1, -failure).log())
+        of_rare = ops.ternary(is_rare, size + (own_failure - own_success), 0).exp()
+        return ops.ternary(is_rare, of_rare, -weighted(mean, failure)) - success

@@ -49,8 +49,7 @@ def _of_categoricals(p: Categorical, q: Categorical) -> Var:
 
 
 def _of_geometrics(p: Geometric, q: Geometric) -> Var:
-    # The logarithm of a probability is linear in the count, so its mean is that at the mean count.
-    return p.log_prob(p._mean()) - q.log_prob(p._mean())
+    return p._cross_entropy(q) - p.entropy()
 
 
 def _of_gammas(p: GammaDistribution, q: GammaDistribution) -> Var:

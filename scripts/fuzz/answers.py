@@ -219,3 +219,11 @@ def group_norm(x: Tensor, groups: int, scale: Tensor, shift: Tensor) -> Tensor:
 
 def batch_norm(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     return _by_channel(normalised(x, [0, *range(2, x.ndim)]), scale, shift)
+
+
+def geometric_entropy(logits: Tensor) -> Tensor:
+    """PyTorch's own loses all its digits where a success is rare."""
+    log_sigmoid = torch.nn.functional.logsigmoid
+    # The product is 1 long before its factors leave the range of a float64.
+    bounded = logits.clamp(min=-100)
+    return -log_sigmoid(logits) - log_sigmoid(-bounded) * (-bounded).exp()

@@ -81,6 +81,31 @@ def test_geometric_samples_count_failures():
     assert_close(Geometric(0.25).logits, -np.log(3))
 
 
+@pytest.mark.parametrize("spelling", ["logits", "probs"])
+def test_a_geometric_with_rare_successes_has_a_finite_entropy_and_divergence(spelling):
+    def cross_entropy(x, y):
+        return -logsigmoid(y) - logsigmoid(-y) * (-x).exp()
+
+    logsigmoid = torch.nn.functional.logsigmoid
+    pairs = [(-80, -75), (-60, -2), (-41, -39), (-39, -41), (-2, -80), (1, 2)]
+    if spelling == "logits":
+        pairs += [(-102.5, -100), (-300, -310), (-100, -45)]
+    values = torch.tensor(pairs, dtype=torch.float32).T
+    values = values if spelling == "logits" else values.sigmoid()
+    given, theirs = jt.array(values.numpy()), values.double().requires_grad_()
+    p, q = (Geometric(**{spelling: given[n]}) for n in range(2))
+    x, y = theirs if spelling == "logits" else theirs.logit()
+    entropy = cross_entropy(x, x)
+    for found, wanted in [
+        (p.entropy(), entropy),
+        (kl_divergence(p, q), cross_entropy(x, y) - entropy),
+    ]:
+        np.testing.assert_allclose(found.numpy(), wanted.detach(), rtol=1e-4)
+        slopes = jt.grad(found, given).numpy()
+        (wanted_slopes,) = torch.autograd.grad(wanted.sum(), theirs, retain_graph=True)
+        np.testing.assert_allclose(slopes, wanted_slopes.float(), rtol=1e-4)
+
+
 def test_categorical_samples_have_the_sample_shape_first():
     probs = np.array([[0.1, 0, 0.9], [0.5, 0.25, 0.25]])
     indices, rows = (kind(probs).sample([COUNT]) for kind in (Categorical, OneHotCategorical))

@@ -64,7 +64,10 @@ def _density(d: Draw, name: str) -> Call:
         elif kind != "Geometric":
             value = f"{d.positive(x)}"
         method = f"log_prob({value})"
-    ours = f"{_distribution(d, kind, x)}.{method}"
+    distribution = _distribution(d, kind, x)
+    ours = f"{distribution}.{method}"
+    if (kind, method) == ("Geometric", "entropy()"):
+        return Call(ours, distribution.replace(name, "ref.geometric_entropy"))
     return Call(ours, f"torch.{ours.replace('GammaDistribution', 'Gamma')}")
 
 
