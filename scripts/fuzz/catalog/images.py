@@ -115,8 +115,10 @@ def _sample(d: Draw, name: str) -> Call:
     x = _image(d)
     grid = d.new([x.shape[0], d.size(9), d.size(9), 2], x.dtype, -1.25, 1.25)
     modes = d.pick("bilinear", "nearest", "bicubic"), d.pick("zeros", "border", "reflection")
-    arguments = f"{x}, {grid}, {modes[0]!r}, {modes[1]!r}, {d.chance()}"
-    return Call(f"{name}({arguments})", f"nn.grid_sample({arguments})")
+    options = f"{modes[0]!r}, {modes[1]!r}, {d.chance()}"
+    # A place is measured from the edge, so one near the centre is less exact than its own digits.
+    theirs = f"nn.grid_sample({x}, shaken({grid} + 1) - 1, {options})"
+    return Call(f"{name}({x}, {grid}, {options})", theirs)
 
 
 @draws("nn", "affine_grid", 0.2)
