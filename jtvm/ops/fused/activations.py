@@ -19,6 +19,8 @@ from jtvm.var.operands import as_node
 if TYPE_CHECKING:
     from jtvm.var.variable import Var
 
+_LINEAR, _CUBIC = 2 * math.sqrt(2 / math.pi), 0.044715
+
 
 def relu(x: Var, inplace: bool = False) -> Var:
     """`max(x, 0)`. Values are immutable, so `inplace` changes nothing."""
@@ -60,9 +62,7 @@ def _gelu(x: Node) -> Node:
 
 @macro
 def _gelu_tanh(x: Node) -> Node:
-    # (1 + tanh(z)) / 2 is sigmoid(2z), which does not cancel for negative z.
-    cubic = ew.mul(x, ew.add(literal_like(1, x), ew.scale(ew.mul(x, x), 0.044715)))
-    return ew.mul(x, ew.unary("sigmoid", ew.scale(cubic, 2 * math.sqrt(2 / math.pi))))
+    return composite(_gelu_tanh_value, _gelu_tanh_gradient, x)
 
 
 @macro
@@ -83,6 +83,26 @@ def _gelu_gradient(dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]) -
     (x,) = kept
     density = ew.scale(ew.unary("exp", ew.scale(ew.mul(x, x), -0.5)), 1 / math.sqrt(math.tau))
     return (ew.mul(dout, ew.add(_normal_cdf(x), ew.mul(x, density))),)
+
+
+def _gate_logit(x: Node) -> Node:
+    """(1 + tanh(z)) / 2 is sigmoid(2z), which does not cancel for negative z."""
+    return ew.scale(ew.mul(x, ew.plus(ew.scale(ew.mul(x, x), _CUBIC), 1)), _LINEAR)
+
+
+def _gelu_tanh_value(x: Node) -> tuple[Node, tuple[Node, ...]]:
+    return ew.mul(x, ew.unary("sigmoid", _gate_logit(x))), (x,)
+
+
+def _gelu_tanh_gradient(dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]) -> Gradients:
+    (x,) = kept
+    # The cubic's slopes would magnify the rounding of a gate near 1, so its distance is computed.
+    is_open, logit = ew.compare("greater", x, 0), _gate_logit(x)
+    near = ew.unary("sigmoid", ew.select(is_open, ew.neg(logit), logit))
+    far = ew.one_minus(near)
+    slope = ew.plus(ew.scale(ew.mul(x, x), 3 * _CUBIC * _LINEAR), _LINEAR)
+    through_gate = ew.mul(ew.mul(ew.mul(near, far), x), slope)
+    return (ew.mul(dout, ew.add(ew.select(is_open, far, near), through_gate)),)
 
 
 def _silu_value(x: Node) -> tuple[Node, tuple[Node, ...]]:

@@ -171,7 +171,14 @@ def _log_sigmoid(x: Node) -> Node:
 
 @macro
 def _mish(x: Node) -> Node:
-    return ew.mul(x, ew.unary("tanh", log_one_plus_exp(x)))
+    # tanh(softplus(x)) is a ratio of polynomials in exp(-|x|). Near 1 the ratio is its distance
+    # from 1, whose slopes keep their digits.
+    is_open = ew.compare("greater", x, 0)
+    small = ew.unary("exp", ew.select(is_open, ew.neg(x), x))
+    twice = ew.scale(small, 2)
+    above = ew.mul(small, ew.select(is_open, twice, ew.plus(small, 2)))
+    ratio = ew.div(above, ew.add(above, ew.select(is_open, ew.plus(twice, 1), literal_like(2, x))))
+    return ew.mul(x, ew.select(is_open, ew.one_minus(ratio), ratio))
 
 
 @macro
