@@ -27,6 +27,9 @@ def through(layer: Any, weights: dict[str, jt.Var], *inputs: Any) -> Any:
     for name, weight in weights.items():
         setattr(layer, name, weight)
     given = layer(*inputs)
+    if isinstance(layer, jt.nn.LSTMCell):
+        # The oracle rounds each result by itself, so none may be computed from another.
+        return given[0], given[1] * 1
     return (given[0], *given[1]) if isinstance(layer, jt.nn.LSTM) else given
 
 

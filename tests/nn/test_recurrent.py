@@ -58,3 +58,14 @@ def test_mistakes():
         nn.GRU(3, 5)(jt.ones((2, 2, 3)), jt.ones((2, 5)))
     with pytest.raises(ValueError, match="'tanh' or 'relu'"):
         nn.RNN(3, 5, nonlinearity="gelu")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_the_gradient_of_a_cell_state_has_the_share_of_the_hidden_state(dtype):
+    cell = nn.LSTMCell(3, 4, bias=False)
+    cell.weight_ih, cell.weight_hh = jt.zeros([16, 3], dtype), jt.zeros([16, 4], dtype)
+    ones = jt.ones([2, 4], dtype)
+    hidden, state = cell(jt.ones([2, 3], dtype), (ones, ones))
+    # Each gate is a half, and so is the new state.
+    slope = 0.5 * (1 - np.tanh(0.5) ** 2)
+    np.testing.assert_allclose(jt.grad(hidden.sum(), state).numpy(), slope, rtol=2e-3)

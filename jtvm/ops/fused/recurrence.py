@@ -14,8 +14,9 @@ def lstm_update(from_input: Var, from_state: Var, cell: Var) -> tuple[Var, Var]:
     """The next hidden state and cell `[N, H]`, from two products `[N, 4H]`."""
     (first, second, old), dtype = float_operands(from_input, from_state, cell)
     gates = ew.add(first, second)
-    new = _lstm_cell((gates, old))
-    return wrap(ew.cast(_lstm_output((gates, new)), dtype)), wrap(ew.cast(new, dtype))
+    new = ew.cast(_lstm_cell((gates, old)), dtype)
+    # From the cell that is given out, so that its gradient has the hidden state's share.
+    return wrap(ew.cast(_lstm_output((gates, ew.cast(new, gates.dtype))), dtype)), wrap(new)
 
 
 def gru_update(from_input: Var, from_state: Var, hidden: Var) -> Var:
