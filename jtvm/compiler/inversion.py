@@ -30,6 +30,10 @@ class Inverse:
     kept: int
     crop: IndexMap
 
+    @property
+    def has_windows(self) -> bool:
+        return self.kept > len(self.crop.domain)
+
 
 @dataclass(frozen=True)
 class _Term:

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from jtvm.compiler import views
+from jtvm.compiler.inversion import Inverse
 from jtvm.compiler.views import plain_view, typical_size
 from jtvm.graph import elementwise as ew
 from jtvm.graph.elementwise import Elementwise
@@ -15,7 +16,7 @@ from jtvm.graph.shapes import Reduce, Reshape, without
 from jtvm.graph.sources import Constant, Index
 from jtvm.ir import expr
 from jtvm.ir.dtypes import FLOATS, HALVES, Shape, is_plain_zero
-from jtvm.ir.expr import FALSE, TRUE
+from jtvm.ir.expr import FALSE, TRUE, Expr
 from jtvm.ir.sizes import is_unbounded, typical
 from jtvm.schedules.cpu.windows_template import MOST_TAPS
 
@@ -167,12 +168,13 @@ def _unguarded(graph: Graph, factor: Node, channels_last: bool) -> Node:
     return graph.view(padded, index_map(factor.shape, shape, inside))
 
 
-def gathered_terms(graph: Graph, values: Node, gather: IndexMap, kept: int) -> Node | None:
-    """If `values` is a sum of products, all its terms under `gather`, by gathering each factor.
+def gathered_sum(graph: Graph, values: Node, inverse: Inverse) -> Node | None:
+    """If `values` is a sum of products, its scatter before the crop, by gathering each factor.
 
-    The axes of that sum come last. Where the gather is not valid, a contraction or a depthwise
-    convolution relies on one factor being zero, as in padding; any other product is masked.
+    Under the taps of a window, a contraction or a depthwise convolution relies on one factor being
+    zero, as in padding. All else that is not valid is masked, since the other factor may be NaN.
     """
+    gather, kept = inverse.gather, inverse.kept
     inner = as_sum_of_products(graph, values)
     if inner is None or any(view and view.fill for view in map(plain_view, inner.product.inputs)):
         return None
@@ -197,11 +199,23 @@ def gathered_terms(graph: Graph, values: Node, gather: IndexMap, kept: int) -> N
     folded = tuple(range(kept, len(domain)))
     channels = (views.used_axes(maps[0]) & views.used_axes(maps[1])) - set(folded)
     is_depthwise = bool(channels) and any(map(views.slides, gather.indices))
-    if gather.valid == TRUE or (
-        _is_product(graph, terms) and (is_depthwise or SumOfProducts(terms, folded).is_contraction)
-    ):
-        return terms
-    valid = graph.index(Index(domain, "bool", gather.valid), ())
-    return graph.elementwise(
-        ew.SELECT, (valid, terms, graph.literal(0, domain, terms.dtype)), terms.dtype
+    conditions = list(expr.conjuncts(gather.valid))
+    of_results = [condition for condition in conditions if condition.axes.isdisjoint(folded)]
+    has_filter = not all(any(map(views.slides, mapping.indices)) for mapping in maps)
+    is_padded = (
+        ((inverse.has_windows and has_filter) or of_results == conditions)
+        and _is_product(graph, terms)
+        and (is_depthwise or SumOfProducts(terms, folded).is_contraction)
     )
+    if not is_padded:
+        return graph.reduce("add", _masked(graph, terms, gather.valid), folded, domain[:kept])
+    return _masked(
+        graph, graph.reduce("add", terms, folded, domain[:kept]), expr.all_of(of_results)
+    )
+
+
+def _masked(graph: Graph, x: Node, condition: Expr) -> Node:
+    if condition == TRUE:
+        return x
+    valid = graph.index(Index(x.shape, "bool", condition), ())
+    return graph.elementwise(ew.SELECT, (valid, x, graph.literal(0, x.shape, x.dtype)), x.dtype)

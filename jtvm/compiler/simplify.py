@@ -200,11 +200,13 @@ class Graph:
 
     def _gathered(self, combine: str, values: Node, inverse: Inverse) -> Node:
         gather, kept = inverse.gather, inverse.kept
-        terms = None
+        folded = None
         if self._passes.products and combine == "add" and math.prod(gather.domain[kept:]) != 1:
-            terms = products.gathered_terms(self, values, gather, kept)
-        terms = terms or self.view(values, gather, identity_of(combine, values.dtype))
-        folded = self.reduce(combine, terms, range(kept, len(terms.shape)), gather.domain[:kept])
+            folded = products.gathered_sum(self, values, inverse)
+        if folded is None:
+            terms = self.view(values, gather, identity_of(combine, values.dtype))
+            axes = range(kept, len(terms.shape))
+            folded = self.reduce(combine, terms, axes, gather.domain[:kept])
         return self.view(folded, inverse.crop)
 
 

@@ -200,3 +200,28 @@ def test_padding_with_a_value_and_infinite_weights_are_not_skipped():
         with np.errstate(invalid="ignore"):
             expected = sum((padded[n : n + 12, :, None] * weights[n]).sum(1) for n in range(3))
         np.testing.assert_array_equal(y.numpy(), expected)
+
+
+@pytest.mark.parametrize(
+    ("indices", "skipped", "rows"),
+    [
+        *((["0", "3*i0-3"], "0", rows) for rows in (1, 5)),
+        *((["2*i0", "i3"], "0", rows) for rows in (1, 5)),
+        *((["i0+2", "i3"], "0", rows) for rows in (1, 5)),
+        *((["i0", "i3"], "i1>i0", rows) for rows in (1, 5)),
+        # With one row it would be a convolution, whose borders are padding.
+        (["2*i0+2*i1", "i3"], "0", 5),
+    ],
+)
+def test_a_scatter_of_infinite_products_makes_no_nan(indices, skipped, rows):
+    a, b = (np.full(shape, np.inf, "float32") for shape in [(5, 6, 7, 1), (rows, 12, 7, 8)])
+    # A slice, since only a product of views is gathered factor by factor.
+    found = (stored(a) * stored(b)[:, 6:]).reindex_reduce("add", [24, 11], indices, [skipped])
+
+    expected = np.zeros((24, 11), "float32")
+    for point in np.ndindex(5, 6, 7, 8):
+        names = {f"i{n}": i for n, i in enumerate(point)}
+        row, column = (eval(index, names) for index in indices)
+        if column >= 0 and not eval(skipped, names):
+            expected[row, column] = np.inf
+    np.testing.assert_array_equal(found.numpy(), expected)
