@@ -116,6 +116,21 @@ def binary_cross_entropy(x: Tensor, target: Tensor, reduction: str) -> Tensor:
     return losses.sum() if reduction == "sum" else losses
 
 
+def attention(
+    mentioned: Callable[[Tensor], Tensor],
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    is_causal: bool = False,
+    attn_mask: Tensor = 0,
+) -> Tensor:
+    """Spelled out, as the two terms of a saturated softmax's gradient cancel and round apart."""
+    scores = query @ key.transpose(-1, -2) / math.sqrt(query.shape[-1]) + attn_mask
+    if is_causal:
+        scores = scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(1), -math.inf)
+    return (mentioned(scores) - mentioned(scores).logsumexp(-1, keepdim=True)).exp() @ value
+
+
 def attention_of_projected(x: Tensor, heads: int, weight: Tensor, bias: Tensor) -> Tensor:
     """Queries, keys and values come side by side, so that the caller can mark their rounding."""
     width = len(weight)

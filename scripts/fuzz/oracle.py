@@ -159,6 +159,8 @@ class Oracle:
             "memory": {},
             # Marks a value inside an answer that jtvm rounds too.
             "shaken": lambda x: x,
+            # Marks each use of a value inside an answer, whose gradients are rounded one by one.
+            "mentioned": lambda x: x,
             # Marks the factors of a product, which its gradient divides by.
             "divided_out": lambda x: x,
         }

@@ -38,7 +38,8 @@ def _attention(d: Draw, name: str) -> Call:
     query = d.small(d.shaped(shape, FLOAT))
     key, value = d.weight(query, shape, 16), d.like(query)
     if d.chance():
-        return Call(f"{name}({query}, {key}, {value}, is_causal={d.chance()})")
+        arguments = f"{query}, {key}, {value}, is_causal={d.chance()}"
+        return Call(f"{name}({arguments})", f"ref.attention(mentioned, {arguments})")
     scores = d.derived("jt.matmul", f"{query} @ {key}.transpose(-1, -2)")
     weights = d.pick(f"nn.softmax({scores}, -1)", f"nn.softmax({scores}, -2)", f"{scores}.tanh()")
     return Call(f"{weights} @ {value}")

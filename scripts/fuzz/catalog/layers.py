@@ -67,7 +67,8 @@ def _attention(d: Draw, name: str) -> Call:
     if d.chance(0.3):
         return Call(f"nn.softmax({query} @ {key}.transpose(-1, -2) * 0.25, -1) @ {value}")
     masks = [f"attn_mask={d.shaped([length, keys], [query.dtype])}"] * d.chance(0.3)
-    return Call(f"{name}({query}, {key}, {value}, {d.pick(f'is_causal={d.chance()}', *masks)})")
+    arguments = f"{query}, {key}, {value}, {d.pick(f'is_causal={d.chance()}', *masks)}"
+    return Call(f"{name}({arguments})", f"ref.attention(mentioned, {arguments})")
 
 
 @draws("nn", "multi_head_attention_forward", 0.4)
