@@ -161,7 +161,7 @@ class Oracle:
             "shaken": lambda x: x,
             # Marks each use of a value inside an answer, whose gradients are rounded one by one.
             "mentioned": lambda x: x,
-            # Marks the factors of a product, which its gradient divides by.
+            # Marks what a gradient divides by: the factors of a product, or a root.
             "divided_out": lambda x: x,
         }
 

@@ -75,7 +75,8 @@ def _position(d: Draw, name: str) -> Call:
 @draws("jt", "var std")
 def _spread(d: Draw, name: str) -> Call:
     x = d.var()
-    return Call(f"{name}({x}, {_over(d, x)}, correction={d.pick(0, 1)})")
+    ours = f"{name}({x}, {_over(d, x)}, correction={d.pick(0, 1)})"
+    return Call(ours, f"divided_out({ours})" if name == "jt.std" else ours)
 
 
 @draws("jt", "logsumexp")
