@@ -199,7 +199,9 @@ def gathered_sum(graph: Graph, values: Node, inverse: Inverse) -> Node | None:
     folded = tuple(range(kept, len(domain)))
     channels = (views.used_axes(maps[0]) & views.used_axes(maps[1])) - set(folded)
     is_depthwise = bool(channels) and any(map(views.slides, gather.indices))
-    conditions = list(expr.conjuncts(gather.valid))
+    # Where both factors are zero, so is their product.
+    first, second = (set(expr.conjuncts(mapping.valid)) for mapping in maps)
+    conditions = [c for c in expr.conjuncts(gather.valid) if c not in first & second]
     of_results = [condition for condition in conditions if condition.axes.isdisjoint(folded)]
     has_filter = not all(any(map(views.slides, mapping.indices)) for mapping in maps)
     is_padded = (
@@ -209,9 +211,8 @@ def gathered_sum(graph: Graph, values: Node, inverse: Inverse) -> Node | None:
     )
     if not is_padded:
         return graph.reduce("add", _masked(graph, terms, gather.valid), folded, domain[:kept])
-    return _masked(
-        graph, graph.reduce("add", terms, folded, domain[:kept]), expr.all_of(of_results)
-    )
+    total = graph.reduce("add", terms, folded, domain[:kept])
+    return _masked(graph, total, expr.all_of(of_results))
 
 
 def _masked(graph: Graph, x: Node, condition: Expr) -> Node:

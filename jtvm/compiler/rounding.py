@@ -11,6 +11,7 @@ from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.macros import is_costly
 from jtvm.graph.node import Node
 from jtvm.graph.shapes import Reduce, Reshape
+from jtvm.graph.sources import Index, is_literal
 from jtvm.ir.dtypes import HALVES, is_plain_zero
 
 if TYPE_CHECKING:
@@ -44,13 +45,17 @@ def _widened_from(node: Node, dtype: str) -> Node | None:
 
 
 def _rounded_sum(graph: Graph, x: Node, dtype: str) -> Node | None:
-    """The cast goes before the views, where it covers the whole sum."""
+    """The cast goes before the views and masks, where it covers the whole sum."""
     view = plain_view(x)
     if x in graph.pinned or (view and not is_plain_zero(view.fill)):
         return None
     if view or isinstance(x.op, Reshape):
         inner = _rounded_sum(graph, x.inputs[0], dtype)
         return inner and (graph.view(inner, view.map) if view else graph.reshape(inner, x.shape))
+    if x.op is ew.SELECT and isinstance(x.inputs[0].op, Index) and is_literal(x.inputs[2], 0):
+        inner = _rounded_sum(graph, x.inputs[1], dtype)
+        zero = graph.literal(0, x.shape, dtype)
+        return inner and graph.elementwise(ew.SELECT, (x.inputs[0], inner, zero), dtype)
     total = products.as_sum_of_products(graph, x) if isinstance(x.op, Reduce) else None
     if total is None or not all(_widened_from(factor, dtype) for factor in total.product.inputs):
         return None

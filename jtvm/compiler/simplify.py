@@ -23,7 +23,7 @@ from jtvm.graph.elementwise import Elementwise
 from jtvm.graph.indexing import IndexMap, Reindex
 from jtvm.graph.node import Node, Op
 from jtvm.graph.shapes import Reshape
-from jtvm.graph.sources import Constant, Index
+from jtvm.graph.sources import Constant, Index, is_literal
 from jtvm.ir.dtypes import FLOATS, HALVES, Number, Shape, identity_of
 from jtvm.ir.expr import FALSE, TRUE
 from jtvm.ir.kernel import ASSIGN
@@ -41,10 +41,6 @@ class Unwritten(Op):
 
 
 UNWRITTEN = Unwritten()
-
-
-def is_literal(node: Node, value: Number) -> bool:
-    return isinstance(node.op, Constant) and node.op.value == value
 
 
 class Graph:

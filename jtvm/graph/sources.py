@@ -49,6 +49,10 @@ def literal(value: Number, shape: Shape, dtype: str) -> Node:
     return Node(_constant_op(shape, dtype, value), (), shape, dtype)
 
 
+def is_literal(node: Node, value: Number) -> bool:
+    return isinstance(node.op, Constant) and node.op.value == value
+
+
 def literal_like(value: Number, like: Node) -> Node:
     node = literal(value, like.shape, like.dtype)
     node.device = like.device
