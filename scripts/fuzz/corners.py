@@ -9,7 +9,7 @@ import random
 from collections.abc import Sequence
 
 from scripts.fuzz import generating
-from scripts.fuzz.catalog import ENTRIES, Entry
+from scripts.fuzz.catalog import ENTRIES
 from scripts.fuzz.drafting import Draft, RefusalError
 from scripts.fuzz.drawing import Draw
 from scripts.fuzz.oracle import UnsuitableError
@@ -22,14 +22,11 @@ _ORDERS = 2
 
 def generate(seed: int, device: str = "cpu") -> Program:
     """Consecutive seeds go through the catalog."""
-    rng = random.Random(seed)
-    while True:
-        with contextlib.suppress(UnsuitableError):
-            program = _program(rng, seed, ENTRIES[seed % len(ENTRIES)])
-            return dataclasses.replace(program, machine=generating.machine(rng, device))
+    return generating.first_suitable(_program, seed, device)
 
 
-def _program(rng: random.Random, seed: int, entry: Entry) -> Program:
+def _program(rng: random.Random, seed: int) -> Program:
+    entry = ENTRIES[seed % len(ENTRIES)]
     style = dataclasses.replace(generating.style(rng), is_coarse=True)
     draft = Draft(generating.sizes(rng, style.is_jitted), rng.random() < 0.2, _MOST_ELEMENTS)
     d = Draw(rng, draft, style)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jtvm.compiler.passes import Passes
 from scripts.fuzz import oracle
@@ -30,14 +30,20 @@ _OPTIMIZERS = [
 
 def generate(seed: int, device: str = "cpu") -> Program:
     """The same seed gives the same program, for one version of this package and of jtvm."""
+    return first_suitable(_program, seed, device)
+
+
+def first_suitable(
+    draw: Callable[[random.Random, int], Program], seed: int, device: str
+) -> Program:
     rng = random.Random(seed)
     while True:
         with contextlib.suppress(UnsuitableError):
-            program = _program(rng, seed)
-            return dataclasses.replace(program, machine=machine(rng, device))
+            program = draw(rng, seed)
+            return dataclasses.replace(program, machine=_machine(rng, device))
 
 
-def machine(rng: random.Random, device: str) -> Machine:
+def _machine(rng: random.Random, device: str) -> Machine:
     unusual: list[tuple[float, str, int | str]] = [
         (0.15, "exclude_pass", rng.choice(Passes._fields)),
         (0.04, "enable_tuner", 0),
