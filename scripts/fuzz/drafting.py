@@ -57,6 +57,7 @@ class Draft:
             oracle.variables |= {"k": k, "n": n}
         # Stored Vars with the first round's values, so that trying a call compiles next to nothing.
         self._stand_ins: dict[str, Any] = running.scope() | {"k": 0, "n": sizes[0]}
+        self._has_promoted_a_scalar = False
 
     def new_name(self) -> str:
         self.names += 1
@@ -76,9 +77,10 @@ class Draft:
         answer = call.theirs or call.ours
         tried = [] if call.dtypes else self._tried(op, call, answer)
         dtypes = call.dtypes or [str(var.dtype) for var in tried]
-        for value, dtype in zip(call.changes, dtypes, strict=False):
-            if value.is_state and value.dtype != dtype and len(self.sizes) > 1:
-                raise UnsuitableError("the next round would meet state of another dtype")
+        # A call that is not tried gives gradients or stepped parameters, which are no scalars.
+        are_scalars = [var._is_scalar for var in tried] or [False] * len(dtypes)
+        for value, dtype, is_scalar in zip(call.changes, dtypes, are_scalars, strict=False):
+            self._check_change(value, dtype, is_scalar)
         names = [value.name for value in call.changes] or [self.new_name() for _ in dtypes]
         read = {self.live[name].dtype for name in variables_in(answer)}
         is_converted = any(read - {dtype} for dtype in dtypes if dtype in FLOATS)
@@ -88,11 +90,11 @@ class Draft:
         statement = Statement("op", line, answer, results, op, rounds, call.setup)
         operands = [(self._stand_ins[name], self.live[name]) for name in statement.reads]
         values = self._take(statement, call.is_smooth)
-        for value in values:
-            # A stand-in of one element is born a scalar, which a gradient never is.
-            self._stand_ins[value.name]._is_scalar = False
+        if len(read.union(dtypes)) > 1 and any(stand_in._is_scalar for stand_in, _ in operands):
+            self._has_promoted_a_scalar = True
+        for value, is_scalar in zip(values, are_scalars, strict=True):
+            self._stand_ins[value.name]._is_scalar = is_scalar
         for value, var in zip(values, tried, strict=False):
-            self._stand_ins[value.name]._is_scalar = var._is_scalar
             value.is_aliased = bool(var._origins)
             for twin in (operand for stand_in, operand in operands if stand_in is var):
                 value.is_aliased = twin.is_aliased = True
@@ -100,6 +102,14 @@ class Draft:
 
     def act(self, line: str, role: Role = "action") -> None:
         self.statements.append(Statement(role, line))
+
+    def _check_change(self, value: Value, dtype: str, is_scalar: bool) -> None:
+        """Each statement has the same dtypes in all rounds, so state must promote as it did."""
+        promotes_otherwise = dtype != value.dtype or (
+            self._has_promoted_a_scalar and is_scalar != self._stand_ins[value.name]._is_scalar
+        )
+        if value.is_state and promotes_otherwise and len(self.sizes) > 1:
+            raise UnsuitableError("the next round would have other dtypes")
 
     def _tried(self, op: str, call: Call, answer: str) -> list[jt.Var]:
         """jtvm's results, which are not computed."""

@@ -222,6 +222,28 @@ def test_the_comparison_accepts_what_cancels_in_a_gradient_and_no_more(run_pytho
     assert printed.split() == ["True", "False"] * 2
 
 
+def test_state_stays_a_scalar_once_a_dtype_depends_on_it(run_python):
+    printed = run_python(
+        """
+        from scripts.fuzz import oracle
+        from scripts.fuzz.drafting import Call, Draft
+
+        oracle.prepare()
+        for dtype in ("uint32", "int32"):
+            draft = Draft([2, 2], False, 100)
+            state = draft.add_input("uint32", "data('uint32', [1], 0, 0, 9)", "state")
+            x = draft.add_input(dtype, f"data({dtype!r}, [3], 0, 0, 9)", "input")
+            draft.add("jt.add", Call(f"{x} + {state}"))
+            try:
+                draft.add("jt.add_", Call(f"{state}.add_(1)", f"{state} + 1", changes=[state]))
+                print("taken")
+            except oracle.UnsuitableError as error:
+                print(error)
+        """
+    ).stdout
+    assert printed.splitlines() == ["taken", "the next round would have other dtypes"]
+
+
 @pytest.mark.parametrize("fault", planted.FAULTS.values(), ids=planted.FAULTS)
 def test_each_fault_still_has_its_place(fault):
     assert (planted.REPOSITORY / fault.path).read_text().count(fault.right) == 1

@@ -57,6 +57,22 @@ def test_what_counts_as_a_scalar():
     assert (jt.float16(1.0) * 2.5).dtype == "float16"
 
 
+@pytest.mark.parametrize("run", [lambda step: step, jt.jit], ids=["plain", "jit"])
+def test_a_changed_var_is_a_scalar_only_if_its_new_value_is(run):
+    scale = jt.array([2.0])
+
+    @run
+    def step(x):
+        scaled = x * scale
+        scale.assign(scale + 1)
+        return scaled
+
+    results = [step(vector("float16")) for _ in range(5)]
+    assert [x.dtype for x in results] == ["float16"] + ["float32"] * 4
+    assert [x.tolist() for x in results] == [[n, n] for n in range(2, 7)]
+    assert (vector("float16") * scale.assign(vector("float32").sum())).dtype == "float16"
+
+
 @pytest.mark.parametrize(
     ("dtype", "quotient", "floor", "power"),
     [
