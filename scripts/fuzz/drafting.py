@@ -1,6 +1,7 @@
 """A program under construction. Each statement is tried on both sides before it is taken."""
 
 import contextlib
+import copy
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
@@ -115,7 +116,8 @@ class Draft:
         """jtvm's results, which are not computed."""
         with _refusals_of_torch(answer):
             eval(answer, dict(self._oracles[0].variables))
-        changed = {value.name: self._stand_ins[value.name].clone() for value in call.changes}
+        # A clone of a scalar would not be one.
+        changed = {x.name: copy.deepcopy(self._stand_ins[x.name]) for x in call.changes}
         try:
             if changed:
                 exec(call.ours, self._stand_ins | changed)
