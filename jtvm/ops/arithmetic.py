@@ -10,10 +10,11 @@ from jtvm.graph import elementwise as ew
 from jtvm.graph.elementwise import BINARY, COMPARISONS
 from jtvm.graph.node import Node, apply
 from jtvm.graph.shapes import stretch
-from jtvm.graph.sources import constant
+from jtvm.graph.sources import constant, literal_like
 from jtvm.ir.dtypes import FLOATS, HALVES, INTEGERS, ITEMSIZE, Number
 from jtvm.var.arguments import broadcast_shapes
 from jtvm.var.handle import Handle, part_by_part, wrap
+from jtvm.var.headroom import suits_float16, with_headroom
 from jtvm.var.operands import Operand, Operands, conform, fits, fitted, operands_of
 from jtvm.var.promotion import common_dtype, float_for, working_float
 
@@ -22,6 +23,12 @@ if TYPE_CHECKING:
 
 _OF_BOOLS = {"add": "logical_or", "multiply": "logical_and"}
 _COUNTING = ("floor_divide", "mod", "pow", "left_shift", "right_shift")
+# Those whose result would differ if an operand were narrowed first.
+_NEED_HEADROOM: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(INTEGERS, (*_COUNTING, "maximum", "minimum")),
+    "uint64": ("maximum", "minimum"),
+    "float16": ("add", "subtract", "multiply", "divide", "floor_divide", "mod"),
+}
 _ALIASES = {"sub": "subtract", "mul": "multiply", "div": "divide", "max": "maximum"}
 _ALIASES |= {"min": "minimum", "sum": "add", "prod": "multiply", "product": "multiply"}
 
@@ -29,6 +36,7 @@ _ALIASES |= {"min": "minimum", "sum": "add", "prod": "multiply", "product": "mul
 _DIRECT = {name: op.takes for name, op in BINARY.items()}
 _DIRECT |= {"floor_divide": INTEGERS, "pow": frozenset()}
 _FULL_FLOATS = FLOATS - HALVES
+_FAR_REACHING = FLOATS - {"float16"}
 
 
 def binary_node(name: str, a: Operand, b: Operand) -> Node:
@@ -45,7 +53,9 @@ def binary_node(name: str, a: Operand, b: Operand) -> Node:
                         shape = broadcast_shapes(name, x.shape, y.shape)
                         x, y = stretch(x, shape), stretch(y, shape)
                     return apply(op, (x, y), x.shape, op.dtype or dtype)
-            elif (type(b) is float or type(b) is int) and dtype in FLOATS:
+            elif (type(b) is float or type(b) is int) and (
+                dtype in _FAR_REACHING or (dtype == "float16" and suits_float16(b))
+            ):
                 y = constant(fitted(b, dtype), x.shape, dtype)
                 return apply(op, (x, y), x.shape, op.dtype or dtype)
         elif name == "pow" and type(b) is int and b == 2 and dtype in _FULL_FLOATS:
@@ -53,23 +63,43 @@ def binary_node(name: str, a: Operand, b: Operand) -> Node:
     elif (type(a) is float or type(a) is int) and isinstance(b, Handle):
         y = b._node
         dtype = y.dtype
-        if dtype in FLOATS and dtype in _DIRECT[name]:
+        is_held = dtype in _FAR_REACHING or (dtype == "float16" and suits_float16(a))
+        if is_held and dtype in _DIRECT[name]:
             x = constant(fitted(a, dtype), y.shape, dtype)
             return apply(op, (x, y), y.shape, op.dtype or dtype)
     return _promoted(name, operands_of(name, a, b))
 
 
 def _promoted(name: str, operands: Operands) -> Node:
-    (a, b), shape, _ = operands
     dtype = _working_dtype(name, operands)
+    operands = Operands(operands.values, operands.shape, dtype)
+    if name in COMPARISONS:
+        return _compared(name, operands)
     if dtype == "bool":
         name = _OF_BOOLS.get(name, name)
+    if name in _NEED_HEADROOM.get(dtype, ()):
+        operands = with_headroom(operands)
+    if name == "floor_divide" and dtype in FLOATS:
+        dtype = f"int{8 * ITEMSIZE[dtype]}"
+    return ew.cast(_applied(name, operands), dtype)
+
+
+def _applied(name: str, operands: Operands) -> Node:
+    (a, b), shape, dtype = operands
     x = conform(a, shape, dtype)
     if name == "pow" and not isinstance(b, Node) and (simple := _simple_power(x, b)):
         return simple
-    result = ew.binary(name, x, conform(b, shape, dtype))
-    if name == "floor_divide" and dtype in FLOATS:
-        return ew.cast(result, f"int{8 * ITEMSIZE[dtype]}")
+    return ew.binary(name, x, conform(b, shape, dtype))
+
+
+def _compared(name: str, operands: Operands) -> Node:
+    result = _applied(name, operands)
+    for position, value in enumerate(operands.values):
+        if isinstance(value, Node) and (value.dtype, operands.dtype) == ("uint64", "int64"):
+            # One that turns negative is above all that the other side can be.
+            is_above = ew.compare("less", conform(value, operands.shape, "int64"), 0)
+            is_true = name == "not_equal" or name.startswith(("greater", "less")[position])
+            result = ew.select(is_above, literal_like(is_true, result), result)
     return result
 
 

@@ -23,7 +23,11 @@ def _times(y: Operand, alpha: float | None, x: Operand) -> Operand:
     if isinstance(y, int | float):
         return y * alpha
     if not isinstance(y, InParts) and as_node(x).dtype != as_node(y).dtype:
-        y = cast(y, operands_of("add", x, y).dtype)
+        dtype = operands_of("add", x, y).dtype
+        if dtype == "float16":
+            # A scalar may fit only once it is multiplied.
+            return cast(arithmetic.multiply(cast(y, "float32"), alpha), dtype)
+        y = cast(y, dtype)
     return arithmetic.multiply(y, alpha)
 
 

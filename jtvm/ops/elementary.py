@@ -14,6 +14,7 @@ from jtvm.graph.sources import literal_like
 from jtvm.ir.dtypes import FLOATS
 from jtvm.ops.terms import Term, elementwise, with_slopes, working_operands
 from jtvm.var.handle import wrap
+from jtvm.var.headroom import with_headroom
 from jtvm.var.operands import Operand, as_node, conform, operands_of
 
 if TYPE_CHECKING:
@@ -161,9 +162,10 @@ def _straight_through(dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]
 
 def safe_clip(x: Operand, left: Operand = -1e300, right: Operand = 1e300) -> Var:
     """`x` kept within the bounds. Its gradient passes as if nothing were clipped."""
-    values, shape, dtype = operands_of("safe_clip", x, left, right)
+    operands = operands_of("safe_clip", x, left, right)
+    values, shape, dtype = operands if operands.dtype in FLOATS else with_headroom(operands)
     nodes = (conform(value, shape, dtype) for value in values)
-    return wrap(composite(_clipped, _straight_through, *nodes))
+    return wrap(ew.cast(composite(_clipped, _straight_through, *nodes), operands.dtype))
 
 
 def safe_log(x: Operand) -> Var:

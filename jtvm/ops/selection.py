@@ -16,6 +16,7 @@ from jtvm.runtime import arrays
 from jtvm.runtime.sync import sync
 from jtvm.var.arguments import broadcast_shapes
 from jtvm.var.handle import Handle, wrap
+from jtvm.var.headroom import with_headroom
 from jtvm.var.operands import Operand, as_node, as_value, conform, operands_of, placement_of
 from jtvm.var.promotion import DTypeLike, dtype_name, index_dtype
 
@@ -98,14 +99,15 @@ def clamp(
     """`x` kept within the bounds. At a bound the gradient goes to `x`. NaN propagates."""
     limits = {"less": min if min_v is None else min_v, "greater": max if max_v is None else max_v}
     given = {beyond: bound for beyond, bound in limits.items() if bound is not None}
-    values, shape, dtype = operands_of("clamp", x, *given.values())
+    operands = operands_of("clamp", x, *given.values())
+    values, shape, dtype = operands if operands.dtype in FLOATS else with_headroom(operands)
     result, *bounds = (conform(value, shape, dtype) for value in values)
     for beyond, bound, value in zip(given, bounds, values[1:], strict=True):
         is_replaced = ew.binary(beyond, result, bound)
         if dtype in FLOATS and (isinstance(value, Node) or math.isnan(value)):
             is_replaced = ew.binary("logical_or", is_replaced, ew.is_nan(bound))
         result = ew.select(is_replaced, bound, result)
-    return wrap(result)
+    return wrap(ew.cast(result, operands.dtype))
 
 
 def masked_fill(x: Operand, mask: Operand, value: Operand) -> Var:
