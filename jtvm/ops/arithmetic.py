@@ -23,12 +23,6 @@ if TYPE_CHECKING:
 
 _OF_BOOLS = {"add": "logical_or", "multiply": "logical_and"}
 _COUNTING = ("floor_divide", "mod", "pow", "left_shift", "right_shift")
-# Those whose result would differ if an operand were narrowed first.
-_NEED_HEADROOM: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(INTEGERS, (*_COUNTING, "maximum", "minimum")),
-    "uint64": ("maximum", "minimum"),
-    "float16": ("add", "subtract", "multiply", "divide", "floor_divide", "mod"),
-}
 _ALIASES = {"sub": "subtract", "mul": "multiply", "div": "divide", "max": "maximum"}
 _ALIASES |= {"min": "minimum", "sum": "add", "prod": "multiply", "product": "multiply"}
 
@@ -77,11 +71,9 @@ def _promoted(name: str, operands: Operands) -> Node:
         return _compared(name, operands)
     if dtype == "bool":
         name = _OF_BOOLS.get(name, name)
-    if name in _NEED_HEADROOM.get(dtype, ()):
-        operands = with_headroom(operands)
     if name == "floor_divide" and dtype in FLOATS:
         dtype = f"int{8 * ITEMSIZE[dtype]}"
-    return ew.cast(_applied(name, operands), dtype)
+    return ew.cast(_applied(name, with_headroom(name, operands)), dtype)
 
 
 def _applied(name: str, operands: Operands) -> Node:

@@ -163,7 +163,7 @@ def _straight_through(dout: Node, kept: tuple[Node, ...], wanted: Sequence[bool]
 def safe_clip(x: Operand, left: Operand = -1e300, right: Operand = 1e300) -> Var:
     """`x` kept within the bounds. Its gradient passes as if nothing were clipped."""
     operands = operands_of("safe_clip", x, left, right)
-    values, shape, dtype = operands if operands.dtype in FLOATS else with_headroom(operands)
+    values, shape, dtype = with_headroom("clamp", operands)
     nodes = (conform(value, shape, dtype) for value in values)
     return wrap(ew.cast(composite(_clipped, _straight_through, *nodes), operands.dtype))
 

@@ -100,7 +100,7 @@ def clamp(
     limits = {"less": min if min_v is None else min_v, "greater": max if max_v is None else max_v}
     given = {beyond: bound for beyond, bound in limits.items() if bound is not None}
     operands = operands_of("clamp", x, *given.values())
-    values, shape, dtype = operands if operands.dtype in FLOATS else with_headroom(operands)
+    values, shape, dtype = with_headroom("clamp", operands)
     result, *bounds = (conform(value, shape, dtype) for value in values)
     for beyond, bound, value in zip(given, bounds, values[1:], strict=True):
         is_replaced = ew.binary(beyond, result, bound)

@@ -12,6 +12,15 @@ from jtvm.var.operands import Operands
 from jtvm.var.promotion import common_dtype
 
 _WITHIN_FLOAT16 = frozenset({"bool", "int8", "uint8", "float16"})
+_ORDERING = ("maximum", "minimum", "clamp")
+# The operators whose result would differ if an operand were narrowed first.
+_NEED_HEADROOM: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(
+        INTEGERS, (*_ORDERING, "floor_divide", "mod", "pow", "left_shift", "right_shift")
+    ),
+    "uint64": _ORDERING,
+    "float16": ("add", "subtract", "multiply", "divide", "floor_divide", "mod"),
+}
 
 
 def suits_float16(value: Node | Number) -> bool:
@@ -21,18 +30,18 @@ def suits_float16(value: Node | Number) -> bool:
     return not (0 < abs(value) < 2.0**-14 or 65504 < abs(value) < math.inf)
 
 
-def with_headroom(operands: Operands) -> Operands:
+def with_headroom(name: str, operands: Operands) -> Operands:
     """With a dtype to compute in that holds each operand. The caller narrows the result."""
     values, _, dtype = operands
-    if dtype == "float16" and not all(map(suits_float16, values)):
-        return operands._replace(dtype="float32")
+    if name not in _NEED_HEADROOM.get(dtype, ()):
+        return operands
+    if dtype == "float16":
+        return operands if all(map(suits_float16, values)) else operands._replace(dtype="float32")
     if dtype == "uint64":
         # Nothing is wider, and zero is on the same side of every value as a negative scalar.
         return operands._replace(values=list(map(_at_least_zero, values)))
-    if dtype in INTEGERS:
-        dtypes = [value.dtype for value in values if isinstance(value, Node)]
-        return operands._replace(dtype=common_dtype(dtype, *dtypes))
-    return operands
+    dtypes = [value.dtype for value in values if isinstance(value, Node)]
+    return operands._replace(dtype=common_dtype(dtype, *dtypes))
 
 
 def _at_least_zero(value: Node | Number) -> Node | Number:
