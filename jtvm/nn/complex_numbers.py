@@ -116,7 +116,13 @@ class ComplexNumber:
         return ComplexNumber(self.real, -self.imag)
 
     def exp(self) -> ComplexNumber:
-        return polar(self.real.exp(), self.imag)
+        # In two factors, since the radius can overflow where a part of the result does not.
+        root = (self.real / 2).exp()
+        angle = ops.ternary((root == 0) & ~self.imag.isfinite(), 0, self.imag)
+        # A real argument gives a real result, but a sine of 0 times an infinity is NaN.
+        must_be_finite = (angle == 0) & ~root.isfinite()
+        factor = ops.ternary(must_be_finite, float(ops.finfo(root.dtype).max), root)
+        return ComplexNumber(angle.cos() * root * root, angle.sin() * factor * factor)
 
     def norm(self) -> Var:
         """The absolute value of each element. At zero its gradient is zero."""

@@ -25,6 +25,27 @@ def test_the_norm_neither_overflows_nor_has_a_bad_gradient_at_zero():
     np.testing.assert_allclose(jt.grad(norm, pairs).numpy()[:2], [[0.6, -0.8], [0, 0]], rtol=1e-6)
 
 
+@pytest.mark.parametrize(("dtype", "edge"), [("complex64", 89), ("complex128", 710)])
+def test_exp_where_the_radius_overflows_or_vanishes(dtype, edge):
+    reals = [-np.inf, -1600, 0.5, edge, edge + 11, 1600, np.inf, np.nan]
+    numbers = [complex(real, imag) for real in reals for imag in (0, 1e-10, 1.5, -3)]
+    z = np.array([*numbers, complex(-np.inf, np.inf), complex(0, np.inf)], dtype)
+    with np.errstate(all="ignore"):
+        expected = np.exp(z)
+    pairs = jt.array(np.stack([z.real, z.imag], -1), dtype=z.real.dtype)
+    result = nn.view_as_complex(pairs).exp().numpy()
+    np.testing.assert_allclose(result.real, expected.real, rtol=1e-6)
+    np.testing.assert_allclose(result.imag, expected.imag, rtol=1e-6)
+
+
+def test_exp_of_a_real_number_has_a_gradient_by_the_imaginary_part():
+    imag = jt.zeros(2)
+    result = nn.ComplexNumber(jt.array([2.0, 1600.0]), imag).exp()
+    first, overflowed = jt.grad(result.imag, imag).numpy()
+    assert first == pytest.approx(np.exp(2))
+    assert not np.isfinite(overflowed)
+
+
 def test_mistakes():
     with pytest.raises(ValueError, match="last axis of two"):
         nn.view_as_complex(jt.ones((2, 3)))
