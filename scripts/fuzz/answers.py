@@ -220,10 +220,11 @@ def grid_of(images: Tensor, per_row: int, padding: int) -> Tensor:
     return torch.nn.functional.pad(whole, (0, padding, 0, padding))
 
 
-def normalised(x: Tensor, axes: Iterable[int]) -> Tensor:
+def normalised(shaken: Callable[[Tensor], Tensor], x: Tensor, axes: Iterable[int]) -> Tensor:
     """PyTorch's own norms treat their statistics as constants in a third derivative."""
     axes = list(axes)
-    centred = x - x.mean(axes, keepdim=True)
+    # The mean is rounded, so the centred values of a narrow spread do not quite add up to zero.
+    centred = x - shaken(x.mean(axes, keepdim=True))
     return centred / (centred.square().mean(axes, keepdim=True) + NORM_EPS).sqrt()
 
 
@@ -231,13 +232,17 @@ def _by_channel(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     return (x.movedim(1, -1) * scale + shift).movedim(-1, 1)
 
 
-def group_norm(x: Tensor, groups: int, scale: Tensor, shift: Tensor) -> Tensor:
-    grouped = normalised(x.reshape(len(x), groups, -1), [2])
+def group_norm(
+    shaken: Callable[[Tensor], Tensor], x: Tensor, groups: int, scale: Tensor, shift: Tensor
+) -> Tensor:
+    grouped = normalised(shaken, x.reshape(len(x), groups, -1), [2])
     return _by_channel(grouped.reshape(x.shape), scale, shift)
 
 
-def batch_norm(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    return _by_channel(normalised(x, [0, *range(2, x.ndim)]), scale, shift)
+def batch_norm(
+    shaken: Callable[[Tensor], Tensor], x: Tensor, scale: Tensor, shift: Tensor
+) -> Tensor:
+    return _by_channel(normalised(shaken, x, [0, *range(2, x.ndim)]), scale, shift)
 
 
 def geometric_entropy(logits: Tensor) -> Tensor:

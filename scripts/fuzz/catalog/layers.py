@@ -23,7 +23,7 @@ def _row_norm(d: Draw, name: str) -> Call:
     if name == "nn.rms_norm":
         return Call(call)
     scale, shift = scales[0] or 1, scales[1] or 0
-    return Call(call, f"ref.normalised({x}, range(-{len(row)}, 0)) * {scale} + {shift}")
+    return Call(call, f"ref.normalised(shaken, {x}, range(-{len(row)}, 0)) * {scale} + {shift}")
 
 
 @draws("nn", "batch_norm", 3)
@@ -35,15 +35,15 @@ def _channel_norm(d: Draw, name: str) -> Call:
     scales = f"{d.like(x, channels)}, {d.like(x, channels)}"
     if name == "nn.group_norm":
         groups = d.pick(*(n for n in range(1, channels + 1) if channels % n == 0))
-        theirs = f"ref.group_norm({x}, {groups}, {scales})"
+        theirs = f"ref.group_norm(shaken, {x}, {groups}, {scales})"
         return Call(f"{name}({x}, {groups}, {scales}, eps={NORM_EPS})", theirs)
     if name == "nn.instance_norm":
         d.need(math.prod(x.shape[2:]) > 1)
-        theirs = f"ref.group_norm({x}, {channels}, {scales})"
+        theirs = f"ref.group_norm(shaken, {x}, {channels}, {scales})"
         return Call(f"{name}({x}, None, None, {scales}, eps={NORM_EPS})", theirs)
     if d.chance(0.7):
         d.need(math.prod(x.shape) > channels)
-        theirs = f"ref.batch_norm({x}, {scales})"
+        theirs = f"ref.batch_norm(shaken, {x}, {scales})"
         return Call(f"{name}({x}, None, None, {scales}, True, eps={NORM_EPS})", theirs)
     mean, variance = d.like(x, channels), d.positive(d.like(x, channels))
     return Call(f"{name}({x}, {mean}.detach(), {variance}.detach(), {scales}, False)")
