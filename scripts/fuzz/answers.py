@@ -116,13 +116,7 @@ def binary_cross_entropy(x: Tensor, target: Tensor, reduction: str) -> Tensor:
     return losses.sum() if reduction == "sum" else losses
 
 
-def softmax(mentioned: Callable[[Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
-    """Spelled out, as the two terms of a saturated one's gradient cancel and round apart."""
-    return (mentioned(x) - mentioned(x).logsumexp(axis, keepdim=True)).exp()
-
-
 def attention(
-    mentioned: Callable[[Tensor], Tensor],
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -132,7 +126,7 @@ def attention(
     scores = query @ key.transpose(-1, -2) / math.sqrt(query.shape[-1]) + attn_mask
     if is_causal:
         scores = scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(1), -math.inf)
-    return softmax(mentioned, scores, -1) @ value
+    return scores.softmax(-1) @ value
 
 
 def attention_of_projected(x: Tensor, heads: int, weight: Tensor, bias: Tensor) -> Tensor:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from jtvm.ir.dtypes import FLOATS
 from scripts.fuzz import oracle
-from scripts.fuzz.oracle import EPSILON, Seen
+from scripts.fuzz.noise import EPSILON
+from scripts.fuzz.oracle import Seen
 from scripts.fuzz.program import Program
 
 # What needs no excuse, in units of the last place of the largest value.

@@ -4,6 +4,7 @@ A noisy run also perturbs what an operator reads and gives, by a few units of th
 far its answers move is how far a right answer may be from the exact one.
 """
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from types import CodeType
@@ -15,14 +16,12 @@ import torch
 from numpy.typing import NDArray
 
 from jtvm.ir.dtypes import FLOATS
-from scripts.fuzz import answers, inputs
+from scripts.fuzz import answers, inputs, noise
+from scripts.fuzz.noise import EPSILON
 from scripts.fuzz.program import VARIABLE, Program, Statement
 
 Tensor = Any
 
-EPSILON = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
-# In units of the last place. Sums and polynomials lose more of them than a 16-bit result shows.
-_NOISE = {"float64": 64.0, "float32": 8.0, "float16": 1.5, "bfloat16": 1.5}
 TORCH_REFUSALS = (RuntimeError, IndexError, ValueError, ZeroDivisionError, AssertionError)
 
 
@@ -38,10 +37,6 @@ class Seen(NamedTuple):
     values: NDArray[Any]
 
 
-def _noise(like: Tensor, dtype: str) -> Tensor:
-    return (2 * torch.rand_like(like) - 1) * (_NOISE[dtype] * EPSILON[dtype])
-
-
 def _round_forward(context: Any, x: Tensor, dtype: str, is_noisy: bool) -> Tensor:
     context.settings = dtype, is_noisy
     return x.to(getattr(torch, dtype)).double().clone()
@@ -50,7 +45,7 @@ def _round_forward(context: Any, x: Tensor, dtype: str, is_noisy: bool) -> Tenso
 def _round_backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
     dtype, is_noisy = context.settings
     if is_noisy:
-        gradient = gradient * (1 + _noise(gradient, dtype))
+        gradient = gradient * (1 + noise.relative(gradient, dtype))
     return _Round.apply(gradient, dtype, is_noisy), None, None
 
 
@@ -79,53 +74,6 @@ def _rounded(x: Tensor, dtype: str, is_noisy: bool) -> Tensor:
         return _as_integers(x, dtype)
     rounded = _Round.apply(x.double(), dtype, is_noisy)
     return rounded if rounded.requires_grad else rounded.requires_grad_()
-
-
-def _shaken(x: Tensor, dtype: str) -> Tensor:
-    return x * (1 + _noise(x, dtype)) if x.is_floating_point() else x
-
-
-def _shaken_by_neighbours(x: Tensor, dtype: str, keeps_signs: bool) -> Tensor:
-    """A sum that cancels, or a polynomial near a zero, is as exact as the values around it."""
-    shaken = _shaken(x, dtype)
-    if not (x.is_floating_point() and x.numel()):
-        return shaken
-    typical = x.detach().nan_to_num(0, 0, 0).abs().mean()
-    moved = shaken + typical * _noise(x, dtype) * (x != 0)
-    return torch.where(moved * x > 0, moved, shaken) if keeps_signs else moved
-
-
-def _tilted(y: Tensor, operands: Sequence[Tensor], dtype: str) -> Tensor:
-    """The same values. A slope that is worked out from them, like tanh's, is only as exact."""
-    for x in operands:
-        if x.shape == y.shape and x.is_floating_point() and y.is_floating_point():
-            size = y.detach().nan_to_num(0, 0, 0).clamp(-1, 1)
-            # Zero, with 1 for each of its derivatives.
-            tilt = (x - x.detach()).nan_to_num(0, 0, 0).expm1()
-            y = y + tilt * size * _noise(y, dtype)
-    return y
-
-
-def _divided_out(x: Tensor, dtype: str) -> Tensor:
-    """The same values. A slope that is a quotient by them has a slope of terms that cancel."""
-    if not x.is_floating_point():
-        return x
-    divisor = torch.where((x != 0) & x.isfinite(), x, 1)
-    return x * (divisor / divisor.detach()) ** _noise(x, dtype)
-
-
-def _mentioned(x: Tensor, dtype: str) -> Tensor:
-    """The same values. Each mention's gradient is rounded by itself, as `x / x` shows."""
-    if not x.requires_grad:
-        return x
-    mention = x.clone()
-    mention.register_hook(lambda g: None if g is None else g * (1 + _noise(g, dtype)))
-    return mention
-
-
-def _flushed(x: Tensor, dtype: str) -> Tensor:
-    """A value that is as small as the error of 1 may come out as zero, which noise never hits."""
-    return torch.where(x.abs() < _NOISE[dtype] * EPSILON[dtype], 0, x)
 
 
 def _data(dtype: str, *description: Any) -> Tensor:
@@ -159,8 +107,6 @@ class Oracle:
             "memory": {},
             # Marks a value inside an answer that jtvm rounds too.
             "shaken": lambda x: x,
-            # Marks each use of a value inside an answer, whose gradients are rounded one by one.
-            "mentioned": lambda x: x,
             # Marks what a gradient divides by: the factors of a product, or a root.
             "divided_out": lambda x: x,
         }
@@ -171,22 +117,25 @@ class Oracle:
         floats = EPSILON.keys() & {*dtypes, *(self.dtypes.get(x, "") for x in statement.reads)}
         coarsest = max(floats, key=EPSILON.__getitem__, default="float32")
         scope, text = dict(self.variables), statement.answer
+        manner: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
         if self.is_noisy and statement.rounds == "all":
-            scope |= {name: _shaken(scope[name], coarsest) for name in statement.reads}
-            scope["shaken"] = functools.partial(_shaken, dtype=coarsest)
-            scope["divided_out"] = functools.partial(_divided_out, dtype=coarsest)
-            scope["mentioned"] = functools.partial(_mentioned, dtype=coarsest)
+            manner = noise.inside_operators(coarsest)
+            scope |= {name: noise.shaken(scope[name], coarsest) for name in statement.reads}
+            scope["shaken"] = functools.partial(noise.shaken, dtype=coarsest)
+            scope["divided_out"] = functools.partial(noise.divided_out, dtype=coarsest)
+            scope["mentioned"] = functools.partial(noise.mentioned, dtype=coarsest)
             text = VARIABLE.sub(r"mentioned(\g<0>)", text)
         if self.is_noisy and dtypes == ["bool"] and torch.rand(()) < 0.5:
             tested = self.computed_floats.intersection(statement.reads)
-            scope |= {name: _flushed(scope[name], self.dtypes[name]) for name in tested}
-        given = eval(_compiled(text), scope)
+            scope |= {name: noise.flushed(scope[name], self.dtypes[name]) for name in tested}
+        with manner:
+            given = eval(_compiled(text), scope)
         results = [torch.atleast_1d(x) for x in (given if isinstance(given, Sequence) else [given])]
         if self.is_noisy and statement.rounds == "all":
             operands = [scope[name] for name in statement.reads]
-            results = [_tilted(y, operands, coarsest) for y in results]
+            results = [noise.tilted(y, operands, coarsest) for y in results]
         if self.is_noisy and statement.rounds != "nothing":
-            results = [_shaken_by_neighbours(x, coarsest, self.keeps_signs) for x in results]
+            results = [noise.shaken_by_neighbours(x, coarsest, self.keeps_signs) for x in results]
         rounded = [_rounded(*pair, self.is_noisy) for pair in zip(results, dtypes, strict=True)]
         if statement.rounds == "results" and not all(x.isfinite().all() for x in rounded):
             raise UnsuitableError("a gradient is not finite")

@@ -222,6 +222,35 @@ def test_the_comparison_accepts_what_cancels_in_a_gradient_and_no_more(run_pytho
     assert printed.split() == ["True", "False"] * 2
 
 
+def test_the_comparison_accepts_the_slopes_of_saturated_functions_and_no_more(run_python):
+    printed = run_python(
+        """
+        import numpy as np
+        import torch
+        from scripts.fuzz import comparing, inputs, oracle
+        from scripts.fuzz.program import Program, Result, Statement, input_statement
+
+        def statement(name, answer, rounds):
+            return Statement("op", "", answer, (Result(name, "float32"),), "op", rounds)
+
+        large = "float32", [64, 3], 0, 6, 8
+        source = input_statement(Result("v1", "float32", f"data{large}"))
+        gradient = statement("v3", "ref.gradients(v2 * 7777.7, [v1])", "results")
+        # The transposes hide the operand, as the products of a recurrent layer do.
+        for answer in ["v1.T.tanh()", "nn.softmax(v1.T * 9, 0)", "(v1.T * 9).log_softmax(0).exp()"]:
+            x = torch.from_numpy(inputs.values(*large)).requires_grad_()
+            y = eval(answer, {"v1": x, "nn": torch.nn.functional})
+            (in_float32,) = torch.autograd.grad(y.sum() * 7777.7, x)
+            program = Program(0, (source, statement("v2", answer, "all"), gradient), ("v3",))
+            wanted = oracle.expected(program)
+            for error in (0, 1):
+                found = [in_float32.numpy() + np.float32(error)] * len(wanted)
+                print(comparing.compare(program, wanted, found).fault is None)
+        """
+    ).stdout
+    assert printed.split() == ["True", "False"] * 3
+
+
 def test_state_stays_a_scalar_once_a_dtype_depends_on_it(run_python):
     printed = run_python(
         """

@@ -39,7 +39,7 @@ def _attention(d: Draw, name: str) -> Call:
     key, value = d.weight(query, shape, 16), d.like(query)
     if d.chance():
         arguments = f"{query}, {key}, {value}, is_causal={d.chance()}"
-        return Call(f"{name}({arguments})", f"ref.attention(mentioned, {arguments})")
+        return Call(f"{name}({arguments})", f"ref.attention({arguments})")
     scores = d.derived("jt.matmul", f"{query} @ {key}.transpose(-1, -2)")
     weights = d.pick(f"nn.softmax({scores}, -1)", f"nn.softmax({scores}, -2)", f"{scores}.tanh()")
     return Call(f"{weights} @ {value}")

@@ -65,11 +65,10 @@ def _attention(d: Draw, name: str) -> Call:
     keys = d.pick(length, length, d.size(70))
     key, value = d.weight(query, [*batch, keys, width], 4), d.like(query, *batch, keys, d.size(20))
     if d.chance(0.3):
-        rest = f"{query} @ {key}.transpose(-1, -2) * 0.25, -1) @ {value}"
-        return Call(f"nn.softmax({rest}", f"ref.softmax(mentioned, {rest}")
+        return Call(f"nn.softmax({query} @ {key}.transpose(-1, -2) * 0.25, -1) @ {value}")
     masks = [f"attn_mask={d.shaped([length, keys], [query.dtype])}"] * d.chance(0.3)
     arguments = f"{query}, {key}, {value}, {d.pick(f'is_causal={d.chance()}', *masks)}"
-    return Call(f"{name}({arguments})", f"ref.attention(mentioned, {arguments})")
+    return Call(f"{name}({arguments})", f"ref.attention({arguments})")
 
 
 @draws("nn", "multi_head_attention_forward", 0.4)
