@@ -168,6 +168,7 @@ class Draft:
             low=min((float(x.min()) for x in finite), default=1),
             high=max((float(x.max()) for x in finite), default=1),
             nearest_zero=min((float(x.abs().min()) for x in finite), default=1),
+            least_nonzero=min((float(x.abs().where(x != 0, 1).min()) for x in finite), default=1),
             is_finite=is_finite,
             is_exact=all(value.is_exact for value in read)
             and (statement.rounds == "nothing" or not (floats or result.dtype in FLOATS)),

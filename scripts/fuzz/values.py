@@ -44,10 +44,11 @@ class Value:
     name: str
     dtype: str
     shape: list[int]
-    # The range of its finite elements, and the least magnitude.
+    # The range of its finite elements, and the least magnitude with and without the zeros.
     low: float
     high: float
     nearest_zero: float
+    least_nonzero: float
     is_finite: bool
     # No rounding went into it, so a shape may depend on it.
     is_exact: bool

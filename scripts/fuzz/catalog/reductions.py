@@ -7,6 +7,8 @@ from scripts.fuzz.values import Value, most_elements
 
 # A longer product may overflow in one order of its factors and not in another.
 _LONGEST_PRODUCT = 9
+# Each derivative divides by the factors once more. Below this a fourth overflows float32.
+_LEAST_DIVISOR = 1e-9
 
 
 def _over(d: Draw, x: Value) -> str:
@@ -51,7 +53,8 @@ def _product(d: Draw, name: str) -> Call:
     axis = d.axis(x)
     if x.is_float and most_elements([x.shape[axis]]) > _LONGEST_PRODUCT:
         x = d.derived("jt.sin", f"{x}.sin() / 64 + 1")
-    return Call(f"{name}({x}, {axis})", f"{name}(divided_out({x}), {axis})")
+    is_smooth = x.dtype == "float64" or x.least_nonzero > _LEAST_DIVISOR
+    return Call(f"{name}({x}, {axis})", f"{name}(divided_out({x}), {axis})", is_smooth=is_smooth)
 
 
 @draws("jt", "reduce_bitwise_and reduce_bitwise_or reduce_bitwise_xor reduce_logical_xor", 0.2)
