@@ -13,6 +13,10 @@ Tensor = Any
 EPSILON = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 # In units of the last place. Sums and polynomials lose more of them than a 16-bit result shows.
 _NOISE = {"float64": 64.0, "float32": 8.0, "float16": 1.5, "bfloat16": 1.5}
+# Units of the last place for each term of a running total. The worst case is a quarter.
+_DRIFT = 1 / 16
+# Beyond this, the manual promises that a scatter adds in float64.
+_MOST_TERMS_ON_AVERAGE = 256
 
 
 def relative(like: Tensor, dtype: str) -> Tensor:
@@ -80,6 +84,21 @@ def _spelling_out_softmax(
     return log.exp() if name == "softmax" else log
 
 
+def _drifting_scatters(
+    dtype: str, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+) -> Any:
+    """A total that takes its terms one by one rounds each time, and the same way for like terms."""
+    y = function(*args, **(kwargs or {}))
+    if function.__name__ != "scatter_reduce" or args[4] != "sum" or not y.is_floating_point():
+        return y
+    axis, index = args[1:3]
+    if index.numel() > _MOST_TERMS_ON_AVERAGE * y.numel():
+        return y
+    terms = torch.zeros_like(y).scatter_add(axis, index, torch.ones_like(index, dtype=y.dtype))
+    total = "float64" if dtype == "float64" else "float32"
+    return y * (1 + relative(y, total) / _NOISE[total] * terms * _DRIFT)
+
+
 def _shaking_gates(
     dtype: str, operator: Any, types: Any, args: Any = (), kwargs: Any = None
 ) -> Any:
@@ -101,6 +120,7 @@ def inside_operators(dtype: str) -> Iterator[None]:
     """Noise on steps of PyTorch's own functions, which no answer's text can mark."""
     with (
         _mode(TorchFunctionMode, "__torch_function__", _spelling_out_softmax, dtype),
+        _mode(TorchFunctionMode, "__torch_function__", _drifting_scatters, dtype),
         _mode(TorchDispatchMode, "__torch_dispatch__", _shaking_gates, dtype),
     ):
         yield
