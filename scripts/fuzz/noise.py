@@ -99,6 +99,16 @@ def _drifting_scatters(
     return y * (1 + relative(y, total) / _NOISE[total] * terms * _DRIFT)
 
 
+def _keeping_lone_terms(
+    dtype: str, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+) -> Any:
+    """A sum of one term may be that term. PyTorch adds it to zero, which makes 0.0 of -0.0."""
+    y = function(*args, **(kwargs or {}))
+    if function.__name__ not in ("sum", "mean") or y.numel() != args[0].numel():
+        return y
+    return args[0].reshape(y.shape).to(y.dtype, copy=True)
+
+
 def _shaking_gates(
     dtype: str, operator: Any, types: Any, args: Any = (), kwargs: Any = None
 ) -> Any:
@@ -121,6 +131,7 @@ def inside_operators(dtype: str) -> Iterator[None]:
     with (
         _mode(TorchFunctionMode, "__torch_function__", _spelling_out_softmax, dtype),
         _mode(TorchFunctionMode, "__torch_function__", _drifting_scatters, dtype),
+        _mode(TorchFunctionMode, "__torch_function__", _keeping_lone_terms, dtype),
         _mode(TorchDispatchMode, "__torch_dispatch__", _shaking_gates, dtype),
     ):
         yield
