@@ -128,6 +128,8 @@ class Oracle:
         if self.is_noisy and dtypes == ["bool"] and torch.rand(()) < 0.5:
             tested = self.computed_floats.intersection(statement.reads)
             scope |= {name: noise.flushed(scope[name], self.dtypes[name]) for name in tested}
+        if self.is_noisy and dtypes == ["bool"] and torch.rand(()) < 0.25:
+            scope |= self._with_scalars_rounded(statement.reads, coarsest)
         with manner:
             given = eval(_compiled(text), scope)
         results = [torch.atleast_1d(x) for x in (given if isinstance(given, Sequence) else [given])]
@@ -140,6 +142,12 @@ class Oracle:
         if statement.rounds == "results" and not all(x.isfinite().all() for x in rounded):
             raise UnsuitableError("a gradient is not finite")
         return rounded
+
+    def _with_scalars_rounded(self, names: Sequence[str], dtype: str) -> dict[str, Tensor]:
+        """As a comparison reads its operands. They get no noise, which would part equal ones."""
+        floats = {name: self.variables[name] for name in names if self.dtypes.get(name) in FLOATS}
+        scalars = {name: _rounded(x, dtype, False) for name, x in floats.items() if x.numel() == 1}
+        return floats | scalars if scalars else {}
 
     def bind(self, statement: Statement, results: Sequence[Tensor]) -> None:
         for result, value in zip(statement.results, results, strict=True):
